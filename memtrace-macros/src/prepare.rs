@@ -1,0 +1,125 @@
+//! Writes the calls into the runtime, which every form of scope shares.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use crate::budget::Limit;
+use crate::fields::Format;
+use crate::options::Options;
+use crate::tokens::private;
+
+pub(crate) enum Name {
+    Fixed(String),
+    /// An expression that gives a string.
+    AtRunTime(TokenStream),
+}
+
+/// A scope as the user described it.
+pub(crate) struct Scope {
+    /// The path to the `memtrace` crate.
+    pub(crate) runtime: TokenStream,
+    pub(crate) name: Name,
+    pub(crate) options: Options,
+}
+
+impl Scope {
+    /// An expression that opens the scope and gives its guard.
+    pub(crate) fn guard(&self) -> TokenStream {
+        let runtime = &self.runtime;
+        let prepared = self.prepare(!self.options.fast, &TokenStream::new());
+        quote!(#runtime::__private::Prepared::enter(#prepared))
+    }
+
+    /// A statement that keeps the scope open for the rest of its block.
+    pub(crate) fn guard_statement(&self) -> TokenStream {
+        let (variable, guard) = (private("guard"), self.guard());
+        quote!(let #variable = #guard;)
+    }
+
+    /// An expression that readies the scope for [`Self::wrap`]. The options' expressions see the
+    /// variables that the statements in `bindings` declare.
+    pub(crate) fn prepare_for_future(&self, bindings: &TokenStream) -> TokenStream {
+        // Waiting for the device would block the executor's thread.
+        self.prepare(false, bindings)
+    }
+
+    /// An expression that gives `future`, measured poll by poll.
+    pub(crate) fn wrap(&self, prepared: &impl ToTokens, future: &TokenStream) -> TokenStream {
+        let runtime = &self.runtime;
+        quote!(#runtime::__private::Prepared::wrap(#prepared, #future))
+    }
+
+    fn prepare(&self, sync_by_default: bool, bindings: &TokenStream) -> TokenStream {
+        let runtime = &self.runtime;
+        let spec = self.spec(sync_by_default);
+        let entry = private("entry");
+        let inputs = self.inputs(&entry);
+        let mutability = (!inputs.is_empty()).then(|| quote!(mut));
+        quote!({
+            const __MEMTRACE_SPEC: #runtime::__private::Spec = #spec;
+            static __MEMTRACE_SITE: #runtime::__private::Site = #runtime::__private::Site::new();
+            match #runtime::__private::Site::begin(&__MEMTRACE_SITE, &__MEMTRACE_SPEC) {
+                ::core::option::Option::Some(#mutability #entry) => {
+                    #bindings
+                    #inputs
+                    #entry.finish()
+                }
+                ::core::option::Option::None => #runtime::__private::Prepared::off(),
+            }
+        })
+    }
+
+    /// What is known at compile time.
+    fn spec(&self, sync_by_default: bool) -> TokenStream {
+        let Self { runtime, name, options } = self;
+        let name = match name {
+            Name::Fixed(name) => name,
+            Name::AtRunTime(_) => "",
+        };
+        let level = options.level.as_ref().map_or(quote!(INFO), ToTokens::to_token_stream);
+        let fields = options.fields.iter().map(|field| &field.name);
+        let every = options.every.unwrap_or(1);
+        let sync = options.sync.unwrap_or(sync_by_default);
+        let fast = options.fast;
+        let limits = options.budget.iter().map(Limit::builder_call);
+        quote!(#runtime::__private::Spec {
+            name: #name,
+            level: #runtime::__private::Level::#level,
+            module: ::core::module_path!(),
+            file: ::core::file!(),
+            line: ::core::line!(),
+            fields: &[#(#fields),*],
+            every: #every,
+            sync: #sync,
+            fast: #fast,
+            budget: #runtime::Budget::new() #(#limits)*,
+        })
+    }
+
+    /// The statements that hand over what is known only at run time.
+    fn inputs(&self, entry: &Ident) -> TokenStream {
+        let lend = |method: &str, value: &TokenStream| {
+            // Ours to lints, but a missing trait is reported at the user's expression.
+            let span = Span::call_site().located_at(value.span());
+            let method = Ident::new(method, span);
+            quote_spanned!(span=> #entry.#method(&(#value));)
+        };
+        let mut inputs = TokenStream::new();
+        if let Name::AtRunTime(name) = &self.name {
+            inputs.extend(lend("name", name));
+        }
+        if let Some(device) = &self.options.device {
+            inputs.extend(quote!(#entry.device(#device);));
+        }
+        if !self.options.fields.is_empty() {
+            let values = self.options.fields.iter().map(|field| match field.format {
+                Format::Value => lend("value", &field.value),
+                Format::Display => lend("display", &field.value),
+                Format::Debug => lend("debug", &field.value),
+            });
+            inputs.extend(quote!(if #entry.reports() { #(#values)* }));
+        }
+        inputs
+    }
+}
