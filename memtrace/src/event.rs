@@ -1,0 +1,158 @@
+//! Turns a report into `tracing` events, and hands it typed to our own layers.
+
+mod callsite;
+mod values;
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tracing::{Event, Level, Metadata, Value};
+
+pub(crate) use self::callsite::{EventSite, Origin, has_subscriber};
+pub(crate) use self::values::capture;
+use crate::budget::{Breach, Fault, Figure};
+use crate::report::Report;
+use crate::units::Printable;
+
+/// The targets of memtrace's events.
+pub(crate) mod target {
+    pub(crate) const SCOPE: &str = "memtrace";
+    pub(crate) const DEVICE: &str = "memtrace::device";
+    pub(crate) const BUDGET: &str = "memtrace::budget";
+    pub(crate) const MONITOR: &str = "memtrace::monitor";
+    pub(crate) const LOG: &str = "memtrace::log";
+
+    /// A filter on the prefix alone would also take a crate such as `memtrace_candle`.
+    pub(crate) fn is_ours(target: &str) -> bool {
+        target.strip_prefix(SCOPE).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+    }
+}
+
+type Emitting = Option<(&'static Metadata<'static>, Report)>;
+
+thread_local! {
+    /// Empty except during an event, so it needs no destructor and is there while others run.
+    static EMITTING: ManuallyDrop<RefCell<Emitting>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+/// If `event` is a scope's, calls `read` with the report behind it.
+#[inline]
+pub(crate) fn with_report<T>(event: &Event<'_>, read: impl FnOnce(&Report) -> T) -> Option<T> {
+    EMITTING.with(|emitting| match &*emitting.try_borrow().ok()? {
+        Some((metadata, report)) if std::ptr::eq(*metadata, event.metadata()) => Some(read(report)),
+        _ => None,
+    })
+}
+
+/// The events that one scope in the source can emit.
+#[derive(Debug)]
+pub(crate) struct ScopeEvents {
+    pub(crate) scope: EventSite,
+    pub(crate) budget: EventSite,
+    device: EventSite,
+}
+
+/// What is fixed about a scope's events.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub(crate) origin: Origin,
+    pub(crate) level: Level,
+    /// Leaves out the fields that a `fast` scope never has.
+    pub(crate) fast: bool,
+    pub(crate) own_fields: &'static [&'static str],
+}
+
+impl ScopeEvents {
+    pub(crate) const fn new() -> Self {
+        Self { scope: EventSite::new(), budget: EventSite::new(), device: EventSite::new() }
+    }
+
+    /// Whether any subscriber may want the scope's event.
+    #[inline]
+    pub(crate) fn scope_is_wanted(&'static self, shape: &Shape) -> bool {
+        self.scope.is_wanted(target::SCOPE, shape.level, shape.origin, || {
+            [values::scope_names(shape.fast), shape.own_fields].concat()
+        })
+    }
+
+    /// Whether any subscriber may want to hear of a broken budget.
+    pub(crate) fn budget_is_wanted(&'static self, shape: &Shape) -> bool {
+        self.budget.is_wanted(target::BUDGET, Level::WARN, shape.origin, || {
+            vec!["message", "scope", "path", "rank", "budget", "device", "value", "limit", "unit"]
+        })
+    }
+
+    /// Emits the scope's event, and one for each device if there are several.
+    #[inline]
+    pub(crate) fn emit(&'static self, shape: &Shape, report: Report) -> Report {
+        let Some(metadata) = self.scope.metadata() else { return report };
+        EMITTING.with(|emitting| {
+            emitting.replace(Some((metadata, report)));
+            if let Some((_, report)) = &*emitting.borrow() {
+                guarded(|| {
+                    values::of_scope(report, shape, |values| self.scope.dispatch(values));
+                    if report.devices.len() > 1 {
+                        self.emit_devices(shape, report);
+                    }
+                });
+            }
+            emitting.take().map(|(_, report)| report).unwrap_or_default()
+        })
+    }
+
+    fn emit_devices(&'static self, shape: &Shape, report: &Report) {
+        if self.device.is_wanted(target::DEVICE, shape.level, shape.origin, values::device_names) {
+            for device in &report.devices {
+                values::of_device(report, device, |values| self.device.dispatch(values));
+            }
+        }
+    }
+
+    /// Warns that a figure is over its limit.
+    pub(crate) fn emit_breach(&'static self, report: &Report, breach: &Breach) {
+        let Fault::Over(seen) = breach.fault else { return };
+        let budget = match breach.figure {
+            Figure::Heap => "heap",
+            Figure::Vram => "vram",
+            Figure::Rss => "rss",
+            Figure::Time => "time",
+        };
+        let values: [&dyn Value; _] = [
+            &format_args!("{}: {breach}", Printable(&report.path)),
+            &&*report.scope,
+            &&*report.path,
+            &report.rank,
+            &budget,
+            &breach.device.as_deref(),
+            &seen.value(),
+            &breach.limit.value(),
+            &breach.limit.unit(),
+        ];
+        guarded(|| self.budget.dispatch(&values.map(Some)));
+    }
+}
+
+/// Runs subscribers from a guard's `Drop`, where their panic could abort the program: during
+/// another panic, or in a thread-local's destructor, where the stock formatter has lost its buffer.
+#[inline]
+fn guarded(dispatch: impl FnOnce()) {
+    struct Sentinel;
+    impl Drop for Sentinel {
+        fn drop(&mut self) {}
+    }
+    thread_local! {
+        /// First touched after a subscriber's thread-locals, and so destroyed before them.
+        static SENTINEL: Sentinel = const { Sentinel };
+        static HAS_EMITTED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+
+    if cfg!(panic = "unwind") {
+        // The panic hook has already said what went wrong.
+        let _ = catch_unwind(AssertUnwindSafe(dispatch));
+    } else if !HAS_EMITTED.replace(true) || SENTINEL.try_with(|_| ()).is_ok() {
+        dispatch();
+        let _ = SENTINEL.try_with(|_| ());
+    }
+}

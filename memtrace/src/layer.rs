@@ -1,0 +1,32 @@
+//! Layers for your own subscriber. [`init`](crate::init()) puts together all but the collector.
+//!
+//! A stock `fmt` layer prints every field of a scope's event after its message. To have the
+//! one-line form instead, keep memtrace's events from it and add a [`Console`]:
+//!
+//! ```
+//! use memtrace::layer::{Console, Summary};
+//! use tracing_subscriber::{filter::filter_fn, fmt, prelude::*};
+//!
+//! let summary = Summary::new();
+//! let others = filter_fn(|event| event.target().split("::").next() != Some("memtrace"));
+//! tracing_subscriber::registry()
+//!     .with(fmt::layer().with_filter(others))
+//!     .with(Console::new())
+//!     .with(summary.clone())
+//!     .init();
+//!
+//! memtrace::resource_scope!("work", {});
+//! assert_eq!(summary.overview().scopes[0].calls, 1);
+//! ```
+//!
+//! None of them filters: give each the filter that you want for it.
+
+mod collector;
+mod console;
+mod recorder;
+mod summary;
+
+pub use self::collector::Collector;
+pub use self::console::Console;
+pub use self::recorder::Recorder;
+pub use self::summary::Summary;

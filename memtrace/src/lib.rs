@@ -1,0 +1,157 @@
+//! What each step of a program costs in GPU memory, host memory and time.
+//!
+//! Put [`#[track_resources]`](track_resources) on a function, or [`resource_scope!`] around a
+//! block, and each call is reported as a [`tracing`] event.
+//!
+//! ```
+//! use memtrace::{resource_scope, track_resources};
+//!
+//! #[global_allocator] // optional: without it, heap figures are absent
+//! static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+//!
+//! #[track_resources]
+//! fn train_step(batch: &[f32]) -> f32 {
+//!     let hidden = resource_scope!("forward", { batch.repeat(1024) });
+//!     let _scope = resource_scope!("backward");
+//!     hidden.iter().sum()
+//! }
+//!
+//! fn main() {
+//!     let _memtrace = memtrace::init(); // prints each call, and a summary at the end
+//!     train_step(&[0.5; 256]);
+//! }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Print, sum up, find leaks and record | [`init`], or the [layers](layer) in your own subscriber |
+//! | Get one call's figures as a value | [`measure`], [`Report`] |
+//! | Hold a test to a limit | [`Budget`] |
+//! | Count worker threads toward a scope | [`ScopeHandle`] |
+//! | Add a device that the CUDA driver cannot see into | [`Probe`] |
+//! | Look at memory outside any scope | [`Snapshot`], [`Monitor`], [`log_gpu_memory`] |
+//! | Describe the job | [`devices`], [`ModelSize`], [`rank`] |
+//!
+//! A figure is exact, a lower bound that says so, or absent. Absent is never 0.
+//!
+//! The `cuda` feature, on by default, reads NVIDIA devices on Linux. It needs no GPU and no CUDA
+//! toolkit, and has been tested on a simulated driver only.
+
+mod budget;
+mod config;
+mod error;
+mod event;
+mod helpers;
+mod hook;
+mod init;
+pub mod layer;
+mod meter;
+mod rank;
+mod recording;
+mod report;
+mod scope;
+pub mod summary;
+mod sync;
+mod sys;
+mod thread;
+mod units;
+mod warning;
+
+/// Reports each call of a function: sync or async, free or a method.
+///
+/// ```
+/// #[memtrace::track_resources(fields(epoch), every = 50, budget(vram = "80%"))]
+/// fn train_step(epoch: u32) {}
+/// ```
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `name = "..."` | The scope's name, by default the function's. |
+/// | `level = "debug"` | The event's level, by default `info`. |
+/// | `fields(epoch, lr = cfg.lr, %path, ?shape)` | More fields for the event, taken at entry. |
+/// | `every = 50` | Reports one call in 50, with peaks that cover all 50. |
+/// | `device = expr` | Reads and waits for this CUDA ordinal alone. |
+/// | `sync = false` | Does not wait for the device. Async code does not by default. |
+/// | `fast` | Time and heap only: no system call and no driver call. |
+/// | `budget(heap = "64 MiB", vram = "80%", rss = "2 GiB", time = "50 ms")` | Warns of a call that passes a limit. |
+/// | `crate = path` | Where memtrace is, if it is renamed or re-exported. |
+///
+/// A sync function's scope ends before its by-value arguments are dropped, so a tensor that it
+/// consumes is still in use at its exit.
+pub use memtrace_macros::track_resources;
+
+pub use crate::budget::{Budget, BudgetError};
+pub use crate::error::InvalidArgument;
+pub use crate::helpers::{
+    DeviceInfo, DeviceSnapshot, ModelSize, Monitor, Snapshot, SnapshotDiff, devices, log_gpu_memory,
+};
+pub use crate::init::{InitGuard, init};
+pub use crate::meter::device::{Probe, ProbeError, Reading, register_probe};
+pub use crate::meter::heap::Allocator;
+pub use crate::rank::{is_rank0, rank, set_rank};
+pub use crate::report::{DeviceReport, FieldValue, Fields, Outcome, Report, VramSource};
+pub use crate::scope::{HandleGuard, ScopeGuard, ScopeHandle, measure};
+
+/// Reports a block, the rest of the enclosing block, or a future.
+///
+/// ```
+/// use memtrace::resource_scope;
+///
+/// # async fn example(layer: usize) -> Result<(), std::num::ParseIntError> {
+/// // A block. `?`, `return` and `break` reach the code around it.
+/// let count: u32 = resource_scope!("parse", { "42".parse()? });
+///
+/// // A future, measured poll by poll.
+/// resource_scope!("fetch", async { /* ... */ }).await;
+///
+/// // A guard, which ends the scope when it is dropped. A name may be made at run time.
+/// let _scope = resource_scope!(format!("layer{layer}"), level = "debug", fields(count));
+/// # Ok(())
+/// # }
+/// ```
+///
+/// The options are those of [`#[track_resources]`](track_resources), except `name` and `crate`.
+#[macro_export]
+macro_rules! resource_scope {
+    ($($arguments:tt)*) => {
+        $crate::__private::resource_scope! { $crate; $($arguments)* }
+    };
+}
+
+/// What the macros and the command-line tool need. Both are pinned to this exact version, and
+/// nothing here is public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use memtrace_macros::resource_scope;
+    pub use tracing::Level;
+
+    pub use crate::config::wants_color;
+    pub use crate::meter::system::memory_limit;
+    pub use crate::scope::{Entry, Prepared, Scoped, Site, Spec};
+    pub use crate::summary::analysis::Analysis;
+
+    pub mod recording {
+        pub use crate::recording::*;
+    }
+
+    pub mod units {
+        pub use crate::units::{Bytes, Nanos, Printable, SignedBytes};
+    }
+
+    /// A value of any type, for a branch that is never taken and only tells inference the type.
+    pub fn never<T>() -> T {
+        unreachable!("the macros call this only under `if false`")
+    }
+}
+
+/// Settings for a property test that draws the same `cases` on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,174 @@
+//! Device memory: CUDA's, and that of any registered probe.
+
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
+mod gauge;
+mod probe;
+mod sampler;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) use self::cuda::list as list_cuda;
+use self::gauge::{Gauge, Opened};
+pub use self::probe::{Probe, ProbeError, Reading};
+use crate::report::DeviceReport;
+use crate::sync::Lock;
+
+/// What stands in for the CUDA backend where it is not built: a driver that is never there.
+#[cfg(not(all(feature = "cuda", target_os = "linux")))]
+mod cuda {
+    use super::{Gauge, Probe};
+
+    pub(super) enum Visit {}
+
+    impl Visit {
+        pub(super) fn begin(_: impl Fn(usize) -> bool) -> Option<Self> {
+            None
+        }
+
+        pub(super) fn each(&self, _: impl FnMut(&'static Gauge, &dyn Probe, bool)) {
+            match *self {}
+        }
+    }
+
+    pub(super) fn check_ordinal(_: usize) {}
+
+    pub(super) fn read_cards_however_slow() {}
+
+    pub(crate) fn list() -> Vec<(usize, String, Option<u64>)> {
+        Vec::new()
+    }
+}
+
+#[derive(Clone)]
+struct Registered {
+    gauge: &'static Gauge,
+    probe: Arc<dyn Probe + Send + Sync>,
+}
+
+static PROBES: Lock<Vec<Registered>> = Lock::new(Vec::new());
+static ANY_PROBE: AtomicBool = AtomicBool::new(false);
+
+/// Adds a device to every scope that opens from now on. See [`Probe`].
+///
+/// It takes the place of an earlier probe with the same name. One named `cuda:0` takes the place
+/// of what the driver says about that device.
+pub fn register_probe(probe: impl Probe + Send + Sync + 'static) {
+    let gauge = Gauge::named(probe.name());
+    let registered = Registered { gauge, probe: Arc::new(probe) };
+    // Bound, so that the old probe is dropped after the lock.
+    let _replaced = {
+        let mut probes = PROBES.lock();
+        let same = probes.iter().position(|other| std::ptr::eq(other.gauge, gauge));
+        probes.push(registered);
+        same.map(|index| probes.remove(index))
+    };
+    gauge.restart();
+    ANY_PROBE.store(true, Ordering::Release);
+}
+
+/// Which devices a scope reads, and whether it waits for them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Selection {
+    /// One CUDA ordinal, instead of every device in use.
+    pub(crate) only: Option<usize>,
+    pub(crate) sync: bool,
+}
+
+impl Selection {
+    pub(crate) const ALL_UNSYNCED: Self = Self { only: None, sync: false };
+
+    /// Waits for the devices, calls `when_synced`, and then has `read` read each.
+    fn visit(
+        self,
+        when_synced: impl FnOnce(),
+        mut read: impl FnMut(&'static Gauge, &dyn Probe, bool),
+    ) {
+        let mut probes = Vec::new();
+        if ANY_PROBE.load(Ordering::Acquire) {
+            probes.clone_from(&PROBES.lock());
+            probes.retain(|each| self.only.is_none() || each.gauge.ordinal() == self.only);
+        }
+        let has_probe = |ordinal| probes.iter().any(|each| each.gauge.ordinal() == Some(ordinal));
+        let wanted = |ordinal| self.only.is_none_or(|only| only == ordinal) && !has_probe(ordinal);
+
+        // Probes run outside the CUDA visit, which changes the thread's context and capture mode.
+        let synced: Vec<_> =
+            probes.iter().map(|each| self.sync && each.gauge.sync(&*each.probe)).collect();
+        match cuda::Visit::begin(wanted) {
+            Some(visit) => {
+                let mut waited_for = None;
+                visit.each(|gauge, device, is_the_threads| {
+                    // Waiting on every device can deadlock NCCL.
+                    if self.sync && is_the_threads && gauge.sync(device) {
+                        waited_for = gauge.ordinal();
+                    }
+                });
+                when_synced();
+                visit.each(|gauge, device, _| read(gauge, device, gauge.ordinal() == waited_for));
+            }
+            None => when_synced(),
+        }
+        for (each, synced) in probes.iter().zip(synced) {
+            read(each.gauge, &*each.probe, synced);
+        }
+    }
+}
+
+/// The devices over one scope.
+#[derive(Debug)]
+pub(crate) struct DeviceWindow {
+    selection: Selection,
+    /// Tells what was first seen inside the scope from what was there before.
+    readings_before: u64,
+    opened: Vec<Opened>,
+}
+
+impl DeviceWindow {
+    pub(crate) fn open(selection: Selection) -> Self {
+        let readings_before = gauge::readings();
+        let mut opened = Vec::new();
+        selection.visit(|| (), |gauge, probe, synced| opened.extend(gauge.open(probe, synced)));
+        if let Some(ordinal) = selection.only.filter(|_| opened.is_empty()) {
+            cuda::check_ordinal(ordinal);
+        }
+        Self { selection, readings_before, opened }
+    }
+
+    /// Each device's name and what it read at entry.
+    pub(crate) fn at_entry(&self) -> impl Iterator<Item = (&'static str, &Reading)> {
+        self.opened.iter().map(|opened| (opened.gauge.name(), &opened.reading))
+    }
+
+    pub(crate) fn close(self, when_synced: impl FnOnce()) -> Vec<DeviceReport> {
+        let entry = |gauge| self.opened.iter().find(|opened| std::ptr::eq(opened.gauge, gauge));
+        let (mut reports, mut present) = (Vec::new(), Vec::new());
+        self.selection.visit(when_synced, |gauge, probe, synced| {
+            present.push(gauge.name());
+            reports.extend(gauge.close(probe, entry(gauge), self.readings_before, synced));
+        });
+
+        // Contexts that were destroyed inside the scope.
+        if gauge::readings() > self.readings_before {
+            let only = self.selection.only;
+            Gauge::for_each(|gauge| {
+                if !present.contains(&gauge.name()) && (only.is_none() || gauge.ordinal() == only) {
+                    reports.extend(gauge.close_unread(entry(gauge), self.readings_before));
+                }
+            });
+        }
+        reports
+    }
+}
+
+/// What every device in use reads now. Nothing is waited for or reset.
+pub(crate) fn read_all() -> Vec<(&'static str, Reading)> {
+    let mut readings = Vec::new();
+    cuda::read_cards_however_slow();
+    Selection::ALL_UNSYNCED.visit(
+        || (),
+        |gauge, probe, _| readings.extend(gauge.read(probe).map(|reading| (gauge.name(), reading))),
+    );
+    readings
+}

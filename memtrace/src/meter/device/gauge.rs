@@ -1,0 +1,258 @@
+//! What memtrace remembers of one device between readings.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::sampler::Sampling;
+use super::{Probe, ProbeError, Reading};
+use crate::meter::peaks::Epochs;
+use crate::report::{DeviceReport, VramSource};
+use crate::sync::Lock;
+use crate::units::Printable;
+use crate::warning::Warning;
+
+static GAUGES: Lock<Vec<&'static Gauge>> = Lock::new(Vec::new());
+static READINGS: AtomicU64 = AtomicU64::new(0);
+
+/// How many readings have been tried, of any device. It orders them against scopes' entries.
+pub(super) fn readings() -> u64 {
+    READINGS.load(Ordering::SeqCst)
+}
+
+#[derive(Debug)]
+pub(super) struct Gauge {
+    name: String,
+    ordinal: Option<usize>,
+    /// Held from a reading to the reset that follows it, and never across a sync.
+    state: Lock<State>,
+    failure: Warning,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    epochs: Epochs,
+    /// The highest figure since the last reset.
+    mark: u64,
+    series: Option<Series>,
+    /// The numbers of the first and the latest reading that were tried; 0 before there is one.
+    first_tried: u64,
+    last_tried: u64,
+    /// Set when a reset fails, after which the device's own mark may be older than any scope.
+    distrusts_peaks: bool,
+}
+
+/// Readings that may be subtracted from one another, because they count the same thing.
+#[derive(Clone, Copy, Debug)]
+struct Series {
+    /// The number of its first reading.
+    began: u64,
+    /// Whether no pool of this device had been used before it.
+    is_first_pool: bool,
+    highest: u64,
+    latest: Reading,
+}
+
+/// A device as a scope found it.
+#[derive(Debug)]
+pub(super) struct Opened {
+    pub(super) gauge: &'static Gauge,
+    pub(super) reading: Reading,
+    series_began: u64,
+    epoch: u64,
+    synced: bool,
+    _sampling: Option<Sampling>,
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.gauge.state.lock().epochs.release(self.epoch);
+    }
+}
+
+impl Gauge {
+    /// The one gauge for this name.
+    pub(super) fn named(name: &str) -> &'static Self {
+        let mut gauges = GAUGES.lock();
+        gauges.iter().copied().find(|gauge| gauge.name == name).unwrap_or_else(|| {
+            let gauge = Box::leak(Box::new(Self {
+                name: name.to_owned(),
+                ordinal: name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()),
+                state: Lock::default(),
+                failure: Warning::new(),
+            }));
+            gauges.push(gauge);
+            gauge
+        })
+    }
+
+    pub(super) fn for_each(visit: impl FnMut(&'static Self)) {
+        let gauges = GAUGES.lock().clone();
+        gauges.into_iter().for_each(visit);
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The CUDA ordinal in its name.
+    pub(super) fn ordinal(&self) -> Option<usize> {
+        self.ordinal
+    }
+
+    /// Sets the next reading apart from all earlier ones, because it will be another probe's.
+    pub(super) fn restart(&self) {
+        let mut state = self.state.lock();
+        state.series = None;
+        state.distrusts_peaks = false;
+    }
+
+    /// Gives this device's one warning.
+    pub(super) fn warn(&self, action: &str, error: &dyn std::fmt::Display) {
+        self.failure.give(format_args!("cannot {action} {}: {error}", Printable(&self.name)));
+    }
+
+    /// Turns a probe's error, or its panic, into a warning.
+    fn ask<T>(&self, action: &str, call: impl FnOnce() -> Result<T, ProbeError>) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(call))
+            .unwrap_or_else(|_| Err("its probe panicked".into()))
+            .inspect_err(|error| self.warn(action, error))
+            .ok()
+    }
+
+    pub(super) fn sync(&self, probe: &dyn Probe) -> bool {
+        self.ask("synchronize", || probe.sync()) == Some(true)
+    }
+
+    pub(super) fn read(&self, probe: &dyn Probe) -> Option<Reading> {
+        Some(self.observe(&mut self.state.lock(), probe)?.latest)
+    }
+
+    fn observe(&self, state: &mut State, probe: &dyn Probe) -> Option<Series> {
+        let number = READINGS.fetch_add(1, Ordering::SeqCst) + 1;
+        state.last_tried = number;
+        if state.first_tried == 0 {
+            state.first_tried = number;
+        }
+        let mut reading = self.ask("read the memory of", || probe.read())?;
+        reading.peak = reading.peak.filter(|_| !state.distrusts_peaks);
+
+        let counts = |reading: &Reading| (reading.source, reading.pool);
+        let mut series = match state.series {
+            Some(series) if counts(&series.latest) == counts(&reading) => series,
+            earlier => {
+                state.mark = 0;
+                let is_first_pool = reading.source == VramSource::Pool
+                    && earlier.is_none_or(|series| series.latest.source == VramSource::Device);
+                Series { began: number, is_first_pool, highest: 0, latest: reading }
+            }
+        };
+        state.mark = state.mark.max(reading.in_use).max(reading.peak.unwrap_or(0));
+        series.highest = series.highest.max(state.mark);
+        series.latest = reading;
+        state.series = Some(series);
+        state.series
+    }
+
+    /// Reads the device at a scope's entry, and resets its mark without erasing another's peak.
+    pub(super) fn open(&'static self, probe: &dyn Probe, synced: bool) -> Option<Opened> {
+        let mut state = self.state.lock();
+        let Series { began, latest: mut reading, .. } = self.observe(&mut state, probe)?;
+        // A spike between the reading and the reset is lost, so there is no needless reset.
+        if reading.peak > Some(reading.in_use)
+            && self.ask("reset the peak of", || probe.reset_peak()).is_none()
+        {
+            (state.distrusts_peaks, reading.peak) = (true, None);
+        }
+        if state.mark > reading.in_use {
+            let mark = std::mem::replace(&mut state.mark, reading.in_use);
+            state.epochs.end(mark);
+        }
+        let epoch = state.epochs.hold();
+        drop(state);
+
+        let needs_sampling = reading.peak.is_none() && probe.allows_sampling();
+        let sampling = needs_sampling.then(|| Sampling::of(self));
+        Some(Opened {
+            gauge: self,
+            reading,
+            series_began: began,
+            epoch,
+            synced,
+            _sampling: sampling,
+        })
+    }
+
+    /// Reads the device at a scope's exit. `entry` is `None` if it was not in use at entry.
+    pub(super) fn close(
+        &self,
+        probe: &dyn Probe,
+        entry: Option<&Opened>,
+        readings_before: u64,
+        synced: bool,
+    ) -> Option<DeviceReport> {
+        let mut state = self.state.lock();
+        let series = self.observe(&mut state, probe)?;
+        let now = series.latest;
+        let span = state.span(&series, entry, readings_before);
+        Some(DeviceReport {
+            vram_delta_bytes: span.from.map(|from| now.in_use as i64 - from as i64),
+            vram_current_bytes: Some(now.in_use),
+            vram_peak_exact: span.from.is_some() && now.peak.is_some(),
+            vram_reserved_bytes: now.reserved,
+            vram_device_used_bytes: now.card_used,
+            synced: synced && entry.is_none_or(|entry| entry.synced),
+            ..self.report(&now, span.peak.unwrap_or(now.in_use))
+        })
+    }
+
+    /// What was seen of a device that is no longer there at a scope's exit, if anything was.
+    pub(super) fn close_unread(
+        &self,
+        entry: Option<&Opened>,
+        readings_before: u64,
+    ) -> Option<DeviceReport> {
+        let state = self.state.lock();
+        let series = state.series.filter(|_| state.last_tried > readings_before)?;
+        let peak = state.span(&series, entry, readings_before).peak?;
+        Some(self.report(&series.latest, peak))
+    }
+
+    fn report(&self, reading: &Reading, peak: u64) -> DeviceReport {
+        DeviceReport {
+            device: self.name.clone(),
+            vram_source: reading.source,
+            vram_total_bytes: reading.total,
+            vram_peak_bytes: peak,
+            ..DeviceReport::default()
+        }
+    }
+}
+
+/// What is known of a series over one scope.
+struct Span {
+    /// In use at entry.
+    from: Option<u64>,
+    peak: Option<u64>,
+}
+
+impl State {
+    fn span(&self, series: &Series, entry: Option<&Opened>, readings_before: u64) -> Span {
+        let new_device = entry.is_none() && self.first_tried > readings_before;
+        let unused_pool = entry.is_some_and(|entry| entry.reading.source == VramSource::Device);
+        match entry {
+            Some(entry) if entry.series_began == series.began => Span {
+                from: Some(entry.reading.in_use),
+                peak: Some(self.epochs.highest_since(entry.epoch).max(self.mark)),
+            },
+            // The pool was first used inside the scope, so all that it ever held is the scope's.
+            _ if series.is_first_pool && (new_device || unused_pool) => {
+                Span { from: Some(0), peak: Some(series.highest) }
+            }
+            // A device's own mark might be older than the scope, but readings inside it are not.
+            _ if series.began > readings_before && series.latest.peak.is_none() => {
+                Span { from: None, peak: Some(series.highest) }
+            }
+            _ => Span { from: None, peak: None },
+        }
+    }
+}

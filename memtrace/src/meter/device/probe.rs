@@ -1,0 +1,117 @@
+//! The seam between memtrace and a device.
+
+use crate::report::VramSource;
+
+/// Why a probe has no answer. The device's figures are then absent, with one warning.
+pub type ProbeError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A device whose framework knows more than the driver does.
+///
+/// ```
+/// use std::sync::atomic::{AtomicU64, Ordering};
+/// use memtrace::{Probe, ProbeError, Reading};
+///
+/// static ARENA_USED: AtomicU64 = AtomicU64::new(0);
+///
+/// struct Arena;
+///
+/// impl Probe for Arena {
+///     fn name(&self) -> &str {
+///         "arena"
+///     }
+///
+///     fn read(&self) -> Result<Reading, ProbeError> {
+///         Ok(Reading::new(ARENA_USED.load(Ordering::Relaxed)).with_total(4096))
+///     }
+/// }
+///
+/// memtrace::register_probe(Arena);
+/// let (_, report) = memtrace::measure("step", || ARENA_USED.store(1024, Ordering::Relaxed));
+/// assert_eq!(report.devices[0].vram_delta_pct(), Some(25.0));
+/// ```
+///
+/// Its methods run as scopes open and close, on their threads. So they must not wait for a lock
+/// that is held around a scope, and scopes inside them do nothing.
+pub trait Probe {
+    /// The `device` of its reports.
+    fn name(&self) -> &str;
+
+    /// The device's memory now.
+    ///
+    /// # Errors
+    ///
+    /// When the device has no figures to give.
+    fn read(&self) -> Result<Reading, ProbeError>;
+
+    /// Waits for queued work, and says whether it did. By default it does not.
+    ///
+    /// # Errors
+    ///
+    /// When waiting failed.
+    fn sync(&self) -> Result<bool, ProbeError> {
+        Ok(false)
+    }
+
+    /// Lowers the device's high-water mark to what is in use. A probe whose readings have a
+    /// [peak](Reading::with_peak) needs it.
+    ///
+    /// # Errors
+    ///
+    /// When the mark cannot be reset, as by default. The probe's peaks are then set aside.
+    fn reset_peak(&self) -> Result<(), ProbeError> {
+        Err("it gives a peak but does not implement `reset_peak`".into())
+    }
+
+    /// Whether a background thread may [`read`](Self::read) about once a millisecond while a scope
+    /// is open, to tighten a peak that is only a lower bound. By default it may not.
+    fn allows_sampling(&self) -> bool {
+        false
+    }
+}
+
+/// A device's memory at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    pub(crate) in_use: u64,
+    pub(crate) total: Option<u64>,
+    pub(crate) reserved: Option<u64>,
+    pub(crate) peak: Option<u64>,
+    pub(crate) card_used: Option<u64>,
+    pub(crate) source: VramSource,
+    /// Which pool it is of. A program may swap a device's pool for another.
+    pub(crate) pool: usize,
+}
+
+impl Reading {
+    /// A reading of the bytes in use, and of nothing else so far.
+    pub const fn new(in_use_bytes: u64) -> Self {
+        Self {
+            in_use: in_use_bytes,
+            total: None,
+            reserved: None,
+            peak: None,
+            card_used: None,
+            source: VramSource::Probe,
+            pool: 0,
+        }
+    }
+
+    /// The device's capacity. Without it, percentages are absent.
+    #[must_use]
+    pub const fn with_total(self, bytes: u64) -> Self {
+        Self { total: Some(bytes), ..self }
+    }
+
+    /// What the framework holds, in use or cached.
+    #[must_use]
+    pub const fn with_reserved(self, bytes: u64) -> Self {
+        Self { reserved: Some(bytes), ..self }
+    }
+
+    /// The most in use since [`Probe::reset_peak`]. Without it, a scope's peak is a lower bound:
+    /// the highest reading taken while it was open, those of other scopes included.
+    #[must_use]
+    pub const fn with_peak(self, bytes: u64) -> Self {
+        Self { peak: Some(bytes), ..self }
+    }
+}

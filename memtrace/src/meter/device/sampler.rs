@@ -1,0 +1,87 @@
+//! Reads devices that keep no high-water mark, while a scope wants their peak.
+
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::gauge::Gauge;
+use super::{PROBES, cuda};
+use crate::meter::heap::Unmetered;
+use crate::sync::Lock;
+use crate::sys::fork;
+use crate::warning::warn_once;
+
+const INTERVAL: Duration = Duration::from_millis(1);
+/// A reading takes microseconds on most hosts and milliseconds on some. The sampler rests this many
+/// times as long as it read, so that it never has the driver for more than 5% of the time.
+const REST_FACTOR: u32 = 20;
+
+#[derive(Default)]
+struct Sampler {
+    /// The thread, and the fork generation that it lives in.
+    thread: Option<(u32, Thread)>,
+    /// Each device with the number of open scopes that want it sampled.
+    wanted: Vec<(&'static Gauge, usize)>,
+}
+
+static SAMPLER: Lock<Sampler> = Lock::new(Sampler { thread: None, wanted: Vec::new() });
+
+/// Keeps a device sampled for as long as it lives.
+#[derive(Debug)]
+pub(super) struct Sampling(&'static Gauge);
+
+impl Sampling {
+    pub(super) fn of(gauge: &'static Gauge) -> Self {
+        let mut sampler = SAMPLER.lock();
+        match sampler.wanted.iter_mut().find(|(other, _)| std::ptr::eq(*other, gauge)) {
+            Some((_, scopes)) => *scopes += 1,
+            None => sampler.wanted.push((gauge, 1)),
+        }
+        match &sampler.thread {
+            Some((generation, thread)) if *generation == fork::generation() => thread.unpark(),
+            _ => match thread::Builder::new().name("memtrace".into()).spawn(run) {
+                Ok(handle) => sampler.thread = Some((fork::generation(), handle.thread().clone())),
+                Err(error) => warn_once!("cannot start the thread that samples peaks: {error}"),
+            },
+        }
+        Self(gauge)
+    }
+}
+
+impl Drop for Sampling {
+    fn drop(&mut self) {
+        SAMPLER.lock().wanted.retain_mut(|(gauge, scopes)| {
+            *scopes -= usize::from(std::ptr::eq(*gauge, self.0));
+            *scopes > 0
+        });
+    }
+}
+
+fn run() {
+    let _unmetered = Unmetered::begin();
+    let mut rest = INTERVAL;
+    loop {
+        // First, since the scope that woke the thread has just taken a reading itself.
+        thread::sleep(rest);
+        let wanted: Vec<_> = SAMPLER.lock().wanted.iter().map(|(gauge, _)| *gauge).collect();
+        if wanted.is_empty() {
+            thread::park();
+            continue;
+        }
+        let started = Instant::now();
+        wanted.into_iter().for_each(sample);
+        rest = INTERVAL.max(started.elapsed() * REST_FACTOR);
+    }
+}
+
+fn sample(gauge: &'static Gauge) {
+    let registered = PROBES.lock().iter().find(|each| std::ptr::eq(each.gauge, gauge)).cloned();
+    if let Some(registered) = registered {
+        if registered.probe.allows_sampling() {
+            gauge.read(&*registered.probe);
+        }
+    } else if let Some(visit) = cuda::Visit::begin(|ordinal| gauge.ordinal() == Some(ordinal)) {
+        visit.each(|gauge, device, _| {
+            gauge.read(device);
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! The memory and swap that the process may use: the machine's, or its container's.
+
+mod cgroup;
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use sysinfo::System;
+
+use self::cgroup::Cgroup;
+use crate::sync::cached;
+
+/// How much of something is used. What is not used is available.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub(crate) total: u64,
+    pub(crate) used: u64,
+    pub(crate) available: u64,
+}
+
+impl Usage {
+    /// This usage as it looks from inside a container, if that has the tighter limit.
+    fn within(self, container: Option<(u64, u64)>) -> Self {
+        match container {
+            Some((total, used)) if total < self.total => {
+                // Other containers can exhaust the machine before this one reaches its limit.
+                let available = total.saturating_sub(used).min(self.available);
+                Self { total, used: used.min(total), available }
+            }
+            _ => self,
+        }
+    }
+}
+
+/// The present usage of memory and of swap.
+pub(crate) fn memory_and_swap() -> Option<(Usage, Usage)> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let usage = |total: u64, available: u64| Usage {
+        total,
+        used: total.saturating_sub(available),
+        available,
+    };
+    let memory = usage(system.total_memory(), system.available_memory());
+    let swap = usage(system.total_swap(), system.free_swap());
+    let cgroup = Cgroup::of_this_process(Path::new("/"));
+    (memory.total > 0).then(|| {
+        let cgroup = cgroup.as_ref();
+        (memory.within(cgroup.and_then(Cgroup::memory)), swap.within(cgroup.and_then(Cgroup::swap)))
+    })
+}
+
+/// The machine's memory, or the container's limit where that is smaller. Read once.
+#[inline]
+pub fn memory_limit() -> Option<u64> {
+    static LIMIT: OnceLock<Option<u64>> = OnceLock::new();
+    *cached(&LIMIT, || memory_and_swap().map(|(memory, _)| memory.total))
+}
+
+/// The machine's name.
+pub(crate) fn host_name() -> Option<String> {
+    System::host_name().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Usage;
+
+    const MACHINE: Usage = Usage { total: 100, used: 70, available: 30 };
+
+    #[test]
+    fn a_tighter_container_limit_is_the_total() {
+        assert_eq!(MACHINE.within(Some((20, 5))), Usage { total: 20, used: 5, available: 15 });
+    }
+
+    #[test]
+    fn a_container_has_no_more_available_than_the_machine() {
+        assert_eq!(MACHINE.within(Some((80, 5))), Usage { total: 80, used: 5, available: 30 });
+    }
+
+    #[test]
+    fn a_limit_above_the_machine_is_none() {
+        assert_eq!(MACHINE.within(Some((i64::MAX as u64 - 4095, 5))), MACHINE);
+        assert_eq!(MACHINE.within(None), MACHINE);
+    }
+}

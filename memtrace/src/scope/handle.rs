@@ -1,0 +1,68 @@
+//! Carries a scope to worker threads.
+
+use super::stack::{self, Joined, Place};
+use crate::meter::heap::{self, Chain, Unmetered};
+
+/// A scope that another thread can enter, so that what it allocates counts toward that scope and
+/// the scopes around it, and scopes that it opens have the right path.
+///
+/// ```
+/// use memtrace::ScopeHandle;
+///
+/// #[global_allocator]
+/// static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+///
+/// fn main() {
+///     let ((), report) = memtrace::measure("load", || {
+///         let handle = ScopeHandle::current();
+///         std::thread::scope(|threads| {
+///             threads.spawn(|| {
+///                 let _entered = handle.enter();
+///                 std::hint::black_box(vec![1_u8; 8 << 20]);
+///             });
+///         });
+///     });
+///     assert!(report.heap_peak_delta_bytes >= Some(8 << 20));
+/// }
+/// ```
+///
+/// A handle does not keep its scope open: work that comes after the scope has ended is not counted.
+#[derive(Clone, Debug)]
+pub struct ScopeHandle(Option<(Place, Chain)>);
+
+impl std::panic::UnwindSafe for ScopeHandle {}
+impl std::panic::RefUnwindSafe for ScopeHandle {}
+
+impl ScopeHandle {
+    /// The innermost open scope. Outside any, a handle that does nothing.
+    pub fn current() -> Self {
+        let unmetered = Unmetered::begin();
+        Self(unmetered.and_then(|proof| Some((stack::current(&proof)?, heap::enclosing(&proof)))))
+    }
+
+    /// Counts this thread toward the scope until the guard is dropped.
+    ///
+    /// A thread that is in the scope already, as one of rayon's may be, still counts once. Scopes
+    /// of the thread's own that are open go on counting too.
+    pub fn enter(&self) -> HandleGuard {
+        let join = |(place, scopes): &(Place, Chain)| {
+            Some(Joined::new(&Unmetered::begin()?, place, scopes))
+        };
+        HandleGuard { _joined: self.0.as_ref().and_then(join) }
+    }
+}
+
+impl Drop for ScopeHandle {
+    /// The last handle frees records that were allocated outside every scope's count.
+    fn drop(&mut self) {
+        let _unmetered = Unmetered::begin();
+        self.0 = None;
+    }
+}
+
+/// Keeps a thread in a [`ScopeHandle`]'s scope. It is not `Send`.
+#[derive(Debug)]
+#[must_use = "the thread leaves the scope when this is dropped: bind it, as in `let _entered = ...`"]
+pub struct HandleGuard {
+    _joined: Option<Joined>,
+}

@@ -1,0 +1,170 @@
+//! What the macros expand to. None of it is public API.
+
+use std::borrow::Cow;
+use std::fmt::{Debug, Display};
+
+use tracing::level_filters::STATIC_MAX_LEVEL;
+use tracing::{Level, Value, field};
+
+use super::call::{Call, Purpose};
+use super::every::Window;
+use super::stack;
+use crate::budget::Budget;
+use crate::event::{self, Origin, ScopeEvents, Shape};
+use crate::meter::heap::Unmetered;
+use crate::units::shortened;
+use crate::{config, hook};
+
+/// A name made at run time is cut to this length, so that memory stays bounded.
+const MAX_NAME_BYTES: usize = 256;
+
+/// A scope's options, as they were written.
+#[derive(Debug)]
+pub struct Spec {
+    /// Empty if the name is only known at run time.
+    pub name: &'static str,
+    /// The level of its event.
+    pub level: Level,
+    /// The module that it is in.
+    pub module: &'static str,
+    /// The file that it is in.
+    pub file: &'static str,
+    /// Its line in that file.
+    pub line: u32,
+    /// The names in `fields(...)`.
+    pub fields: &'static [&'static str],
+    /// One call in this many reports.
+    pub every: u64,
+    /// Whether to wait for the device.
+    pub sync: bool,
+    /// Whether to measure only time and heap.
+    pub fast: bool,
+    /// The limits in `budget(...)`.
+    pub budget: Budget,
+}
+
+impl Spec {
+    #[inline]
+    pub(super) fn shape(&self) -> Shape {
+        let origin = Origin { module: self.module, file: self.file, line: self.line };
+        Shape { origin, level: self.level, fast: self.fast, own_fields: self.fields }
+    }
+}
+
+/// What the calls of one scope in the source share.
+#[derive(Debug)]
+pub struct Site {
+    pub(super) events: ScopeEvents,
+    pub(super) window: Window,
+}
+
+impl Site {
+    /// A site that has had no calls.
+    #[expect(clippy::new_without_default, reason = "it only ever initialises a static")]
+    pub const fn new() -> Self {
+        Self { events: ScopeEvents::new(), window: Window::new() }
+    }
+
+    /// Starts a call, unless nothing is listening. With `spec` a constant, a scope that is off
+    /// costs two loads, and one below tracing's static maximum level costs nothing.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "the constant folds only if this is inlined")]
+    pub fn begin(&'static self, spec: &'static Spec) -> Option<Entry> {
+        let may_be_wanted = self.events.scope.may_be_wanted(spec.level)
+            || (spec.budget.has_limits() && self.events.budget.may_be_wanted(Level::WARN))
+            || (spec.level <= STATIC_MAX_LEVEL && hook::is_installed());
+        if may_be_wanted { self.begin_wanted(spec) } else { None }
+    }
+
+    #[inline(never)]
+    fn begin_wanted(&'static self, spec: &'static Spec) -> Option<Entry> {
+        let unmetered = Unmetered::begin().filter(|_| !config::is_off())?;
+        let shape = spec.shape();
+        let emits = self.events.scope_is_wanted(&shape);
+        let checks_budget = spec.budget.has_limits() && self.events.budget_is_wanted(&shape);
+        let listener = hook::listener();
+        if !emits && !checks_budget && listener.is_none() {
+            return None;
+        }
+
+        let purpose = if stack::current(&unmetered).is_some_and(|parent| parent.muted) {
+            Purpose::Muted
+        } else if !emits && !checks_budget {
+            Purpose::RecorderOnly
+        } else if self.window.passes_over(spec.every) {
+            Purpose::PassedOver
+        } else {
+            Purpose::Report { emits, checks_budget }
+        };
+        let call = Box::new(Call::new(self, spec, purpose, listener));
+        Some(Entry { call, fields_seen: 0, _unmetered: unmetered })
+    }
+}
+
+/// Takes the arguments of a call that is wanted. What they allocate counts toward no scope.
+#[derive(Debug)]
+pub struct Entry {
+    call: Box<Call>,
+    fields_seen: usize,
+    _unmetered: Unmetered,
+}
+
+impl Entry {
+    /// Sets a name that is only known at run time.
+    pub fn name(&mut self, name: &(impl AsRef<str> + ?Sized)) {
+        self.call.name = run_time_name(name.as_ref());
+    }
+
+    /// Limits the call to one CUDA device.
+    pub fn device(&mut self, ordinal: usize) {
+        self.call.device = Some(ordinal);
+    }
+
+    /// Whether the call has an event, and so wants its fields.
+    pub fn reports(&self) -> bool {
+        matches!(self.call.purpose, Purpose::Report { emits: true, .. })
+    }
+
+    /// Copies the next field.
+    pub fn value(&mut self, value: &(impl Value + ?Sized)) {
+        self.push(&value);
+    }
+
+    /// Formats the next field with `Display`.
+    pub fn display(&mut self, value: &(impl Display + ?Sized)) {
+        self.push(&field::display(value));
+    }
+
+    /// Formats the next field with `Debug`.
+    pub fn debug(&mut self, value: &(impl Debug + ?Sized)) {
+        self.push(&field::debug(value));
+    }
+
+    fn push(&mut self, value: &dyn Value) {
+        let name = self.call.spec.fields.get(self.fields_seen).copied().map(Cow::Borrowed);
+        self.fields_seen += 1;
+        self.call.fields.0.extend(name.zip(event::capture(&self.call.site.events.scope, value)));
+    }
+
+    /// Gives the thread back to the program.
+    #[inline]
+    pub fn finish(self) -> Prepared {
+        Prepared(Some(self.call))
+    }
+}
+
+pub(super) fn run_time_name(name: &str) -> Cow<'static, str> {
+    Cow::Owned(shortened(name, MAX_NAME_BYTES).into_owned())
+}
+
+/// A call that is ready to open, or nothing.
+#[derive(Debug)]
+pub struct Prepared(pub(super) Option<Box<Call>>);
+
+impl Prepared {
+    /// A call that nothing is listening to.
+    #[inline]
+    pub const fn off() -> Self {
+        Self(None)
+    }
+}

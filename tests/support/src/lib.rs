@@ -1,0 +1,24 @@
+//! What the test crates share: a process for each scenario, and ways to see what scopes report.
+
+mod child;
+mod events;
+
+pub use child::{Finished, Isolated, isolated, isolated_with, skip};
+pub use events::{Event, Events, collect, only};
+
+/// Bytes in a KiB.
+pub const KIB: u64 = 1 << 10;
+/// Bytes in a MiB.
+pub const MIB: u64 = 1 << 20;
+/// Bytes in a GiB.
+pub const GIB: u64 = 1 << 30;
+
+/// Settings for a property test that draws the same `cases` on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0x6d65_6d74),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
