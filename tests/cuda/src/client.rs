@@ -106,3 +106,17 @@ impl Drop for Plain {
 pub fn current_context() -> Option<sys::CUcontext> {
     result::ctx::get_current().expect("the driver is initialised")
 }
+
+/// Whether `test` holds in a forked child. No other thread may be using a lock that it needs.
+pub fn holds_after_fork(test: impl FnOnce() -> bool) -> bool {
+    let mut status = -1;
+    // SAFETY: the child runs `test`, which finds its locks free, and exits without unwinding.
+    unsafe {
+        match libc::fork() {
+            -1 => panic!("cannot fork"),
+            0 => libc::_exit((!test()).into()),
+            child => libc::waitpid(child, &raw mut status, 0),
+        }
+    };
+    status == 0
+}

@@ -29,10 +29,9 @@ pub fn symbol(name: &CStr) -> Option<*mut c_void> {
 pub fn set(settings: &str) {
     let settings = CString::new(settings).expect("settings have no NUL");
     let set = symbol(c"fakeCudaSet").expect("the driver is the simulated one");
-    // SAFETY: this is the export's signature, and it takes a C string.
-    unsafe {
-        std::mem::transmute::<*mut c_void, extern "C" fn(*const c_char)>(set)(settings.as_ptr())
-    }
+    // SAFETY: this is the export's signature.
+    let set: extern "C" fn(*const c_char) = unsafe { std::mem::transmute(set) };
+    set(settings.as_ptr());
 }
 
 /// The driver's counters, by name.

@@ -44,6 +44,17 @@ impl StandIn {
         Self::from_bytes(&library)
     }
 
+    /// Puts this driver under the name that cudarc prefers, `libcuda.so`, and a sound one under
+    /// `libcuda.so.1`.
+    #[must_use]
+    pub fn shadowing_a_sound_driver(self) -> Self {
+        let [preferred, sound] =
+            ["libcuda.so", "libcuda.so.1"].map(|name| self.directory.path().join(name));
+        fs::rename(&sound, preferred).expect("the file is moved");
+        fs::copy(LIBRARY, sound).expect("the driver is copied");
+        self
+    }
+
     /// No driver. An empty file ends the loader's search, so a real one is hidden too.
     pub fn absent() -> Self {
         Self::from_bytes(&[])
@@ -92,7 +103,7 @@ impl StandIn {
             let print = panic::take_hook();
             panic::set_hook(Box::new(move |panic| {
                 print(panic);
-                process::abort();
+                process::exit(101);
             }));
             scenario();
             if driver::is_loaded() {
