@@ -1,0 +1,69 @@
+//! A scope can read during a graph capture, and can find out that it must not sync.
+
+use crate::doctor::driver::{self, PoolAttribute};
+use crate::doctor::gpu::{self, Device, Stream, on_another_thread, relaxed};
+use crate::doctor::verdict::{Outcome, ensure, ensure_refused};
+
+/// Runs `work` while `stream` captures, and fails if that ruins the capture.
+pub fn harmless(stream: Stream, work: impl FnOnce() -> Outcome) -> Outcome {
+    stream.begin_capture()?;
+    work()?;
+    Ok(stream.end_capture()?)
+}
+
+/// Every read and write that a scope makes.
+fn read_everything(device: Device) -> Outcome {
+    relaxed(|| {
+        gpu::free_on_card()?;
+        if device.has_pools()? {
+            let pool = device.pool()?;
+            pool.read(PoolAttribute::Used)?;
+            pool.read(PoolAttribute::UsedHigh)?;
+            pool.read(PoolAttribute::Reserved)?;
+            pool.reset_mark()?;
+        }
+        Ok(())
+    })
+}
+
+pub fn reads_here(ordinal: u16) -> Outcome {
+    let device = gpu::open(ordinal)?;
+    harmless(Stream::non_blocking()?, || read_everything(device))
+}
+
+pub fn reads_elsewhere(ordinal: u16) -> Outcome {
+    let device = gpu::open(ordinal)?;
+    harmless(Stream::non_blocking()?, || on_another_thread(device, || read_everything(device)))
+}
+
+fn legacy_stream_tells() -> Outcome {
+    let answer = relaxed(|| Ok(Stream::LEGACY.is_capturing()))?;
+    ensure_refused("cuStreamIsCapturing on the legacy stream", driver::CAPTURE_IMPLICIT, answer)
+}
+
+pub fn blocking_stream_is_seen(ordinal: u16) -> Outcome {
+    let device = gpu::open(ordinal)?;
+    let stream = Stream::blocking()?;
+    ensure(!Stream::LEGACY.is_capturing()?, "no capture before one begins", "a capture")?;
+    harmless(stream, || {
+        legacy_stream_tells()?;
+        on_another_thread(device, legacy_stream_tells)
+    })
+}
+
+pub fn per_thread_stream_is_seen(ordinal: u16) -> Outcome {
+    let device = gpu::open(ordinal)?;
+    harmless(Stream::PER_THREAD, || {
+        let seen = Stream::PER_THREAD.is_capturing()?;
+        ensure(seen, "a thread sees its own stream capture", "no capture")?;
+        // Another thread has no handle to this stream, so the legacy stream is its only way.
+        on_another_thread(device, legacy_stream_tells)
+    })
+}
+
+pub fn sync_is_refused(ordinal: u16) -> Outcome {
+    gpu::open(ordinal)?;
+    Stream::non_blocking()?.begin_capture()?;
+    let answer = relaxed(|| Ok(driver::cuCtxSynchronize()))?;
+    ensure_refused("cuCtxSynchronize", driver::CAPTURE_UNSUPPORTED, answer)
+}

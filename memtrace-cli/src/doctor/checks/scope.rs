@@ -1,0 +1,39 @@
+//! memtrace itself, from end to end, on this driver.
+
+use memtrace::{DeviceReport, Report, measure};
+
+use super::capture::harmless;
+use crate::doctor::gpu::{self, MIB, Stream};
+use crate::doctor::verdict::{Outcome, Stop, ensure, ensure_bytes};
+
+fn device_in(report: &Report) -> Outcome<&DeviceReport> {
+    report.fullest_device().ok_or_else(|| Stop::fail("a report with the device", "one without"))
+}
+
+pub fn figures(ordinal: u16) -> Outcome {
+    // A device with no pool, or a driver that cannot read it, has no exact figures to check.
+    gpu::open(ordinal)?.pool()?.reset_mark()?;
+    let (inner, outer) = measure("outer", || -> Outcome<Report> {
+        Stream::LEGACY.spike(16 * MIB)?;
+        Stream::LEGACY.alloc(4 * MIB)?;
+        let (spike, inner) = measure("inner", || Stream::LEGACY.spike(8 * MIB));
+        spike?;
+        Ok(inner)
+    });
+    for (report, delta, peak) in [(&inner?, 0, 12 * MIB), (&outer, 4 * MIB, 16 * MIB)] {
+        let (scope, device) = (&report.scope, device_in(report)?);
+        ensure_bytes(&format!("the {scope} scope's peak"), peak, device.vram_peak_bytes)?;
+        let right = device.vram_delta_bytes == Some(delta as i64) && device.vram_peak_exact;
+        ensure(right, format_args!("an exact peak and a delta of {delta} bytes"), report)?;
+        ensure(device.synced, format_args!("the {scope} scope syncs"), "it did not")?;
+    }
+    Ok(())
+}
+
+pub fn in_capture(ordinal: u16) -> Outcome {
+    gpu::open(ordinal)?;
+    harmless(Stream::blocking()?, || {
+        let ((), report) = measure("in capture", || ());
+        ensure(!device_in(&report)?.synced, "the scope does not sync", "it did")
+    })
+}
