@@ -21,6 +21,19 @@ pub(crate) fn prepend(block: &Group, statement: &TokenStream) -> Group {
     refill(block, quote!(#before #statement #after))
 }
 
+/// Whether `block` stops in mid-expression, as it does while the user types `model.`.
+///
+/// Such a block is best left alone: braces that were taken apart lose the span of the closing one,
+/// where the compiler reports this error. A failure to parse would be no proof, since the syntax
+/// may be newer than this crate, and the function would silently go unmeasured.
+pub(crate) fn is_unfinished(block: &Group) -> bool {
+    match &block.stream().into_iter().collect::<Vec<_>>()[..] {
+        [.., first, second] if is_punct(first, '.') && is_punct(second, '.') => false,
+        [.., TokenTree::Punct(last)] => !matches!(last.as_char(), ';' | '?' | '>'),
+        _ => false,
+    }
+}
+
 /// The inner attributes of `block`, and the block without them.
 pub(crate) fn take_inner_attributes(block: &Group) -> (TokenStream, Group) {
     let trees: Vec<_> = block.stream().into_iter().collect();

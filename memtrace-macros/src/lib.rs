@@ -9,6 +9,7 @@ mod attribute;
 mod body;
 mod budget;
 mod fields;
+mod function;
 mod nesting;
 mod options;
 mod parameters;

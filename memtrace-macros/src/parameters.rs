@@ -62,13 +62,21 @@ impl Rebinding {
         self.declarations.extend(quote!(#cfgs #name #colon_token #(#ty)*,));
 
         let borrowed = Borrowed::new(pat, name, expressions);
-        if plain_name(pat).is_none() {
-            // What the pattern leaves behind is dropped after what it binds.
-            let mutability = has_ref_mut(pat.to_token_stream()).then(|| quote!(mut));
-            self.for_body.extend(quote!(#cfgs let #mutability #name = #name;));
-            self.for_options.extend(borrowed.statements(&cfgs));
-        }
-        self.for_body.extend(quote!(#(#attrs)* let #pat = #name;));
+        let value = match plain_name(pat) {
+            // Without the call, clippy would flag `let _unused = ...` as having no effect.
+            Some(plain) if plain.to_string().starts_with('_') => {
+                quote!(::core::convert::identity(#name))
+            }
+            Some(_) => name.to_token_stream(),
+            None => {
+                // What the pattern leaves behind is dropped after what it binds.
+                let mutability = has_ref_mut(pat.to_token_stream()).then(|| quote!(mut));
+                self.for_body.extend(quote!(#cfgs let #mutability #name = #name;));
+                self.for_options.extend(borrowed.statements(&cfgs));
+                name.to_token_stream()
+            }
+        };
+        self.for_body.extend(quote!(#(#attrs)* let #pat = #value;));
         // An argument that only an option reads is not unused.
         self.for_body.extend(borrowed.uses(&cfgs));
     }
@@ -165,9 +173,13 @@ impl<'a> Borrowed<'a> {
             }
             Pat::Struct(record) => {
                 let patterns = each(&mut record.fields.iter().map(|field| &*field.pat));
-                let (path, members) =
-                    (&record.path, record.fields.iter().map(|field| &field.member));
-                quote!(#path { #(#members: #patterns,)* .. })
+                let fields = record.fields.iter().zip(patterns).map(|(field, pattern)| {
+                    let member = field.member.to_token_stream();
+                    let is_shorthand = member.to_string() == pattern.to_string();
+                    if is_shorthand { pattern } else { quote!(#member: #pattern) }
+                });
+                let path = &record.path;
+                quote!(#path { #(#fields,)* .. })
             }
             Pat::Rest(_) => quote!(..),
             _ => quote!(_),

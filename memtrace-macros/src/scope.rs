@@ -41,6 +41,7 @@ pub(crate) fn expand(input: TokenStream) -> TokenStream {
 fn instrument(scope: &Scope, extent: &Extent) -> Result<TokenStream> {
     Ok(match extent {
         Extent::Guard => scope.guard(),
+        Extent::Block(block) if body::is_unfinished(block) => block.to_token_stream(),
         Extent::Block(block) => {
             if let Some(span) = first_await(block.stream()) {
                 let message = "a plain block would also count whatever runs during this `.await`; \
