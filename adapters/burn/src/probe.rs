@@ -1,0 +1,105 @@
+//! Reads a device through burn.
+
+use std::sync::{Mutex, PoisonError};
+
+use burn::tensor::Device;
+use memtrace::{DeviceInfo, Probe, ProbeError, Reading};
+
+/// Gives every scope the memory that burn has in use and reserved on one device, and makes its
+/// time cover the work that it queued there. Pass it to [`memtrace::register_probe`].
+///
+/// - A CUDA device is named `cuda:N`, and takes the place of memtrace's own reading of that card.
+///   Others are `burn:0`, `burn:1` and so on, in the order that their first probes were made.
+/// - burn keeps no peak that can be reset. A scope's peak is the highest reading at the edges of
+///   the scopes in it, and is labelled a lower bound.
+/// - A reading runs the calling thread's queued operations, so burn fuses none across the edge of
+///   a scope, even with `sync = false`. A `fast` scope takes no reading.
+/// - A backend that keeps no statistics, such as `flex`, gives no figures and one warning.
+/// - The first reading opens the device, so give burn its options for the device before that.
+#[derive(Clone, Debug)]
+pub struct BurnProbe {
+    device: Device,
+    name: String,
+    total_bytes: Option<u64>,
+    sampling: bool,
+}
+
+impl BurnProbe {
+    /// A probe for `device`, with or without autodiff.
+    ///
+    /// For a CUDA device this asks [`memtrace::devices`] for the total, which starts the driver.
+    pub fn new(device: &Device) -> Self {
+        let device = device.clone().without_autodiff();
+        let (name, total_bytes) = match cuda_ordinal(&device) {
+            Some(ordinal) => (format!("cuda:{ordinal}"), cuda_total(ordinal)),
+            None => (format!("burn:{}", number(&device)), None),
+        };
+        Self { device, name, total_bytes, sampling: false }
+    }
+
+    /// States the device's capacity, which burn does not report. Without it percentages are
+    /// absent, except on CUDA.
+    #[must_use]
+    pub fn with_total(self, bytes: u64) -> Self {
+        Self { total_bytes: Some(bytes), ..self }
+    }
+
+    /// Lets memtrace's sampler thread read the device while a scope is open, so that a peak can
+    /// include a spike between two scopes' edges. It is still a lower bound.
+    ///
+    /// This is off by default because each reading interrupts the thread that feeds the device.
+    #[must_use]
+    pub fn with_sampling(self) -> Self {
+        Self { sampling: true, ..self }
+    }
+}
+
+impl Probe for BurnProbe {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn read(&self) -> Result<Reading, ProbeError> {
+        let usage = self
+            .device
+            .memory_pool_usage()
+            .ok_or_else(|| format!("burn has no memory statistics for {:?}", self.device))?;
+        let reading = Reading::new(usage.bytes_in_use).with_reserved(usage.bytes_reserved);
+        Ok(match self.total_bytes {
+            Some(total) => reading.with_total(total),
+            None => reading,
+        })
+    }
+
+    fn sync(&self) -> Result<bool, ProbeError> {
+        self.device.sync()?;
+        Ok(true)
+    }
+
+    fn allows_sampling(&self) -> bool {
+        self.sampling
+    }
+}
+
+/// One number for each device, since a probe replaces an earlier one of the same name.
+fn number(device: &Device) -> usize {
+    static NUMBERED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+
+    let mut numbered = NUMBERED.lock().unwrap_or_else(PoisonError::into_inner);
+    numbered.iter().position(|known| known == device).unwrap_or_else(|| {
+        numbered.push(device.clone());
+        numbered.len() - 1
+    })
+}
+
+fn cuda_total(ordinal: usize) -> Option<u64> {
+    DeviceInfo::by_index(ordinal.try_into().ok()?)?.total_bytes()
+}
+
+/// The types that would tell exist only when burn is built with certain backends, which this
+/// crate leaves to the application. That leaves the `Debug` form, `Device<Cube(Cuda(Cuda(1)))>`.
+fn cuda_ordinal(device: &Device) -> Option<usize> {
+    let described = format!("{device:?}");
+    let (_, rest) = described.split_once("Cuda(Cuda(")?;
+    rest.split_once(')')?.0.parse().ok()
+}
