@@ -1,0 +1,201 @@
+//! Judges one figure's change.
+
+use std::fmt::{self, Display, Formatter};
+use std::str::FromStr;
+
+use memtrace::__private::units::{Bytes, Nanos, SignedBytes};
+
+use super::compare::Side;
+use crate::output::at_least;
+
+/// A share that a figure may grow by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Percent(f64);
+
+impl FromStr for Percent {
+    type Err = &'static str;
+
+    /// The sign is required, because `0.1` could mean a tenth or a thousandth.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
+        let number = number.filter(|number: &f64| number.is_finite() && number.is_sign_positive());
+        number
+            .map(Self)
+            .ok_or("write a percentage that is not negative, with its sign: 10% or 2.5%")
+    }
+}
+
+impl Display for Percent {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Thresholds {
+    pub memory: Percent,
+    /// Without one, time is shown and not judged.
+    pub time: Option<Percent>,
+}
+
+/// What a figure measures, which says how much it moves between runs of the same program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// A scope's own heap: counted to the byte, but names and hash maps vary a little.
+    OwnHeap,
+    /// The same, with a sign.
+    NetHeap,
+    /// The process's heap and a device's pool, which other threads move too.
+    Shared,
+    /// RSS and a whole card, which the system and other processes move.
+    Sampled,
+    Time,
+}
+
+impl Kind {
+    /// Growth up to this never fails, whatever share it is.
+    fn noise(self) -> i128 {
+        match self {
+            Self::OwnHeap | Self::NetHeap => 4 << 10,
+            Self::Shared => 1 << 20,
+            Self::Sampled => 16 << 20,
+            Self::Time => 100_000,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Value {
+    pub amount: i128,
+    /// If not, it is a lower bound.
+    pub exact: bool,
+}
+
+impl Value {
+    pub fn exact(amount: impl Into<i128>) -> Self {
+        Self { amount: amount.into(), exact: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Within,
+    /// Past the threshold, by too little to mean anything.
+    Noise,
+    Regressed,
+    /// A time, when no threshold for it was given.
+    NotJudged,
+    OnlyIn(Side),
+}
+
+/// One figure in both runs.
+pub struct Change {
+    pub figure: String,
+    pub kind: Kind,
+    pub verdict: Verdict,
+    values: [Option<Value>; 2],
+}
+
+impl Change {
+    /// `None` if neither run has the figure. `values` are the base's and the new run's.
+    pub fn new(
+        figure: &str,
+        kind: Kind,
+        values: [Option<Value>; 2],
+        limits: Thresholds,
+    ) -> Option<Self> {
+        let threshold = if kind == Kind::Time { limits.time } else { Some(limits.memory) };
+        let verdict = match (values, threshold) {
+            ([None, None], _) => return None,
+            ([Some(_), None], _) => Verdict::OnlyIn(Side::Base),
+            ([None, Some(_)], _) => Verdict::OnlyIn(Side::New),
+            (_, None) => Verdict::NotJudged,
+            ([Some(base), Some(new)], Some(allowed)) => {
+                judge(base.amount, new.amount, kind, allowed)
+            }
+        };
+        Some(Self { figure: figure.to_owned(), kind, verdict, values })
+    }
+
+    pub fn values(&self) -> [String; 2] {
+        self.values.map(|value| match value {
+            None => "-".to_owned(),
+            Some(Value { amount, exact }) => match self.kind {
+                Kind::Time => Nanos(amount as u64).to_string(),
+                Kind::NetHeap => SignedBytes(amount as i64).to_string(),
+                _ => at_least(Bytes(amount as u64), exact),
+            },
+        })
+    }
+
+    /// As a share of the base, or in bytes where the base is not positive.
+    pub fn difference(&self) -> String {
+        let [Some(base), Some(new)] = self.values else { return String::new() };
+        let difference = new.amount - base.amount;
+        if difference == 0 {
+            "same".to_owned()
+        } else if base.amount > 0 && new.amount >= 0 {
+            format!("{:+.1}%", difference as f64 * 100.0 / base.amount as f64)
+        } else if self.kind == Kind::Time {
+            format!("+{}", Nanos(difference as u64))
+        } else {
+            SignedBytes(difference.clamp(i64::MIN.into(), i64::MAX.into()) as i64).to_string()
+        }
+    }
+
+    pub fn remark(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Within | Verdict::NotJudged => "",
+            Verdict::Noise => "within noise",
+            Verdict::Regressed => "FAIL",
+            Verdict::OnlyIn(side) => side.not_compared(),
+        }
+    }
+}
+
+pub fn judge(base: i128, new: i128, kind: Kind, allowed: Percent) -> Verdict {
+    // A scope that frees less than it did has usually been handed less, which is no regression.
+    let (base, new) = (base.max(0), new.max(0));
+    let growth = new - base;
+    if growth as f64 * 100.0 <= base as f64 * allowed.0 {
+        Verdict::Within
+    } else if growth <= kind.noise() {
+        Verdict::Noise
+    } else {
+        Verdict::Regressed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: i128 = 1 << 20;
+
+    #[test]
+    fn growth_fails_only_past_both_the_threshold_and_the_noise() {
+        let cases = [
+            (100 * MIB, 110 * MIB, Kind::OwnHeap, Verdict::Within),
+            (100 * MIB, 110 * MIB + 1, Kind::OwnHeap, Verdict::Regressed),
+            (100 * MIB, MIB, Kind::OwnHeap, Verdict::Within),
+            (0, 0, Kind::OwnHeap, Verdict::Within),
+            (0, 4096, Kind::OwnHeap, Verdict::Noise),
+            (0, 4097, Kind::OwnHeap, Verdict::Regressed),
+            (42 * MIB, 47 * MIB, Kind::Sampled, Verdict::Noise),
+            (-27 * MIB, -20 * MIB, Kind::NetHeap, Verdict::Within),
+            (-27 * MIB, MIB, Kind::NetHeap, Verdict::Regressed),
+        ];
+        for (base, new, kind, verdict) in cases {
+            assert_eq!(judge(base, new, kind, Percent(10.0)), verdict, "{base} to {new}");
+        }
+    }
+
+    #[test]
+    fn a_threshold_needs_its_percent_sign() {
+        assert_eq!(" 2.5 % ".parse(), Ok(Percent(2.5)));
+        assert_eq!("0%".parse(), Ok(Percent(0.0)));
+        for text in ["10", "0.1", "-1%", "nan%", "inf%", "%", "2,5%"] {
+            assert!(text.parse::<Percent>().is_err(), "{text}");
+        }
+    }
+}

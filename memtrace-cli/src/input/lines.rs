@@ -1,0 +1,132 @@
+//! Splits text into lines without ever holding more than the longest allowed.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use memtrace::__private::recording::MAX_LINE_BYTES;
+
+/// A line that is not blank.
+pub struct Line<'a> {
+    /// Counted from 1, as an editor does.
+    pub number: u64,
+    /// Without the padding around it. `None` if it is over [`MAX_LINE_BYTES`].
+    pub text: Option<&'a [u8]>,
+    /// Whether a line ending follows it. Only the last can lack one.
+    pub ended: bool,
+}
+
+/// Lines end with LF, CRLF or CR, none of which JSON allows inside a string.
+pub struct Lines {
+    reader: BufReader<Box<dyn Read>>,
+    line: Vec<u8>,
+    number: u64,
+    after_cr: bool,
+    stopped_early: bool,
+}
+
+impl Lines {
+    pub fn new(text: Box<dyn Read>) -> Self {
+        let reader = BufReader::with_capacity(1 << 16, text);
+        Self { reader, line: Vec::new(), number: 0, after_cr: false, stopped_early: false }
+    }
+
+    pub fn next(&mut self) -> io::Result<Option<Line<'_>>> {
+        loop {
+            let (ended, too_long) = self.fill_line()?;
+            self.number += 1;
+            if too_long || !trim(&self.line).is_empty() {
+                let text = (!too_long).then(|| trim(&self.line));
+                return Ok(Some(Line { number: self.number, text, ended }));
+            }
+            if !ended {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Whether compressed data ended before it said that it would.
+    pub fn stopped_early(&self) -> bool {
+        self.stopped_early
+    }
+
+    /// Reads one line, and says whether it had an ending and whether it was too long to keep.
+    fn fill_line(&mut self) -> io::Result<(bool, bool)> {
+        self.line.clear();
+        let mut too_long = false;
+        while !self.stopped_early {
+            let chunk = match self.reader.fill_buf() {
+                Ok([]) => break,
+                Ok(chunk) => chunk,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                    self.stopped_early = true;
+                    break;
+                }
+                Err(error) => return Err(error),
+            };
+            if std::mem::take(&mut self.after_cr) && chunk[0] == b'\n' {
+                self.reader.consume(1);
+                continue;
+            }
+
+            let end = memchr::memchr2(b'\n', b'\r', chunk);
+            let part = &chunk[..end.unwrap_or(chunk.len())];
+            // The limit counts the newline.
+            let (kept, excess) =
+                part.split_at(part.len().min(MAX_LINE_BYTES - 1 - self.line.len()));
+            self.line.extend_from_slice(kept);
+            too_long |= !trim(excess).is_empty();
+
+            self.after_cr = end.is_some_and(|end| chunk[end] == b'\r');
+            let used = part.len() + usize::from(end.is_some());
+            self.reader.consume(used);
+            if end.is_some() {
+                return Ok((true, too_long));
+            }
+        }
+        Ok((false, too_long))
+    }
+}
+
+/// Drops spaces, and the zeros that a file system leaves in a file's tail after a power cut.
+fn trim(text: &[u8]) -> &[u8] {
+    let is_content = |byte: &u8| !byte.is_ascii_whitespace() && *byte != 0;
+    let end = text.iter().rposition(is_content).map_or(0, |last| last + 1);
+    text[..end].trim_ascii_start()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Hands over one byte at a time, so that every ending straddles two reads.
+    struct Trickle(io::Cursor<Vec<u8>>);
+
+    impl Read for Trickle {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.read(&mut buffer[..1])
+        }
+    }
+
+    fn split(text: impl Read + 'static) -> Vec<(u64, Option<usize>, bool)> {
+        let mut lines = Lines::new(Box::new(text));
+        let mut next =
+            || lines.next().unwrap().map(|l| (l.number, l.text.map(<[u8]>::len), l.ended));
+        std::iter::from_fn(&mut next).collect()
+    }
+
+    #[test]
+    fn every_kind_of_ending_counts_as_one_line() {
+        let text = Trickle(io::Cursor::new(b"a\r\n\r\n bb \rccc\n\ndddd".to_vec()));
+        let expected =
+            [(1, Some(1), true), (3, Some(2), true), (4, Some(3), true), (6, Some(4), false)];
+        assert_eq!(split(text), expected);
+    }
+
+    #[test]
+    fn the_limit_is_the_same_with_crlf_and_the_next_line_is_still_read() {
+        let longest = "x".repeat(MAX_LINE_BYTES - 1);
+        let text = io::Cursor::new(format!("{longest}\r\n{longest}x\ny\n"));
+        let expected = [(1, Some(longest.len()), true), (2, None, true), (3, Some(1), true)];
+        assert_eq!(split(text), expected);
+    }
+}

@@ -1,0 +1,57 @@
+//! The `memtrace` command.
+
+mod diff;
+mod doctor;
+mod input;
+mod output;
+mod reading;
+mod report;
+mod run;
+mod spikes;
+mod trace;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The status for every error, as for clap's own. 1 is kept for a check that fails.
+const ERROR: u8 = 2;
+
+/// Reads memtrace recordings: what each step cost, which one leaks, and where a job died.
+///
+/// To record a program that calls memtrace::init(), run it with MEMTRACE_RECORD=run.jsonl.
+#[derive(Debug, Parser)]
+#[command(name = "memtrace", version)]
+#[expect(clippy::doc_markdown, reason = "this is --help text, where backticks would be printed")]
+enum Command {
+    Report(report::Args),
+    Trace(trace::Args),
+    Diff(diff::Args),
+    /// List the GPUs and the CPU, with their memory.
+    Devices,
+    Doctor(doctor::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Report(args) => report::run(&args)?,
+            Self::Trace(args) => trace::run(&args)?,
+            Self::Diff(args) => return diff::run(&args),
+            Self::Devices => output::print(|out| {
+                memtrace::devices().iter().try_for_each(|device| writeln!(out, "{device}"))
+            })?,
+            Self::Doctor(args) => {
+                return Ok(output::unless_pipe_closed(doctor::run(args))?.unwrap_or_default());
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    Command::parse().run().unwrap_or_else(|error| {
+        output::tell("error", format_args!("{error:#}"));
+        ExitCode::from(ERROR)
+    })
+}

@@ -1,0 +1,51 @@
+//! `memtrace report`: the summary and the verdicts, as text, JSON or a page.
+
+mod ending;
+mod html;
+mod job;
+mod text;
+mod thinned;
+mod timeline;
+
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::input;
+use crate::output::{self, Destination};
+use crate::run::Run;
+use job::Job;
+
+/// Print what each scope cost, what leaks, and where the run ended.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A recording, plain or gzipped, or - for standard input. Several are the ranks of one job.
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Print JSON.
+    #[arg(long)]
+    json: bool,
+    /// Write one page with charts, which works offline, to OUT (- for standard output).
+    #[arg(long, value_name = "OUT", conflicts_with = "json")]
+    html: Option<PathBuf>,
+}
+
+/// Reads every file, then reports on them together.
+pub fn run(args: &Args) -> Result<()> {
+    input::check_stdin_once(&args.files)?;
+    if let Some(page) = &args.html {
+        return html::write(Destination::new(page)?, &args.files);
+    }
+
+    let runs = args.files.iter().map(|file| Run::read(file, |_| {}));
+    let job = Job::new(runs.collect::<Result<_, _>>()?);
+    output::print(|out| {
+        if args.json {
+            serde_json::to_writer_pretty(&mut *out, &job)?;
+            writeln!(out)
+        } else {
+            text::write(out, &job, memtrace::__private::wants_color(&io::stdout()))
+        }
+    })
+}

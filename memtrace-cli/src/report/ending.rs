@@ -1,0 +1,66 @@
+//! Says where a run was when it ended.
+
+use std::collections::BTreeMap;
+
+use memtrace::__private::units::{Nanos, Printable};
+
+use crate::output::counted;
+use crate::run::{Memory, Run};
+
+/// A server may die with thousands of tasks open. The JSON has them all.
+const MAX_PATHS: usize = 10;
+
+/// A line for each innermost open scope, the latest first, then the memory. None for a clean end.
+pub fn lines(run: &Run) -> Vec<String> {
+    let mut lines = open_scopes(run);
+    if !lines.is_empty() || !run.ended {
+        lines.extend(last_known_memory(&run.memory));
+    }
+    lines
+}
+
+fn open_scopes(run: &Run) -> Vec<String> {
+    #[derive(Default)]
+    struct Group {
+        calls: u64,
+        latest_ns: u64,
+        certain: bool,
+    }
+
+    let mut groups = BTreeMap::<&str, Group>::new();
+    for call in run.open.iter().filter(|call| call.innermost) {
+        let group = groups.entry(&call.path).or_default();
+        group.calls += 1;
+        group.latest_ns = group.latest_ns.max(call.start_ns);
+        group.certain |= call.certain;
+    }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.latest_ns));
+
+    let line = |(path, group): &(&str, Group)| {
+        let calls =
+            if group.calls > 1 { format!(" ({} calls)", group.calls) } else { String::new() };
+        let doubt = if group.certain { "" } else { ", unless a damaged line closed it" };
+        format!("open when the run ended: {}{calls}{doubt}", Printable(path))
+    };
+    let mut lines: Vec<_> = groups.iter().take(MAX_PATHS).map(line).collect();
+    if groups.len() > MAX_PATHS {
+        let more = counted((groups.len() - MAX_PATHS) as u64, "more open scope");
+        lines.push(format!("and {more}, which --json lists"));
+    }
+    lines
+}
+
+fn last_known_memory(memory: &[Memory]) -> Option<String> {
+    let latest_ns = memory.iter().filter_map(|memory| memory.last_at_ns).max()?;
+    // `fast` scopes read only the heap, so one figure may be much older than another.
+    let figure = |memory: &Memory| {
+        let (figure, at_ns) = (memory.last_of_limit()?, memory.last_at_ns?);
+        let is_stale = latest_ns - at_ns > latest_ns / 100;
+        Some(if is_stale { format!("{figure} as of {}", Nanos(at_ns)) } else { figure })
+    };
+    let figures: Vec<_> = memory.iter().filter_map(figure).collect();
+    // The host's two fit on the line. With devices, each figure gets its own.
+    let [first, next] = if figures.len() > 2 { ["\n     "; 2] } else { [" ", ", "] };
+    Some(format!("last known memory, at {}:{first}{}", Nanos(latest_ns), figures.join(next)))
+}

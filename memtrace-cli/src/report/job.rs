@@ -1,0 +1,141 @@
+//! Sets the ranks of one job side by side.
+
+use std::collections::BTreeSet;
+
+use memtrace::__private::units::{Nanos, Printable};
+use serde::{Serialize, Serializer};
+
+use crate::output;
+use crate::reading::Resource;
+use crate::run::{Memory, Run};
+
+/// The runs, by rank.
+pub struct Job {
+    pub runs: Vec<Run>,
+}
+
+/// The run that came closest to a limit, and in which memory.
+pub struct Fullest<'a> {
+    /// The run's place in [`Job::runs`].
+    pub index: usize,
+    run: &'a Run,
+    memory: &'a Memory,
+}
+
+/// A row for each rank. The first column and the last two are text, and the rest are figures.
+pub struct Comparison {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Job {
+    pub fn new(mut runs: Vec<Run>) -> Self {
+        runs.sort_by_key(Self::order);
+        for same in runs.chunk_by(|a, b| a.rank == b.rank).filter(|same| same.len() > 1) {
+            let (count, rank) = (same.len(), same[0].rank);
+            output::tell(
+                "warning",
+                format_args!(
+                    "{count} files are of rank {rank}, so they may not be one job; \
+                     `memtrace diff` compares two runs"
+                ),
+            );
+        }
+        Self { runs }
+    }
+
+    /// What the runs are sorted by, stably.
+    pub fn order(run: &Run) -> u32 {
+        run.rank
+    }
+
+    /// `None` unless there are several runs and one has a figure for memory. Of equals, the first.
+    pub fn fullest(&self) -> Option<Fullest<'_>> {
+        let candidates = self.runs.iter().enumerate().flat_map(|(index, run)| {
+            run.memory.iter().map(move |memory| Fullest { index, run, memory })
+        });
+        candidates.rev().max_by_key(|it| fullness(it.memory)).filter(|_| self.runs.len() > 1)
+    }
+
+    /// `rank 2`, with the file where that alone would not say which run is meant.
+    pub fn label(&self, run: &Run) -> String {
+        if self.runs.iter().filter(|other| other.rank == run.rank).count() > 1 {
+            format!("rank {} ({})", run.rank, Printable(&run.file))
+        } else {
+            format!("rank {}", run.rank)
+        }
+    }
+
+    /// `fullest: rank 2, cuda:2 VRAM peak 50.2 GiB (63.1% of 79.6 GiB)`.
+    pub fn verdict(&self) -> Option<String> {
+        let Fullest { run, memory, .. } = self.fullest()?;
+        let (label, gauge) = (self.label(run), memory.gauge.label());
+        Some(format!("fullest: {label}, {gauge} peak {}", memory.peak_of_limit()))
+    }
+
+    pub fn comparison(&self) -> Comparison {
+        let memories = self.runs.iter().flat_map(|run| &run.memory);
+        let resources: BTreeSet<_> = memories.map(|memory| memory.gauge.resource).collect();
+        let peaks = resources.iter().map(|resource| format!("{} peak", resource.name()));
+        let header = ["rank".into(), "time".into()].into_iter().chain(peaks);
+        let header = header.chain(["leaks".into(), "ending".into()]).collect();
+
+        let row = |run: &Run| {
+            let mut row = vec![run.rank.to_string(), Nanos(run.duration_ns).to_string()];
+            row.extend(resources.iter().map(|&resource| peak_cell(run, resource)));
+            let leaks = run.overview.leaks.len();
+            row.push(if leaks == 0 { "none".into() } else { leaks.to_string() });
+            row.push(if run.ended { "orderly" } else { "cut short" }.into());
+            row
+        };
+        Comparison { header, rows: self.runs.iter().map(row).collect() }
+    }
+}
+
+impl Comparison {
+    pub fn is_figure(&self, column: usize) -> bool {
+        (1..self.header.len() - 2).contains(&column)
+    }
+}
+
+/// Orders by the share of the limit, since cards and containers differ. Figures with no known limit
+/// come after the others, by their bytes.
+fn fullness(memory: &Memory) -> (Option<u128>, u64) {
+    let scaled = u128::from(memory.peak_bytes) << 64;
+    (memory.limit_bytes.map(|limit| scaled / u128::from(limit)), memory.peak_bytes)
+}
+
+fn peak_cell(run: &Run, resource: Resource) -> String {
+    let memories = run.memory.iter().filter(|memory| memory.gauge.resource == resource);
+    match memories.max_by_key(|memory| fullness(memory)) {
+        None => "-".to_owned(),
+        Some(memory) => match memory.peak_pct() {
+            Some(pct) => format!("{} ({pct:.1}%)", memory.peak()),
+            None => memory.peak(),
+        },
+    }
+}
+
+impl Serialize for Job {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            runs: &'a [Run],
+            fullest: Option<FullestJson<'a>>,
+        }
+        #[derive(Serialize)]
+        struct FullestJson<'a> {
+            rank: u32,
+            file: &'a str,
+            #[serde(flatten)]
+            memory: &'a Memory,
+        }
+
+        let fullest = (self.fullest()).map(|Fullest { run, memory, .. }| FullestJson {
+            rank: run.rank,
+            file: &run.file,
+            memory,
+        });
+        Json { runs: &self.runs, fullest }.serialize(serializer)
+    }
+}

@@ -1,0 +1,42 @@
+//! The report for a terminal.
+
+use std::io::{self, Write};
+
+use memtrace::__private::units::{Nanos, Printable};
+
+use super::ending;
+use super::job::Job;
+use crate::output;
+use crate::run::Run;
+
+/// Each run, then how they compare: what comes last is what stays on the screen.
+pub fn write(out: &mut dyn Write, job: &Job, color: bool) -> io::Result<()> {
+    for (index, run) in job.runs.iter().enumerate() {
+        if index > 0 {
+            writeln!(out)?;
+        }
+        write_run(out, run, color)?;
+    }
+    if job.runs.len() > 1 {
+        let comparison = job.comparison();
+        let header: Vec<_> = comparison.header.iter().map(String::as_str).collect();
+        let table = output::columns(&header, comparison.rows.clone(), |c| comparison.is_figure(c));
+        writeln!(out, "\n{table}")?;
+        if let Some(verdict) = job.verdict() {
+            writeln!(out, "\n{verdict}")?;
+        }
+    }
+    Ok(())
+}
+
+fn write_run(out: &mut dyn Write, run: &Run, color: bool) -> io::Result<()> {
+    writeln!(out, "{}: {}, {}\n", Printable(&run.file), run.process(), Nanos(run.duration_ns))?;
+    writeln!(out, "{}", run.overview.styled(color))?;
+
+    let notes = run.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
+    let closing: Vec<_> = notes.chain(ending::lines(run)).collect();
+    if !closing.is_empty() {
+        writeln!(out, "\n{}", closing.join("\n"))?;
+    }
+    Ok(())
+}
