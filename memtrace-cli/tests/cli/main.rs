@@ -1,0 +1,13 @@
+//! The `memtrace` command, run as a user runs it.
+
+mod browser;
+mod diff;
+mod html;
+mod input;
+mod real_runs;
+mod report;
+mod support;
+mod trace;
+
+#[global_allocator]
+static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
