@@ -114,10 +114,17 @@ pub fn take_broken_rules() -> Vec<String> {
 }
 
 /// Waits until a counter has reached `value`, and fails if it never does.
+#[track_caller]
 pub fn wait_for(name: &str, value: u64) {
+    wait_until(|counters| counters.get(name) >= value);
+}
+
+/// Waits until the counters are as wanted, and fails if they never are.
+#[track_caller]
+pub fn wait_until(wanted: impl Fn(&Counters) -> bool) {
     let start = Instant::now();
-    while Counters::now().get(name) < value {
-        assert!(start.elapsed() < Duration::from_secs(30), "{name} never reached {value}");
+    while !wanted(&Counters::now()) {
+        assert!(start.elapsed() < Duration::from_secs(30), "stuck at {:#?}", Counters::now());
         std::thread::sleep(Duration::from_millis(1));
     }
 }

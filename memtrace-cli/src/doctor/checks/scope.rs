@@ -31,7 +31,10 @@ pub fn figures(ordinal: u16) -> Outcome {
 }
 
 pub fn in_capture(ordinal: u16) -> Outcome {
-    gpu::open(ordinal)?;
+    if gpu::open(ordinal)?.has_pools()? {
+        // A scope reads a pool only once it has been used.
+        Stream::LEGACY.alloc(MIB)?;
+    }
     harmless(Stream::blocking()?, || {
         let ((), report) = measure("in capture", || ());
         ensure(!device_in(&report)?.synced, "the scope does not sync", "it did")

@@ -191,8 +191,9 @@ fn any_one_call_may_fail_without_a_wrong_figure_or_a_changed_context() {
                 // A thread with no context makes every call that a scope can.
                 let visit = move || {
                     let ((), report) = measure("work", || ());
+                    // The sampler's last look may still hold a reference.
+                    driver::wait_until(|counters| counters.get("references.0") == 1);
                     let counters = Counters::now();
-                    assert_eq!(counters.get("references.0"), 1, "{function}");
                     assert_eq!(counters.get("context-stack"), 0, "{function}");
                     assert_eq!(counters.get("capture-mode"), 0, "{function}");
                     report

@@ -69,7 +69,8 @@ fn a_scope_creates_no_context() {
 #[test]
 fn the_current_context_and_the_references_are_afterwards_what_they_were() {
     simulated("devices=2", || {
-        let _gpus = [Gpu::open(0), Gpu::open(1)];
+        // With the pools in use there is no sampler, which would take references of its own.
+        let _held = [Gpu::open(0).alloc(1), Gpu::open(1).alloc(1)];
         let state = || {
             let counters = Counters::now();
             let names = ["references.0", "references.1", "context-stack", "capture-mode"];

@@ -94,6 +94,18 @@ fn a_pool_in_use_needs_no_sampler() {
 }
 
 #[test]
+fn the_sampler_leaves_the_driver_alone_once_the_pool_comes_into_use() {
+    simulated("", || {
+        let gpu = Gpu::open(0);
+        measured(|| {
+            wait_for_a_sample();
+            gpu.spike(1);
+            assert_sampler_parks();
+        });
+    });
+}
+
+#[test]
 fn the_sampler_backs_off_when_the_driver_is_slow() {
     const CALL: Duration = Duration::from_millis(8);
     simulated("delay_ms.cuMemGetInfo_v2=8", || {
