@@ -18,12 +18,12 @@ use crate::sync::Lock;
 /// What stands in for the CUDA backend where it is not built: a driver that is never there.
 #[cfg(not(all(feature = "cuda", target_os = "linux")))]
 mod cuda {
-    use super::{Gauge, Probe};
+    use super::{CardReading, Gauge, Probe};
 
     pub(super) enum Visit {}
 
     impl Visit {
-        pub(super) fn begin(_: impl Fn(usize) -> bool) -> Option<Self> {
+        pub(super) fn begin(_: CardReading, _: impl Fn(usize) -> bool) -> Option<Self> {
             None
         }
 
@@ -33,8 +33,6 @@ mod cuda {
     }
 
     pub(super) fn check_ordinal(_: usize) {}
-
-    pub(super) fn read_cards_however_slow() {}
 
     pub(crate) fn list() -> Vec<(usize, String, Option<u64>)> {
         Vec::new()
@@ -68,6 +66,16 @@ pub fn register_probe(probe: impl Probe + Send + Sync + 'static) {
     ANY_PROBE.store(true, Ordering::Release);
 }
 
+/// When to ask the driver about the whole card, which takes far longer than asking about the pool.
+#[derive(Clone, Copy, Debug)]
+enum CardReading {
+    /// When the pool is unused, and for the card's total.
+    OnlyIfNeeded,
+    /// Also otherwise, except on a host where that is slow.
+    UnlessSlow,
+    Always,
+}
+
 /// Which devices a scope reads, and whether it waits for them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Selection {
@@ -77,11 +85,10 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) const ALL_UNSYNCED: Self = Self { only: None, sync: false };
-
     /// Waits for the devices, calls `when_synced`, and then has `read` read each.
     fn visit(
         self,
+        card: CardReading,
         when_synced: impl FnOnce(),
         mut read: impl FnMut(&'static Gauge, &dyn Probe, bool),
     ) {
@@ -96,7 +103,7 @@ impl Selection {
         // Probes run outside the CUDA visit, which changes the thread's context and capture mode.
         let synced: Vec<_> =
             probes.iter().map(|each| self.sync && each.gauge.sync(&*each.probe)).collect();
-        match cuda::Visit::begin(wanted) {
+        match cuda::Visit::begin(card, wanted) {
             Some(visit) => {
                 let mut waited_for = None;
                 visit.each(|gauge, device, is_the_threads| {
@@ -129,7 +136,11 @@ impl DeviceWindow {
     pub(crate) fn open(selection: Selection) -> Self {
         let readings_before = gauge::readings();
         let mut opened = Vec::new();
-        selection.visit(|| (), |gauge, probe, synced| opened.extend(gauge.open(probe, synced)));
+        selection.visit(
+            CardReading::OnlyIfNeeded,
+            || (),
+            |gauge, probe, synced| opened.extend(gauge.open(probe, synced)),
+        );
         if let Some(ordinal) = selection.only.filter(|_| opened.is_empty()) {
             cuda::check_ordinal(ordinal);
         }
@@ -144,7 +155,7 @@ impl DeviceWindow {
     pub(crate) fn close(self, when_synced: impl FnOnce()) -> Vec<DeviceReport> {
         let entry = |gauge| self.opened.iter().find(|opened| std::ptr::eq(opened.gauge, gauge));
         let (mut reports, mut present) = (Vec::new(), Vec::new());
-        self.selection.visit(when_synced, |gauge, probe, synced| {
+        self.selection.visit(CardReading::UnlessSlow, when_synced, |gauge, probe, synced| {
             present.push(gauge.name());
             reports.extend(gauge.close(probe, entry(gauge), self.readings_before, synced));
         });
@@ -165,8 +176,8 @@ impl DeviceWindow {
 /// What every device in use reads now. Nothing is waited for or reset.
 pub(crate) fn read_all() -> Vec<(&'static str, Reading)> {
     let mut readings = Vec::new();
-    cuda::read_cards_however_slow();
-    Selection::ALL_UNSYNCED.visit(
+    Selection { only: None, sync: false }.visit(
+        CardReading::Always,
         || (),
         |gauge, probe, _| readings.extend(gauge.read(probe).map(|reading| (gauge.name(), reading))),
     );

@@ -44,14 +44,20 @@ impl<'a> Suspect<'a> {
         self.calls_left.is_some_and(|calls| calls <= URGENT_CALLS)
     }
 
-    /// Whether the program has long since gone on to another loop, as after loading a model's
-    /// layers one by one. If that loop leaks too, it has a verdict of its own.
+    /// Whether the scope has stopped being called, as when a cache is full or a model's layers are
+    /// loaded, and another loop has gone on for long enough to be the judge of the floor. A short
+    /// evaluation at the end does not excuse the training before it.
     fn is_over(&self, rows: &[Row]) -> bool {
-        let ended = self.row.last_start_ns;
-        rows.iter().any(|later| {
-            later.first_start_ns > ended
-                && later.reports >= MIN_POINTS as u64
-                && later.last_start_ns.saturating_sub(ended) > self.growth.lasted_ns
+        let ended = self.row.last_end_ns;
+        rows.iter().any(|other| {
+            let calls_since = |floor: &Floor| floor.series.calls_after(ended);
+            let since = other.floors.iter().map(calls_since).max().unwrap_or(0);
+            let has_outlasted = if other.first_start_ns < ended {
+                since > other.calls / 2 || contains(&other.path, &self.row.path)
+            } else {
+                other.last_end_ns - ended > self.growth.lasted_ns
+            };
+            since >= MIN_POINTS as u64 && has_outlasted
         })
     }
 

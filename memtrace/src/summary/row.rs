@@ -19,7 +19,8 @@ pub(super) struct Row {
     pub(super) line: u32,
     pub(super) first_start_ns: u64,
     /// The start of the latest call to have been sampled for leaks.
-    pub(super) last_start_ns: u64,
+    last_start_ns: u64,
+    pub(super) last_end_ns: u64,
     pub(super) calls: u64,
     pub(super) reports: u64,
     total_ns: u64,
@@ -83,6 +84,7 @@ impl Row {
         self.calls = self.calls.saturating_add(report.calls.unwrap_or(1).clamp(1, u32::MAX.into()));
         self.reports += 1;
         self.first_start_ns = self.first_start_ns.min(report.start_ns);
+        self.last_end_ns = self.last_end_ns.max(report.start_ns.saturating_add(report.elapsed_ns));
         if !report.recursive {
             self.total_ns = self.total_ns.saturating_add(report.elapsed_ns);
         }

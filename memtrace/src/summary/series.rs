@@ -85,6 +85,12 @@ impl Series {
         self.room = (1 << self.doublings) - 1;
     }
 
+    /// How many calls, at the least, began after `at_ns`.
+    pub(super) fn calls_after(&self, at_ns: u64) -> u64 {
+        let first = self.older.iter().chain(&self.recent).find(|point| point.at_ns > at_ns);
+        first.zip(self.recent.back()).map_or(0, |(first, last)| last.call - first.call + 1)
+    }
+
     /// The longest stretch, up to now, over which the floor rose steadily by `min_bytes` or more.
     pub(super) fn growth(&self, min_bytes: u64) -> Option<Growth> {
         let points: Vec<_> = self.older.iter().chain(&self.recent).copied().collect();

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use self::driver::{CaptureMode, Code, Context, Counter, Driver, Handle};
 use super::gauge::Gauge;
-use super::{Probe, ProbeError, Reading};
+use super::{CardReading, Probe, ProbeError, Reading};
 use crate::meter::clock;
 use crate::report::VramSource;
 use crate::sync::cached;
@@ -79,13 +79,6 @@ pub(super) fn check_ordinal(ordinal: usize) {
     }
 }
 
-/// Makes the next reading of each device include the whole card's figure.
-pub(super) fn read_cards_however_slow() {
-    for device in DEVICES.get().iter().flat_map(|(_, devices)| devices) {
-        device.next_card_reading_ns.store(0, Relaxed);
-    }
-}
-
 /// Each device's ordinal, name and capacity. It initialises the driver, and creates no context.
 pub(crate) fn list() -> Vec<(usize, String, Option<u64>)> {
     let Some(driver) = library::load() else { return Vec::new() };
@@ -101,6 +94,7 @@ pub(crate) fn list() -> Vec<(usize, String, Option<u64>)> {
 /// A hold on the primary contexts that are in use, for the length of one look at them.
 pub(super) struct Visit {
     driver: Driver,
+    card: CardReading,
     retained: Vec<(&'static Device, Context)>,
     /// The thread's own context, which may be null or dead.
     current: Option<Context>,
@@ -111,7 +105,7 @@ pub(super) struct Visit {
 
 impl Visit {
     /// `None` if none of the `wanted` ordinals is in use.
-    pub(super) fn begin(wanted: impl Fn(usize) -> bool) -> Option<Self> {
+    pub(super) fn begin(card: CardReading, wanted: impl Fn(usize) -> bool) -> Option<Self> {
         let &(driver, ref devices) = devices()?;
         let warn = |device: &Device, error| device.gauge.warn("reach", &driver.describe(error));
         let mut visit = None;
@@ -121,7 +115,7 @@ impl Visit {
                 if active {
                     let visit = match &mut visit {
                         Some(visit) => visit,
-                        none => none.insert(Self::relaxed(driver)?),
+                        none => none.insert(Self::relaxed(driver, card)?),
                     };
                     visit.retained.push((device, driver.retain(device.handle)?));
                 }
@@ -136,9 +130,10 @@ impl Visit {
         visit
     }
 
-    fn relaxed(driver: Driver) -> Result<Self, Code> {
+    fn relaxed(driver: Driver, card: CardReading) -> Result<Self, Code> {
         Ok(Self {
             driver,
+            card,
             retained: Vec::new(),
             current: driver.current_context()?,
             pushed: Cell::new(None),
@@ -242,7 +237,14 @@ impl Probe for Visited<'_> {
                 let source = VramSource::Device;
                 return Ok(Reading { card_used: Some(used), source, ..Reading::new(used) });
             };
-            if clock::now_ns() < self.device.next_card_reading_ns.load(Relaxed) {
+            let reads_card = match self.visit.card {
+                CardReading::OnlyIfNeeded => self.device.total_bytes.load(Relaxed) == 0,
+                CardReading::UnlessSlow => {
+                    clock::now_ns() >= self.device.next_card_reading_ns.load(Relaxed)
+                }
+                CardReading::Always => true,
+            };
+            if !reads_card {
                 return Ok(pool);
             }
             let card_used = self.read_card(driver).inspect_err(|&error| {

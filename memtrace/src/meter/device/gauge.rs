@@ -99,6 +99,10 @@ impl Gauge {
         self.ordinal
     }
 
+    pub(super) fn keeps_its_own_peak(&self) -> bool {
+        self.state.lock().series.is_some_and(|series| series.latest.peak.is_some())
+    }
+
     /// Sets the next reading apart from all earlier ones, because it will be another probe's.
     pub(super) fn restart(&self) {
         let mut state = self.state.lock();

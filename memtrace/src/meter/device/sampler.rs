@@ -4,7 +4,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::gauge::Gauge;
-use super::{PROBES, cuda};
+use super::{CardReading, PROBES, cuda};
 use crate::meter::heap::Unmetered;
 use crate::sync::Lock;
 use crate::sys::fork;
@@ -62,7 +62,9 @@ fn run() {
     loop {
         // First, since the scope that woke the thread has just taken a reading itself.
         thread::sleep(rest);
-        let wanted: Vec<_> = SAMPLER.lock().wanted.iter().map(|(gauge, _)| *gauge).collect();
+        let mut wanted: Vec<_> = SAMPLER.lock().wanted.iter().map(|(gauge, _)| *gauge).collect();
+        // A pool may have come into use since the scope opened.
+        wanted.retain(|gauge| !gauge.keeps_its_own_peak());
         if wanted.is_empty() {
             thread::park();
             continue;
@@ -79,7 +81,9 @@ fn sample(gauge: &'static Gauge) {
         if registered.probe.allows_sampling() {
             gauge.read(&*registered.probe);
         }
-    } else if let Some(visit) = cuda::Visit::begin(|ordinal| gauge.ordinal() == Some(ordinal)) {
+    } else if let Some(visit) =
+        cuda::Visit::begin(CardReading::OnlyIfNeeded, |ordinal| gauge.ordinal() == Some(ordinal))
+    {
         visit.each(|gauge, device, _| {
             gauge.read(device);
         });

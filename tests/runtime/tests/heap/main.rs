@@ -1,0 +1,12 @@
+//! Heap figures, with memtrace's allocator over the system's.
+
+mod allocator;
+mod budgets;
+mod futures;
+mod model;
+mod owners;
+mod peaks;
+mod process;
+
+#[global_allocator]
+static ALLOC: memtrace::Allocator = memtrace::Allocator::system();

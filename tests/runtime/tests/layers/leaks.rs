@@ -1,0 +1,182 @@
+//! The verdict on real runs. Floors are the whole process's, so each has one to itself.
+
+use std::thread;
+
+use memtrace::layer::Summary;
+use memtrace::summary::{Leak, Resource};
+use memtrace::{ScopeHandle, resource_scope, track_resources};
+use runtime_tests::{MIB, block};
+use test_support::{isolated, isolated_with};
+use tracing_subscriber::prelude::*;
+
+fn leaks_after(steps: usize, step: impl FnMut(usize)) -> Vec<Leak> {
+    let summary = Summary::new();
+    tracing_subscriber::registry().with(summary.clone()).init();
+    (0..steps).for_each(step);
+    summary.overview().leaks
+}
+
+fn owners(leaks: &[Leak]) -> Vec<(&str, Vec<&str>)> {
+    leaks
+        .iter()
+        .map(|leak| (&*leak.path, leak.still_live.iter().map(|owner| &*owner.path).collect()))
+        .collect()
+}
+
+const FORWARD_LINE: u32 = line!() + 4;
+
+#[track_resources]
+fn train_step() -> [Vec<u8>; 2] {
+    let graph = resource_scope!("forward", {
+        [
+            resource_scope!("block1", { block(14 * MIB) }),
+            resource_scope!("block2", { block(13 * MIB) }),
+        ]
+    });
+    resource_scope!("backward", { drop(block(11 * MIB)) });
+    graph
+}
+
+#[test]
+fn returning_activations_and_keeping_a_detached_loss_are_healthy() {
+    let child = isolated(|| {
+        let mut losses = Vec::new();
+        assert_eq!(leaks_after(100, |_| losses.push((train_step().len(), block(230)))), []);
+    });
+    assert_eq!(child.stderr, "");
+}
+
+#[test]
+fn a_kept_graph_gets_one_verdict_that_names_the_forward_pass() {
+    let child = isolated(|| {
+        let mut kept = Vec::new();
+        let leaks = leaks_after(100, |_| kept.push(train_step()));
+        assert_eq!(owners(&leaks), [("train_step", vec!["train_step/forward"])]);
+        assert_eq!(leaks[0].bytes_per_call >> 20, 27);
+        let owner = &leaks[0].still_live[0];
+        assert_eq!((owner.bytes, &*owner.file, owner.line), (2700 << 20, file!(), FORWARD_LINE));
+    });
+    assert_eq!(child.lines_with("LEAK train_step").len(), 1, "it warns once: {}", child.stderr);
+}
+
+#[test]
+fn of_two_siblings_with_equal_deltas_the_kept_one_is_named() {
+    isolated(|| {
+        let mut kept = Vec::new();
+        let leaks = leaks_after(20, |_| {
+            let _step = resource_scope!("step");
+            let _dropped = resource_scope!("first", { block(4 * MIB) });
+            kept.push(resource_scope!("second", { block(4 * MIB) }));
+        });
+        assert_eq!(owners(&leaks), [("step", vec!["step/second"])]);
+    });
+    isolated(|| {
+        let mut kept = Vec::new();
+        let leaks = leaks_after(20, |_| {
+            let _dropped = resource_scope!("first", { block(4 * MIB) });
+            kept.push(resource_scope!("second", { block(4 * MIB) }));
+        });
+        assert_eq!(owners(&leaks), [("second", vec!["second"])]);
+    });
+}
+
+#[test]
+fn results_made_on_a_pool_and_freed_by_the_caller_are_healthy() {
+    isolated(|| {
+        let leaks = leaks_after(50, |step| {
+            let _step = resource_scope!("step");
+            let handle = ScopeHandle::current();
+            let forward = move || {
+                let _entered = (step % 2 == 0).then(|| handle.enter());
+                resource_scope!("forward", { (block(27 * MIB), vec![vec![0_u8; 1000]; 1000]) })
+            };
+            drop(thread::spawn(forward).join().unwrap());
+        });
+        assert_eq!(leaks, []);
+    });
+}
+
+#[test]
+fn a_filling_cache_and_a_sawtooth_get_neither_verdict_nor_warning() {
+    let children = [usize::MAX, 25].map(|epoch| {
+        isolated(|| {
+            let mut cache = Vec::new();
+            let leaks = leaks_after(120, |step| {
+                if step % epoch == 0 {
+                    cache.clear();
+                }
+                if cache.len() < 20 || epoch == 25 {
+                    cache.push(resource_scope!("fill", { block(5 * MIB) }));
+                }
+                resource_scope!("step", {});
+            });
+            assert_eq!(leaks, []);
+        })
+    });
+    assert_eq!(children.map(|child| child.stderr), ["", ""]);
+}
+
+#[test]
+fn a_deep_models_layers_get_no_warning_in_the_first_pass() {
+    let child = isolated(|| {
+        let layer = |_| resource_scope!("layer", { block(MIB) });
+        let leaks = leaks_after(5, |_| {
+            drop(resource_scope!("forward", { (0..96).map(layer).collect::<Vec<_>>() }))
+        });
+        assert_eq!(leaks, []);
+    });
+    assert_eq!(child.stderr, "");
+}
+
+#[test]
+fn memory_that_the_heap_never_sees_leaks_as_rss() {
+    isolated(|| {
+        let leaks = leaks_after(24, |_| {
+            let _step = resource_scope!("step");
+            #[allow(unsafe_code)]
+            // SAFETY: the write stays within the new block, which is never freed.
+            unsafe {
+                std::ptr::NonNull::new(libc::malloc(4 << 20))
+                    .unwrap()
+                    .cast::<u8>()
+                    .write_bytes(1, 4 << 20);
+            }
+        });
+        assert_eq!(leaks.iter().map(|leak| leak.resource).collect::<Vec<_>>(), [Resource::Rss]);
+    });
+}
+
+#[test]
+fn with_every_the_rate_is_still_for_one_call() {
+    isolated(|| {
+        let mut kept = Vec::with_capacity(200);
+        let leaks = leaks_after(200, |_| {
+            kept.push(resource_scope!("step", every = 10, {
+                resource_scope!("forward", { block(MIB) })
+            }));
+        });
+        assert_eq!(
+            (owners(&leaks), leaks[0].bytes_per_call >> 16),
+            (vec![("step", vec!["step/forward"])], 16)
+        );
+        assert_eq!(
+            leaks[0].still_live[0].bytes,
+            200 << 20,
+            "calls that are passed over own their blocks"
+        );
+    });
+}
+
+#[test]
+fn a_rank_that_does_not_print_still_prints_its_leak() {
+    let child = isolated_with(&[("RANK", "2")], || {
+        let _memtrace = memtrace::init();
+        let _kept: Vec<_> = (0..12).map(|_| train_step()).collect();
+    });
+    assert!(
+        child.stderr.starts_with("[rank 2] LEAK train_step: heap +27.0 MiB"),
+        "{}",
+        child.stderr
+    );
+    assert!(!child.stderr.contains("median"));
+}

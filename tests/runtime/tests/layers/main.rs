@@ -1,0 +1,9 @@
+//! The summary, the leak verdict and the recorder.
+
+mod floors;
+mod leaks;
+mod recorder;
+mod summary;
+
+#[global_allocator]
+static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
