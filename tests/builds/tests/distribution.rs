@@ -1,0 +1,101 @@
+//! A user who has only a git URL, or only the packaged crates, gets a report.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use build_tests::{App, cargo, checkout, succeed, target_directory};
+use tempfile::TempDir;
+use test_support::skip;
+
+const HELLO: &str = include_str!("apps/hello.rs");
+
+#[track_caller]
+fn assert_reports(mut program: Command) {
+    let printed = succeed(&mut program);
+    let reported = |scope| printed.lines().any(|it| it.contains(scope) && it.contains("3.00 MiB"));
+    assert!(reported("train_step") && reported("forward"), "{printed}");
+}
+
+/// Commits the working tree's files to a repository of their own, and returns its URL.
+///
+/// The place and the dates are fixed, so that cargo's cache gains a checkout only when a file changes.
+fn publish(name: &str) -> Option<String> {
+    if Command::new("git").arg("--version").output().is_err() {
+        skip("git is not installed");
+        return None;
+    }
+    let repository = target_directory().join(name);
+    if repository.exists() {
+        fs::remove_dir_all(&repository).unwrap();
+    }
+    fs::create_dir_all(&repository).unwrap();
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        // A hook that runs the tests would otherwise pass on the checkout's own index.
+        git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        for role in ["AUTHOR", "COMMITTER"] {
+            git.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test");
+            git.env(format!("GIT_{role}_DATE"), "2000-01-01T00:00:00Z");
+        }
+        git.env("GIT_DIR", &repository).env("GIT_WORK_TREE", checkout()).current_dir(checkout());
+        succeed(git.args(arguments));
+    };
+    git(&["init"]);
+    git(&["add", "--all"]);
+    git(&["commit", "--message", "The working tree"]);
+    Some(file_url(&repository))
+}
+
+fn file_url(path: &Path) -> String {
+    let path = path.to_str().unwrap().replace('\\', "/");
+    format!("file:///{}", path.trim_start_matches('/'))
+}
+
+#[test]
+fn a_git_url_is_all_that_a_new_crate_needs() {
+    let Some(url) = publish("library.git") else { return };
+    let app = App::new("from-git", &format!("[dependencies]\nmemtrace.git = '{url}'"), HELLO);
+    // Offline, cargo would not clone even a local repository.
+    succeed(&mut app.cargo(&["build"]));
+    assert_reports(app.program());
+}
+
+#[test]
+fn the_packaged_crates_hold_all_that_they_need() {
+    let version = env!("CARGO_PKG_VERSION");
+    let tables = format!(
+        r#"
+        [dependencies]
+        memtrace.path = "crates/memtrace-{version}"
+
+        [patch.crates-io]
+        memtrace-macros.path = "crates/memtrace-macros-{version}"
+        "#
+    );
+    let app = App::new("from-package", &tables, HELLO);
+    let crates = app.path().join("crates");
+    fs::create_dir(&crates).unwrap();
+
+    let packages = ["memtrace-macros", "memtrace"];
+    let mut package = cargo(checkout(), &["package", "--offline", "--allow-dirty", "--no-verify"]);
+    succeed(package.args(packages.map(|name| format!("--package={name}"))));
+    for name in packages {
+        let archive = target_directory().join(format!("package/{name}-{version}.crate"));
+        // With the archive's own fixed dates, cargo would take an earlier run's build for fresh.
+        succeed(Command::new("tar").arg("-xmzf").arg(archive).current_dir(&crates));
+    }
+    assert_reports(app.build());
+}
+
+#[test]
+#[ignore = "builds the command line's dependencies a second time"]
+fn the_command_line_installs_from_a_git_url() {
+    let Some(url) = publish("cli.git") else { return };
+    let root = TempDir::new().unwrap();
+    let arguments = ["install", "--debug", "--locked", "--git", &url, "memtrace-cli", "--root"];
+    succeed(cargo(root.path(), &arguments).arg(root.path()));
+
+    let printed = succeed(Command::new(root.path().join("bin/memtrace")).arg("--version"));
+    assert_eq!(printed.trim(), concat!("memtrace ", env!("CARGO_PKG_VERSION")));
+}
