@@ -1,7 +1,7 @@
 //! Times the command on long recordings: `cargo bench -p memtrace-cli [-- EVENTS...]`.
 //!
 //! The recordings come from the real recorder, with the heap, RSS and one made-up device in every
-//! line. They go in a temporary folder and take about 0.9 GB for each million events.
+//! line. They go in a temporary folder and take about 1 GB for each million events.
 
 use std::error::Error;
 use std::hint::black_box;

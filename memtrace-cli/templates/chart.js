@@ -130,7 +130,7 @@ function markLimits(layout, panel, axis, top, size) {
 function draw(element, run, toLimit) {
   const panels = panelsOf(run);
   const narrow = element.clientWidth < 600;
-  const time = unitFor(TIMES, run.end_ns / 3);
+  const time = unitFor(TIMES, run.end_ns / 2);
   const margin = Math.max(run.end_ns - run.start_ns, 100) / 100;
   const lanesHeight = run.lanes.length * LANE;
   const height = panels.length * (PANEL + GAP) + lanesHeight;
