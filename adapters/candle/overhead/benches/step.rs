@@ -5,6 +5,7 @@
 //! address layout and its random weights, that no number of steps averages out. So the unit of
 //! the statistic is a pair of fresh processes, and the interval is over such pairs.
 
+use std::env;
 use std::error::Error;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -67,8 +68,14 @@ struct Worker {
 
 impl Worker {
     fn start(program: &'static str) -> Result<Self> {
-        let mut child =
-            Command::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        // candle's threads spin while they wait, which takes cores from the other process and
+        // makes a step's time the scheduler's. So there is one, unless the caller asks for more.
+        let threads = env::var_os("RAYON_NUM_THREADS").unwrap_or_else(|| "1".into());
+        let mut child = Command::new(program)
+            .env("RAYON_NUM_THREADS", threads)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let answers = BufReader::new(child.stdout.take().ok_or("no pipe from the worker")?);
         Ok(Self { program, child, answers })
     }

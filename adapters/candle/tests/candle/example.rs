@@ -4,7 +4,8 @@ use std::process::{Command, Output};
 
 /// `cargo test` builds the example beside the directory of the tests.
 fn run(arguments: &[&str]) -> (bool, String) {
-    let example = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples/train");
+    let example =
+        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples/train");
     let Output { status, stdout, stderr } =
         Command::new(example).args(arguments).output().expect("the example is built");
     (status.success(), String::from_utf8([stdout, stderr].concat()).unwrap())
