@@ -69,7 +69,7 @@ fn a_vram_budget_is_a_size_or_a_share_of_the_card() {
         let events = Events::during(|| {
             for mib in [255, 257] {
                 resource_scope!(format!("size {mib}"), budget(vram = "256 MiB"), {
-                    gpu.spike(mib)
+                    gpu.spike(mib);
                 });
                 resource_scope!(format!("share {mib}"), budget(vram = "25%"), { gpu.spike(mib) });
             }

@@ -116,14 +116,14 @@ fn a_field_may_be_any_expression() {
             fields(
                 ok,
                 text,
-                sum = [1, 2].iter().fold(0, |sum, x| sum + x),
+                sum = [1, 2].iter().fold(0, |sum, x| 10 * sum + x),
                 size = size_of::<Result<u8, u8>>(),
                 tail = %text[2..],
             ),
             { drop(text) }
         );
     });
-    assert_eq!(fields(&reports[0]), "ok=true text=a b sum=3 size=2 tail=b");
+    assert_eq!(fields(&reports[0]), "ok=true text=a b sum=12 size=2 tail=b");
 }
 
 #[test]

@@ -72,7 +72,8 @@ fn a_returned_async_block_is_measured_and_the_statements_before_it_still_run_at_
         let seen = calls.get();
         async move {
             work().await;
-            Ok(Ok(seen)?)
+            std::fmt::write(&mut String::new(), format_args!("{seen}"))?;
+            Ok(seen)
         }
     }
     let calls = Cell::new(0);

@@ -103,7 +103,7 @@ macro_rules! sync_and_async {
                     #[cfg(false)] absent: Missing,
                     #[expect(unused_variables)] spare: [(); N],
                     r#fn: F,
-                ) -> u8 where F: Copy {
+                ) -> u8 where [(); N]: Copy {
                     *a += 1;
                     b += 1;
                     total += *a + b + x + renamed + first + whole[1] + either;
