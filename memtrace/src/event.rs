@@ -9,10 +9,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tracing::{Event, Level, Metadata, Value};
 
-pub(crate) use self::callsite::{EventSite, Origin, has_subscriber};
+pub(crate) use self::callsite::{EventSite, has_subscriber};
 pub(crate) use self::values::capture;
 use crate::budget::{Breach, Fault, Figure};
 use crate::report::Report;
+use crate::spec::Spec;
 use crate::units::Printable;
 
 /// The targets of memtrace's events.
@@ -29,7 +30,7 @@ pub(crate) mod target {
     }
 }
 
-type Emitting = Option<(&'static Metadata<'static>, Report)>;
+type Emitting = Option<(&'static Metadata<'static>, Box<Report>)>;
 
 thread_local! {
     /// Empty except during an event, so it needs no destructor and is there while others run.
@@ -54,16 +55,6 @@ pub(crate) struct ScopeEvents {
     device: EventSite,
 }
 
-/// What is fixed about a scope's events.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Shape {
-    pub(crate) origin: Origin,
-    pub(crate) level: Level,
-    /// Leaves out the fields that a `fast` scope never has.
-    pub(crate) fast: bool,
-    pub(crate) own_fields: &'static [&'static str],
-}
-
 impl ScopeEvents {
     pub(crate) const fn new() -> Self {
         Self { scope: EventSite::new(), budget: EventSite::new(), device: EventSite::new() }
@@ -71,39 +62,41 @@ impl ScopeEvents {
 
     /// Whether any subscriber may want the scope's event.
     #[inline]
-    pub(crate) fn scope_is_wanted(&'static self, shape: &Shape) -> bool {
-        self.scope.is_wanted(target::SCOPE, shape.level, shape.origin, || {
-            [values::scope_names(shape.fast), shape.own_fields].concat()
+    pub(crate) fn scope_is_wanted(&'static self, spec: &Spec) -> bool {
+        self.scope.is_wanted(target::SCOPE, spec.level, spec, || {
+            [values::scope_names(spec.fast), spec.fields].concat()
         })
     }
 
     /// Whether any subscriber may want to hear of a broken budget.
-    pub(crate) fn budget_is_wanted(&'static self, shape: &Shape) -> bool {
-        self.budget.is_wanted(target::BUDGET, Level::WARN, shape.origin, || {
+    pub(crate) fn budget_is_wanted(&'static self, spec: &Spec) -> bool {
+        self.budget.is_wanted(target::BUDGET, Level::WARN, spec, || {
             vec!["message", "scope", "path", "rank", "budget", "device", "value", "limit", "unit"]
         })
     }
 
-    /// Emits the scope's event, and one for each device if there are several.
+    /// Emits the scope's event, and one for each device if there are several. The report is lent
+    /// to the thread meanwhile, for [`with_report`].
     #[inline]
-    pub(crate) fn emit(&'static self, shape: &Shape, report: Report) -> Report {
-        let Some(metadata) = self.scope.metadata() else { return report };
+    pub(crate) fn emit(&'static self, spec: &Spec, report: &mut Option<Box<Report>>) {
+        let Some(metadata) = self.scope.metadata() else { return };
         EMITTING.with(|emitting| {
-            emitting.replace(Some((metadata, report)));
+            emitting.replace(report.take().map(|report| (metadata, report)));
             if let Some((_, report)) = &*emitting.borrow() {
                 guarded(|| {
-                    values::of_scope(report, shape, |values| self.scope.dispatch(values));
+                    values::of_scope(report, spec, |values| self.scope.dispatch(values));
                     if report.devices.len() > 1 {
-                        self.emit_devices(shape, report);
+                        self.emit_devices(spec, report);
                     }
                 });
             }
-            emitting.take().map(|(_, report)| report).unwrap_or_default()
-        })
+            *report = emitting.take().map(|(_, report)| report);
+        });
     }
 
-    fn emit_devices(&'static self, shape: &Shape, report: &Report) {
-        if self.device.is_wanted(target::DEVICE, shape.level, shape.origin, values::device_names) {
+    #[inline(never)]
+    fn emit_devices(&'static self, spec: &Spec, report: &Report) {
+        if self.device.is_wanted(target::DEVICE, spec.level, spec, values::device_names) {
             for device in &report.devices {
                 values::of_device(report, device, |values| self.device.dispatch(values));
             }

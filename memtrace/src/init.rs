@@ -29,6 +29,8 @@ pub fn init() -> InitGuard {
     let (summary, recorder) = (Summary::new(), recorder_from_environment());
     let others = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
+        // Or it would colour even a pipe, in any program that turns its `ansi` feature on.
+        .with_ansi(false)
         // It would report a closed standard error on standard error, and panic.
         .log_internal_errors(false)
         .with_filter(filter_fn(|metadata| !target::is_ours(metadata.target())));

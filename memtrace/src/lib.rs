@@ -50,6 +50,7 @@ mod rank;
 mod recording;
 mod report;
 mod scope;
+mod spec;
 pub mod summary;
 mod sync;
 mod sys;
@@ -127,7 +128,8 @@ pub mod __private {
 
     pub use crate::config::wants_color;
     pub use crate::meter::system::memory_limit;
-    pub use crate::scope::{Entry, Prepared, Scoped, Site, Spec};
+    pub use crate::scope::{Entry, Prepared, Scoped, Site};
+    pub use crate::spec::Spec;
     pub use crate::summary::analysis::Analysis;
 
     pub mod recording {

@@ -111,19 +111,6 @@ impl Report {
     pub fn fullest_device(&self) -> Option<&DeviceReport> {
         self.devices.iter().rev().max_by_key(|device| device.fullness())
     }
-
-    /// A copy of all but the user's fields.
-    #[inline]
-    pub(crate) fn without_fields(&self) -> Self {
-        Self {
-            scope: self.scope.clone(),
-            path: self.path.clone(),
-            file: self.file.clone(),
-            devices: self.devices.clone(),
-            fields: Fields::default(),
-            ..*self
-        }
-    }
 }
 
 /// How a call ended when it did not return.

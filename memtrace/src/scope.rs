@@ -18,4 +18,4 @@ pub use self::future::Scoped;
 pub use self::guard::{ScopeGuard, measure};
 pub use self::handle::{HandleGuard, ScopeHandle};
 pub(crate) use self::path::live_bytes_by_path;
-pub use self::site::{Entry, Prepared, Site, Spec};
+pub use self::site::{Entry, Prepared, Site};

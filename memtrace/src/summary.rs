@@ -9,6 +9,7 @@ mod leak;
 mod row;
 mod series;
 mod table;
+pub(crate) mod totals;
 
 use serde::Serialize;
 

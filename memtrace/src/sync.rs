@@ -64,8 +64,10 @@ impl<T: Default> Lock<T> {
 /// cut short. `make` may run more than once.
 #[inline]
 pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
-    cell.get().unwrap_or_else(|| {
+    #[cold]
+    fn fill<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
         let value = make();
         cell.get_or_init(|| value)
-    })
+    }
+    cell.get().unwrap_or_else(|| fill(cell, make))
 }

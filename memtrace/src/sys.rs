@@ -4,6 +4,30 @@
 
 pub(crate) mod fork;
 
+/// The processor's time-stamp counter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Counter(());
+
+impl Counter {
+    /// `Some` where Linux keeps its own time by it, having checked that it runs steadily and the
+    /// same on every core.
+    pub(crate) fn steady() -> Option<Self> {
+        const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+        let is_used = || std::fs::read(SOURCE).is_ok_and(|source| source == b"tsc\n");
+        (cfg!(target_arch = "x86_64") && is_used()).then_some(Self(()))
+    }
+
+    #[inline]
+    #[expect(clippy::unused_self, reason = "a `Counter` is the proof that there is one to read")]
+    pub(crate) fn read(self) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        return unsafe { std::arch::x86_64::_rdtsc() };
+        #[cfg(not(target_arch = "x86_64"))]
+        0
+    }
+}
+
 /// The size of the pages that `/proc` counts in.
 #[cfg(target_os = "linux")]
 pub(crate) fn page_bytes() -> Option<u64> {

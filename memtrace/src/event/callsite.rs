@@ -12,15 +12,8 @@ use tracing_core::callsite::{Callsite, DefaultCallsite};
 use tracing_core::field::FieldSet;
 use tracing_core::{Kind, identify_callsite};
 
+use crate::spec::Spec;
 use crate::sync::cached;
-
-/// Where in the program's source an event comes from.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin {
-    pub(crate) module: &'static str,
-    pub(crate) file: &'static str,
-    pub(crate) line: u32,
-}
 
 #[derive(Debug)]
 pub(crate) struct EventSite {
@@ -50,11 +43,11 @@ impl EventSite {
         &'static self,
         target: &'static str,
         level: Level,
-        origin: Origin,
+        spec: &Spec,
         names: impl FnOnce() -> Vec<&'static str>,
     ) -> bool {
         self.may_be_wanted(level)
-            && (self.registered.get().is_some() || self.register(target, level, origin, names()))
+            && (self.registered.get().is_some() || self.register(target, level, spec, names()))
     }
 
     #[cold]
@@ -62,7 +55,7 @@ impl EventSite {
         &'static self,
         target: &'static str,
         level: Level,
-        Origin { module, file, line }: Origin,
+        &Spec { module, file, line, .. }: &Spec,
         names: Vec<&'static str>,
     ) -> bool {
         // While there is one subscriber, tracing asks only the registering thread's. A thread that

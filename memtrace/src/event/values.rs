@@ -5,8 +5,9 @@ use std::fmt::Debug;
 use tracing::Value;
 use tracing::field::{Field, Visit};
 
-use super::{EventSite, Shape};
+use super::EventSite;
 use crate::report::{DeviceReport, FieldValue, Outcome, Report};
+use crate::spec::Spec;
 use crate::units::Printable;
 
 /// How many of [`NAMES`] a `fast` scope has.
@@ -55,7 +56,7 @@ pub(super) fn device_names() -> Vec<&'static str> {
 }
 
 #[inline]
-pub(super) fn of_scope(report: &Report, shape: &Shape, emit: impl FnOnce(&Values<'_>)) {
+pub(super) fn of_scope(report: &Report, spec: &Spec, emit: impl FnOnce(&Values<'_>)) {
     let fast: [Option<&dyn Value>; FAST] = [
         // Formatted only if a subscriber looks at it.
         Some(&format_args!("{report}")),
@@ -71,17 +72,17 @@ pub(super) fn of_scope(report: &Report, shape: &Shape, emit: impl FnOnce(&Values
         Some(&report.process_heap_bytes),
         Some(&report.process_heap_peak_bytes),
     ];
-    if shape.fast && shape.own_fields.is_empty() {
+    if spec.fast && spec.fields.is_empty() {
         return emit(&fast);
     }
     with_device(report.fullest_device(), |device| {
-        let mut values = Vec::with_capacity(NAMES.len() + shape.own_fields.len());
+        let mut values = Vec::with_capacity(NAMES.len() + spec.fields.len());
         values.extend(fast);
-        if !shape.fast {
+        if !spec.fast {
             values.extend([Some(&report.rss_bytes as &dyn Value), Some(&report.rss_delta_bytes)]);
             values.extend(device);
         }
-        values.extend(shape.own_fields.iter().map(|name| report.fields.get(name).map(as_value)));
+        values.extend(spec.fields.iter().map(|name| report.fields.get(name).map(as_value)));
         emit(&values);
     });
 }

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use self::cuda::list as list_cuda;
 use self::gauge::{Gauge, Opened};
 pub use self::probe::{Probe, ProbeError, Reading};
+use crate::meter::heap::Unmetered;
 use crate::report::DeviceReport;
 use crate::sync::Lock;
 
@@ -53,6 +54,7 @@ static ANY_PROBE: AtomicBool = AtomicBool::new(false);
 /// It takes the place of an earlier probe with the same name. One named `cuda:0` takes the place
 /// of what the driver says about that device.
 pub fn register_probe(probe: impl Probe + Send + Sync + 'static) {
+    let _unmetered = Unmetered::begin();
     let gauge = Gauge::named(probe.name());
     let registered = Registered { gauge, probe: Arc::new(probe) };
     // Bound, so that the old probe is dropped after the lock.

@@ -13,11 +13,9 @@ mod counters;
 mod ledger;
 mod owners;
 
-use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use self::account::{Chain, Tally};
+pub(crate) use self::account::Chain;
 pub use self::allocator::Allocator;
 pub(crate) use self::counters::Unmetered;
 pub(crate) use self::ledger::{Live, Roaming, enclosing, join, leave, open};
@@ -64,35 +62,25 @@ pub(crate) fn hand_over<T: Clone>(value: T) -> T {
     copy
 }
 
-/// The process's heap over one scope.
-#[derive(Debug)]
-pub(crate) struct ProcessWindow {
-    pub(crate) entry_bytes: u64,
-    watch: Arc<Watch<'static>>,
-}
+/// The process's heap over one scope, and then over another.
+#[derive(Debug, Default)]
+pub(crate) struct ProcessWindow(Option<Watch<'static>>);
 
 impl ProcessWindow {
+    /// Starts watching, and gives the heap now.
     #[inline]
-    pub(crate) fn open(_: &Unmetered) -> Option<Self> {
-        thread_local! {
-            /// Scopes share a watch while it is fresh, so that most touch no shared cache line.
-            static LATEST: RefCell<Option<Arc<Watch<'static>>>> = const { RefCell::new(None) };
+    pub(crate) fn open(&mut self, _: &Unmetered) -> Option<u64> {
+        // The last scope's watch serves while it is fresh, so most scopes write nothing shared.
+        if is_installed() && !self.0.as_ref().is_some_and(Watch::is_fresh) {
+            self.0 = Some(PROCESS.0.watch());
         }
-        if !is_installed() {
-            return None;
-        }
-        let watch = LATEST.try_with(|latest| match &mut *latest.borrow_mut() {
-            Some(watch) if watch.is_fresh() => Arc::clone(watch),
-            stale => Arc::clone(stale.insert(Arc::new(PROCESS.0.watch()))),
-        });
-        let watch = watch.unwrap_or_else(|_| Arc::new(PROCESS.0.watch()));
-        Some(Self { entry_bytes: process_bytes()?, watch })
+        process_bytes()
     }
 
-    /// The heap now, and the highest since the window opened.
+    /// The heap now, and the highest since it was `entry_bytes`.
     #[inline]
-    pub(crate) fn current_and_peak(&self) -> (u64, u64) {
-        let current = process_bytes().unwrap_or(self.entry_bytes);
-        (current, self.watch.highest().max(self.entry_bytes).max(current))
+    pub(crate) fn close(&self, entry_bytes: u64) -> Option<(u64, u64)> {
+        let current = process_bytes()?;
+        Some((current, self.0.as_ref()?.highest().max(entry_bytes).max(current)))
     }
 }

@@ -1,21 +1,32 @@
 //! One call of a scope, from its opening to its report.
+//!
+//! A call and its report are some 600 bytes. Making and moving those would cost more than all the
+//! measuring, so a thread keeps its finished calls, and the next writes over one in place.
 
-use std::borrow::Cow;
+#![expect(clippy::vec_box, clippy::unnecessary_box_returns, reason = "a call is never moved")]
+
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
 use super::meters::Meters;
-use super::site::{Site, Spec};
+use super::path::Counted;
+use super::site::Site;
 use super::stack::{self, Place};
 use crate::budget::Fault;
 use crate::hook::Listener;
 use crate::meter::device::Selection;
-use crate::meter::heap::{self, Roaming, Tally, Unmetered};
+use crate::meter::heap::{self, Roaming, Unmetered};
 use crate::meter::{clock, process};
 use crate::recording::{Closing, Opening};
-use crate::report::{Fields, Outcome, Report};
+use crate::report::{Outcome, Report};
+use crate::spec::Spec;
+use crate::units::Printable;
 use crate::warning::warn_once;
 use crate::{config, rank, thread};
+
+/// Enough for the depth that a loop's scopes nest to.
+const MAX_SPARES: usize = 32;
 
 /// Why a call is tracked. Whatever the reason, it has a path and owns the blocks it allocates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,218 +45,208 @@ pub(super) struct Call {
     pub(super) site: &'static Site,
     pub(super) spec: &'static Spec,
     pub(super) purpose: Purpose,
-    pub(super) name: Cow<'static, str>,
     pub(super) device: Option<usize>,
-    pub(super) fields: Fields,
-    /// The caller of `measure`, which has no site of its own.
-    pub(super) caller: Option<&'static std::panic::Location<'static>>,
+    /// Every field is written anew for each call. It is away only while its event is emitted.
+    pub(super) report: Option<Box<Report>>,
     listener: Option<Arc<dyn Listener>>,
-    open: Option<Open>,
-}
-
-struct Open {
-    place: Place,
-    parent: Option<u64>,
-    recursive: bool,
-    thread: u64,
+    counted: Counted,
+    /// `Some` while a future's call is open. It belongs to no thread, so it keeps its own place.
+    roaming: Option<Box<(Place, Option<Roaming>)>>,
+    meters: Meters,
     /// A scope that opens in a destructor during a panic has not panicked itself.
     was_panicking: bool,
-    home: Home,
-    meters: Meters,
-    start_ns: u64,
 }
 
-enum Home {
-    /// The thread that it opened on, where it is current until it closes.
-    Thread,
-    /// Whichever thread polls it.
-    Future(Option<Roaming>),
+struct Spares(Vec<Box<Call>>);
+
+impl Drop for Spares {
+    /// They free under locks that a scope in the program's allocator would want.
+    fn drop(&mut self) {
+        let _unmetered = Unmetered::begin();
+        self.0.clear();
+    }
+}
+
+thread_local! {
+    static SPARES: RefCell<Spares> = const { RefCell::new(Spares(Vec::new())) };
 }
 
 impl Call {
     #[inline]
     pub(super) fn new(
+        _: &Unmetered,
         site: &'static Site,
         spec: &'static Spec,
         purpose: Purpose,
         listener: Option<Arc<dyn Listener>>,
-    ) -> Self {
-        let (name, fields) = (Cow::Borrowed(spec.name), Fields::default());
-        Self { site, spec, purpose, name, device: None, fields, caller: None, listener, open: None }
+    ) -> Box<Self> {
+        let spare = SPARES.try_with(|spares| spares.borrow_mut().0.pop()).ok().flatten();
+        let mut call = spare.unwrap_or_else(|| Self::blank(site, spec, purpose));
+        (call.site, call.spec, call.purpose) = (site, spec, purpose);
+        (call.device, call.listener) = (None, listener);
+        let report = call.report();
+        (report.scope, report.file, report.line) = (spec.name.into(), spec.file.into(), spec.line);
+        call
+    }
+
+    #[cold]
+    fn blank(site: &'static Site, spec: &'static Spec, purpose: Purpose) -> Box<Self> {
+        Box::new(Self {
+            site,
+            spec,
+            purpose,
+            device: None,
+            report: None,
+            listener: None,
+            counted: Counted::default(),
+            roaming: None,
+            meters: Meters::default(),
+            was_panicking: false,
+        })
+    }
+
+    /// Keeps a closed call for the thread's next.
+    #[inline]
+    pub(super) fn recycle(mut self: Box<Self>, _: &Unmetered) {
+        let report = self.report();
+        if !report.fields.is_empty() || !report.devices.is_empty() {
+            report.fields.0.clear();
+            report.devices.clear();
+        }
+        // Late in the thread's exit the call is simply dropped.
+        let _ = SPARES.try_with(|spares| {
+            let spares = &mut spares.borrow_mut().0;
+            if spares.len() < MAX_SPARES {
+                spares.push(self);
+            }
+        });
+    }
+
+    #[inline]
+    pub(super) fn report(&mut self) -> &mut Report {
+        self.report.get_or_insert_default()
     }
 
     /// Opens the call inside this thread's current scope. Unless it is a future's, it becomes
     /// current itself. The clock starts last, so that none of this is billed to it.
     #[inline]
-    pub(super) fn open(&mut self, unmetered: &Unmetered, is_future: bool) {
-        let parent = stack::current(unmetered);
+    pub(super) fn open(&mut self, unmetered: &Unmetered, is_async: bool) {
+        let report = &mut **self.report.get_or_insert_default();
+        let passed_over = self.purpose == Purpose::PassedOver;
         // A future is first polled later than it was made, perhaps in a call that is passed over.
-        if is_future && parent.as_ref().is_some_and(|parent| parent.muted) {
+        if is_async && stack::is_muted(unmetered) {
             self.purpose = Purpose::Muted;
         }
-        let muted = matches!(self.purpose, Purpose::PassedOver | Purpose::Muted);
-        let (place, recursive) = Place::inside(parent.as_ref(), self.site, &self.name, muted);
-        // So that copies of the report allocate nothing.
-        if let Cow::Owned(name) = &self.name
-            && let Some(interned) = place.path.interned_name().filter(|interned| interned == name)
-        {
-            self.name = Cow::Borrowed(interned);
-        }
+        self.counted = stack::open(unmetered, self.site, passed_over, report);
+        (report.thread, report.is_async) = (thread::number(), is_async);
+        self.was_panicking = std::thread::panicking();
 
-        let devices = |sync| (!self.spec.fast).then_some(Selection { only: self.device, sync });
-        let meters = match self.purpose {
-            Purpose::Report { .. } => {
-                Meters::open(unmetered, devices(self.spec.sync && config::may_sync()))
-            }
-            Purpose::PassedOver => Meters::open(unmetered, devices(false)),
-            Purpose::Muted | Purpose::RecorderOnly => Meters::default(),
-        };
-        let home = if is_future {
-            Home::Future(Roaming::open(unmetered))
-        } else {
-            heap::open(unmetered, place.id, place.path.live());
-            stack::push(unmetered, place.id, place.clone());
-            Home::Thread
-        };
-        let open = self.open.insert(Open {
-            place,
-            parent: parent.map(|parent| parent.id),
-            recursive,
-            thread: thread::number(),
-            was_panicking: std::thread::panicking(),
-            home,
-            meters,
-            start_ns: 0,
-        });
-        if let Some(listener) = &self.listener {
-            listener.opened(&open.opening(self.name.clone(), self.spec.fast));
+        if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
+            let sync = || self.spec.sync && !passed_over && config::may_sync();
+            let devices = (!self.spec.fast).then(|| Selection { only: self.device, sync: sync() });
+            self.meters.open(unmetered, devices, report);
         }
-        open.start_ns = clock::now_ns();
+        if is_async {
+            self.roaming =
+                stack::current(unmetered).map(|place| Box::new((place, Roaming::open(unmetered))));
+            stack::pop(unmetered, report.id);
+        } else {
+            heap::open(unmetered, report.id, self.counted.under);
+        }
+        if let Some(listener) = &self.listener {
+            listener.opened(&opening(report, &self.meters, self.spec.fast));
+        }
+        report.start_ns = clock::now_ns();
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        self.open.is_some()
+    /// Whether it is a future's, and open.
+    pub(super) fn is_roaming(&self) -> bool {
+        self.roaming.is_some()
     }
 
     /// Makes a future's call current on this thread.
     pub(super) fn join(&self, unmetered: &Unmetered) -> Option<stack::Joined> {
-        let Open { place, home: Home::Future(roaming), .. } = self.open.as_ref()? else {
-            return None;
-        };
-        let none = heap::Chain::default();
-        let scopes = roaming.as_ref().map_or(&none, |roaming| &roaming.scopes);
-        Some(stack::Joined::new(unmetered, place, scopes))
+        let (none, (place, heap)) = (heap::Chain::default(), self.roaming.as_deref()?);
+        Some(stack::Joined::new(unmetered, place, heap.as_ref().map_or(&none, |heap| &heap.scopes)))
     }
 
-    /// Closes the call, and gives its report if it has one. Without an `outcome`, it panicked if
-    /// the thread has begun to since it opened.
+    /// Closes an open call and publishes its report. Without an `outcome`, it panicked if the thread
+    /// has begun to since it opened.
     #[inline]
-    pub(super) fn close(
-        &mut self,
-        unmetered: &Unmetered,
-        outcome: Option<Outcome>,
-    ) -> Option<Report> {
-        let open = self.open.as_mut()?;
-        let id = open.place.id;
-        let mut report = Report { id, start_ns: open.start_ns, ..Report::default() };
+    pub(super) fn close(&mut self, unmetered: &Unmetered, outcome: Option<Outcome>) {
+        let Some(report) = &mut self.report else { return };
         if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
-            open.meters.close(&mut report);
+            self.meters.close(report);
         }
-        let tally = match &mut open.home {
-            Home::Thread => {
-                stack::pop(unmetered, id);
-                heap::leave(unmetered, id)
-            }
-            Home::Future(roaming) => roaming.take().map(Roaming::close),
+        let id = report.id;
+        let tally = if report.is_async {
+            self.roaming.take().and_then(|roaming| roaming.1).map(Roaming::close)
+        } else {
+            stack::pop(unmetered, id);
+            heap::leave(unmetered, id)
         };
-        if let Some(Tally { net, peak, allocs }) = tally {
-            report.heap_delta_bytes = Some(net);
-            report.heap_peak_delta_bytes = Some(peak as u64);
-            report.heap_allocs = Some(allocs);
-        }
+        report.heap_delta_bytes = tally.map(|tally| tally.net);
+        report.heap_peak_delta_bytes = tally.map(|tally| tally.peak as u64);
+        report.heap_allocs = tally.map(|tally| tally.allocs);
+        report.heap_live_bytes = self.counted.live_bytes();
 
-        let report = match self.purpose {
+        match self.purpose {
             Purpose::Report { emits, checks_budget } => {
-                self.describe(&mut report, outcome);
-                Some(self.publish(report, emits, checks_budget))
-            }
-            Purpose::PassedOver => {
-                self.site.window.keep(report);
-                None
-            }
-            Purpose::Muted | Purpose::RecorderOnly => None,
-        };
-        if let Some(listener) = &self.listener {
-            listener.closed(&Closing { id, at_ns: clock::now_ns() });
-        }
-        report
-    }
-
-    /// Fills in what the meters do not know.
-    #[inline]
-    fn describe(&mut self, report: &mut Report, outcome: Option<Outcome>) {
-        let Some(open) = &self.open else { return };
-        let panicked = !open.was_panicking && std::thread::panicking();
-        report.outcome = outcome.or(panicked.then_some(Outcome::Panicked));
-        report.parent = open.parent;
-        report.scope = std::mem::take(&mut self.name);
-        report.path = open.place.path.text();
-        (report.file, report.line) = match self.caller {
-            Some(caller) => (caller.file().into(), caller.line()),
-            None => (self.spec.file.into(), self.spec.line),
-        };
-        report.thread = open.thread;
-        report.rank = rank::in_job();
-        report.recursive = open.recursive;
-        report.is_async = matches!(open.home, Home::Future(_));
-        report.heap_live_bytes = open.place.path.live_bytes();
-        report.fields = std::mem::take(&mut self.fields);
-        if self.spec.every > 1 {
-            report.calls = Some(self.spec.every);
-            self.site.window.drain_into(report);
-        }
-    }
-
-    #[inline]
-    fn publish(&self, report: Report, emits: bool, checks_budget: bool) -> Report {
-        let events = &self.site.events;
-        let report = if emits { events.emit(&self.spec.shape(), report) } else { report };
-        if checks_budget {
-            for breach in self.spec.budget.breaches(&report) {
-                match breach.fault {
-                    Fault::Over(_) => events.emit_breach(&report, &breach),
-                    Fault::Absent => {
-                        warn_once!("{}: {breach}", crate::units::Printable(&report.path));
-                    }
-                    // The option warns of what is known to be over.
-                    Fault::LowerBound(_) => {}
+                let panicked = !self.was_panicking && std::thread::panicking();
+                report.outcome = outcome.or(panicked.then_some(Outcome::Panicked));
+                report.rank = rank::in_job();
+                report.calls = (self.spec.every > 1).then_some(self.spec.every);
+                if report.calls.is_some() {
+                    self.site.window.drain_into(report);
+                }
+                if emits {
+                    self.site.events.emit(self.spec, &mut self.report);
+                }
+                if checks_budget {
+                    self.check_budget();
                 }
             }
+            Purpose::PassedOver => self.site.window.keep(report),
+            Purpose::Muted | Purpose::RecorderOnly => {}
         }
-        report
+        if let Some(listener) = self.listener.take() {
+            listener.closed(&Closing { id, at_ns: clock::now_ns() });
+        }
+    }
+
+    fn check_budget(&self) {
+        let Some(report) = &self.report else { return };
+        for breach in self.spec.budget.breaches(report) {
+            match breach.fault {
+                Fault::Over(_) => self.site.events.emit_breach(report, &breach),
+                Fault::Absent => warn_once!("{}: {breach}", Printable(&report.path)),
+                // The option warns of what is known to be over.
+                Fault::LowerBound(_) => {}
+            }
+        }
     }
 }
 
-impl Open {
-    fn opening(&self, scope: Cow<'static, str>, fast: bool) -> Opening {
-        let rss = || if fast { None } else { process::rss_bytes() };
-        Opening {
-            id: self.place.id,
-            parent: self.parent,
-            scope,
-            path: self.place.path.text(),
-            thread: self.thread,
-            start_ns: clock::now_ns(),
-            is_async: matches!(self.home, Home::Future(_)),
-            process_heap_bytes: heap::process_bytes(),
-            rss_bytes: self.meters.rss_at_entry().or_else(rss),
-            devices: self.meters.devices_at_entry(),
-        }
+#[inline(never)]
+fn opening(report: &Report, meters: &Meters, fast: bool) -> Opening {
+    let rss = || if fast { None } else { process::rss_bytes() };
+    Opening {
+        id: report.id,
+        parent: report.parent,
+        scope: report.scope.clone(),
+        path: report.path.clone(),
+        thread: report.thread,
+        start_ns: clock::now_ns(),
+        is_async: report.is_async,
+        process_heap_bytes: heap::process_bytes(),
+        rss_bytes: meters.rss_at_entry().or_else(rss),
+        devices: meters.devices_at_entry(),
     }
 }
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("name", &self.name).finish_non_exhaustive()
+        let scope = self.report.as_ref().map(|report| &report.scope);
+        f.debug_struct("Call").field("scope", &scope).finish_non_exhaustive()
     }
 }

@@ -32,13 +32,13 @@ impl Window {
     }
 
     /// Keeps the peaks of a call that was passed over.
-    pub(super) fn keep(&self, mut report: Report) {
+    pub(super) fn keep(&self, report: &mut Report) {
         let mut peaks = self.peaks.lock();
-        std::mem::take(&mut *peaks).raise(&mut report);
+        std::mem::take(&mut *peaks).raise(report);
         *peaks = Peaks {
             heap: report.heap_peak_delta_bytes,
             process_heap: report.process_heap_peak_bytes,
-            devices: report.devices,
+            devices: std::mem::take(&mut report.devices),
         };
     }
 

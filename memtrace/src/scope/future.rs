@@ -81,7 +81,7 @@ enum Next {
 
 impl<'a> Turn<'a> {
     fn for_poll(call: &'a mut Option<Box<Call>>) -> Self {
-        if let Some(call) = call.as_mut().filter(|call| !call.is_open())
+        if let Some(call) = call.as_mut().filter(|call| !call.is_roaming())
             && let Some(unmetered) = Unmetered::begin()
         {
             call.open(&unmetered, true);
@@ -103,7 +103,10 @@ impl Drop for Turn<'_> {
             && let Some(unmetered) = Unmetered::begin()
             && let Some(mut call) = self.call.take()
         {
-            call.close(&unmetered, outcome);
+            if call.is_roaming() {
+                call.close(&unmetered, outcome);
+            }
+            call.recycle(&unmetered);
         }
     }
 }

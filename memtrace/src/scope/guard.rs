@@ -6,12 +6,13 @@ use std::panic::Location;
 use tracing::Level;
 
 use super::call::{Call, Purpose};
-use super::site::{Prepared, Site, Spec, run_time_name};
+use super::site::{Prepared, Site, run_time_name};
 use super::stack;
 use crate::budget::Budget;
 use crate::meter::clock;
 use crate::meter::heap::{self, Unmetered};
 use crate::report::Report;
+use crate::spec::Spec;
 use crate::{config, hook, thread};
 
 /// An open scope, which reports when it is dropped. [`resource_scope!`](crate::resource_scope)
@@ -41,7 +42,7 @@ impl Drop for ScopeGuard {
     #[inline]
     fn drop(&mut self) {
         if let Some(call) = self.call.take() {
-            close(call, drop);
+            close(call, |_| ());
         }
     }
 }
@@ -52,12 +53,13 @@ fn open(mut call: Box<Call>) -> Option<Box<Call>> {
     Some(call)
 }
 
-/// Frees all that the call allocated before the program has the thread back.
+/// Closes the call, and gives what `keep` takes of its report.
 #[inline(never)]
-fn close<T>(mut call: Box<Call>, keep: fn(Option<Report>) -> T) -> Option<T> {
+fn close<T>(mut call: Box<Call>, keep: impl FnOnce(&mut Report) -> T) -> Option<T> {
     let unmetered = Unmetered::begin()?;
-    let kept = keep(call.close(&unmetered, None));
-    drop(call);
+    call.close(&unmetered, None);
+    let kept = keep(call.report());
+    call.recycle(&unmetered);
     Some(kept)
 }
 
@@ -79,7 +81,7 @@ pub fn measure<T>(name: impl AsRef<str>, work: impl FnOnce() -> T) -> (T, Report
     let mut guard = prepare_measured(name, caller).enter();
     let start_ns = clock::now_ns();
     let output = work();
-    let report = guard.call.take().and_then(|call| close(call, |report| report)).flatten();
+    let report = guard.call.take().and_then(|call| close(call, std::mem::take));
     (output, report.map_or_else(|| time_only(name, caller, start_ns), heap::hand_over))
 }
 
@@ -100,19 +102,21 @@ fn prepare_measured(name: &str, caller: &'static Location<'static>) -> Prepared 
 
     Prepared(Unmetered::begin().map(|unmetered| {
         let is_on = !config::is_off();
-        let muted = stack::current(&unmetered).is_some_and(|parent| parent.muted);
-        let emits = is_on && !muted && SITE.events.scope_is_wanted(&SPEC.shape());
+        let emits = is_on && !stack::is_muted(&unmetered) && SITE.events.scope_is_wanted(&SPEC);
         let purpose = Purpose::Report { emits, checks_budget: false };
-        let mut call = Call::new(&SITE, &SPEC, purpose, hook::listener().filter(|_| is_on));
-        (call.name, call.caller) = (run_time_name(name), Some(caller));
-        Box::new(call)
+        let listener = hook::listener().filter(|_| is_on);
+        let mut call = Call::new(&unmetered, &SITE, &SPEC, purpose, listener);
+        let report = call.report();
+        (report.scope, report.file, report.line) =
+            (run_time_name(name), caller.file().into(), caller.line());
+        call
     }))
 }
 
 #[cold]
 fn time_only(name: &str, caller: &'static Location<'static>, start_ns: u64) -> Report {
     Report {
-        elapsed_ns: clock::now_ns() - start_ns,
+        elapsed_ns: clock::since_ns(start_ns),
         start_ns,
         scope: run_time_name(name),
         path: run_time_name(name),

@@ -9,32 +9,50 @@ use crate::sys::fork;
 
 #[derive(Debug, Default)]
 pub(super) struct Meters {
-    devices: Option<DeviceWindow>,
-    /// The resident set at entry, and the fork generation that it belongs to.
-    rss: Option<(u64, u32)>,
-    process_heap: Option<ProcessWindow>,
+    process_heap: ProcessWindow,
+    /// `None` for a `fast` scope, which makes no system call and no driver call.
+    slow: Option<Box<Slow>>,
+}
+
+#[derive(Debug)]
+struct Slow {
+    devices: DeviceWindow,
+    rss: Option<u64>,
+    fork_generation: u32,
 }
 
 impl Meters {
-    /// Reads the meters at entry. `devices` is `None` for a `fast` scope, which makes no system
-    /// call and no driver call.
+    /// Reads the meters at entry, the slow ones only if there are `devices` to read.
     #[inline]
-    pub(super) fn open(unmetered: &Unmetered, devices: Option<Selection>) -> Self {
-        // Read for the first time here, so that no scope is billed for it.
-        system::memory_limit();
-        Self {
-            devices: devices.map(DeviceWindow::open),
-            rss: devices.and_then(|_| Some((process::rss_bytes()?, fork::generation()))),
-            process_heap: ProcessWindow::open(unmetered),
+    pub(super) fn open(
+        &mut self,
+        proof: &Unmetered,
+        devices: Option<Selection>,
+        report: &mut Report,
+    ) {
+        // Here, so that no scope is billed for the first reading of it.
+        report.memory_limit_bytes = system::memory_limit();
+        if let Some(devices) = devices {
+            self.open_slow(devices);
         }
+        report.process_heap_entry_bytes = self.process_heap.open(proof);
+    }
+
+    fn open_slow(&mut self, devices: Selection) {
+        let devices = DeviceWindow::open(devices);
+        self.slow = Some(Box::new(Slow {
+            devices,
+            rss: process::rss_bytes(),
+            fork_generation: fork::generation(),
+        }));
     }
 
     pub(super) fn rss_at_entry(&self) -> Option<u64> {
-        self.rss.map(|(bytes, _)| bytes)
+        self.slow.as_ref()?.rss
     }
 
     pub(super) fn devices_at_entry(&self) -> Vec<DeviceLevel> {
-        let readings = self.devices.iter().flat_map(DeviceWindow::at_entry);
+        let readings = self.slow.iter().flat_map(|slow| slow.devices.at_entry());
         let levels = readings.map(|(name, reading)| DeviceLevel {
             device: name.to_owned(),
             vram_source: reading.source,
@@ -47,23 +65,24 @@ impl Meters {
     /// Waits for the device, stops the clock, and reads the meters into `report`.
     #[inline]
     pub(super) fn close(&mut self, report: &mut Report) {
-        let mut stop_clock = || report.elapsed_ns = clock::now_ns() - report.start_ns;
-        match self.devices.take() {
-            Some(devices) => report.devices = devices.close(stop_clock),
-            None => stop_clock(),
+        if self.slow.is_some() {
+            self.close_slow(report);
+        } else {
+            report.elapsed_ns = clock::since_ns(report.start_ns);
+            (report.rss_bytes, report.rss_delta_bytes) = (None, None);
         }
-        if let Some((at_entry, generation)) = self.rss {
-            report.rss_bytes = process::rss_bytes();
-            // In a child forked since, the figure at entry was the parent's.
-            let same_process = report.rss_bytes.filter(|_| generation == fork::generation());
-            report.rss_delta_bytes = same_process.map(|now| now as i64 - at_entry as i64);
-        }
-        if let Some(window) = &self.process_heap {
-            let (current, peak) = window.current_and_peak();
-            report.process_heap_entry_bytes = Some(window.entry_bytes);
-            report.process_heap_bytes = Some(current);
-            report.process_heap_peak_bytes = Some(peak);
-        }
-        report.memory_limit_bytes = system::memory_limit();
+        let heap = report.process_heap_entry_bytes.and_then(|entry| self.process_heap.close(entry));
+        (report.process_heap_bytes, report.process_heap_peak_bytes) = heap.unzip();
+    }
+
+    fn close_slow(&mut self, report: &mut Report) {
+        let Some(slow) = self.slow.take() else { return };
+        let Slow { devices, rss, fork_generation } = *slow;
+        report.devices = devices.close(|| report.elapsed_ns = clock::since_ns(report.start_ns));
+        report.rss_bytes = process::rss_bytes();
+        // In a child forked since, the figure at entry was the parent's.
+        let at_entry = rss.filter(|_| fork_generation == fork::generation());
+        report.rss_delta_bytes =
+            at_entry.and_then(|then| report.rss_bytes?.checked_signed_diff(then));
     }
 }

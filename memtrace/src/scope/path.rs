@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::meter::heap::{self, Live};
+use crate::report::Report;
 use crate::sync::Lock;
 
 /// Scopes below this depth share one path, which ends in [`TOO_DEEP`].
@@ -42,6 +43,21 @@ pub(super) struct Transient {
     live: Option<&'static Live>,
 }
 
+/// Where the large blocks that a path allocates are counted while they live.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Counted {
+    pub(super) under: Option<&'static Live>,
+    is_own: bool,
+}
+
+impl Counted {
+    /// The path's own live bytes, if it has a count of its own.
+    #[inline]
+    pub(super) fn live_bytes(self) -> Option<u64> {
+        Some(self.under.filter(|_| self.is_own && heap::is_installed())?.bytes())
+    }
+}
+
 #[derive(Default)]
 struct Interner {
     by_parent_and_name: BTreeMap<(usize, &'static str), &'static Interned>,
@@ -62,7 +78,6 @@ impl Path {
     #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
     pub(super) fn of(parent: Option<&Self>, name: &Cow<'static, str>) -> Self {
         let name = match parent {
-            Some(parent) if parent.depth() > MAX_DEPTH => return parent.clone(),
             Some(parent) if parent.depth() == MAX_DEPTH => &Cow::Borrowed(TOO_DEEP),
             _ => name,
         };
@@ -79,7 +94,7 @@ impl Path {
         Self::Transient(Arc::new(Transient {
             text: join(parent.map(Self::text).as_deref(), name),
             depth: parent.map_or(0, Self::depth) + 1,
-            live: parent.and_then(Self::live),
+            live: parent.and_then(|parent| parent.counted().under),
         }))
     }
 
@@ -91,11 +106,17 @@ impl Path {
         }
     }
 
-    /// The last segment, if it is interned.
-    pub(super) fn interned_name(&self) -> Option<&'static str> {
+    /// Sets the report's path, and interns its name too, so that its copies allocate nothing.
+    #[inline]
+    pub(super) fn write_to(&self, report: &mut Report) {
         match self {
-            Self::Interned(path) => Some(path.name),
-            Self::Transient(_) => None,
+            Self::Interned(path) => {
+                report.path = Cow::Borrowed(path.text);
+                if matches!(&report.scope, Cow::Owned(name) if name == path.name) {
+                    report.scope = Cow::Borrowed(path.name);
+                }
+            }
+            Self::Transient(_) => report.path = self.text(),
         }
     }
 
@@ -107,20 +128,11 @@ impl Path {
         }
     }
 
-    /// Where the large blocks allocated under this path are counted.
     #[inline]
-    pub(super) fn live(&self) -> Option<&'static Live> {
+    pub(super) fn counted(&self) -> Counted {
         match self {
-            Self::Interned(path) => Some(&path.live),
-            Self::Transient(path) => path.live,
-        }
-    }
-
-    #[inline]
-    pub(super) fn live_bytes(&self) -> Option<u64> {
-        match self {
-            Self::Interned(path) if heap::is_installed() => Some(path.live.bytes()),
-            _ => None,
+            Self::Interned(path) => Counted { under: Some(&path.live), is_own: true },
+            Self::Transient(path) => Counted { under: path.live, is_own: false },
         }
     }
 

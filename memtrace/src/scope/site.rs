@@ -9,47 +9,14 @@ use tracing::{Level, Value, field};
 use super::call::{Call, Purpose};
 use super::every::Window;
 use super::stack;
-use crate::budget::Budget;
-use crate::event::{self, Origin, ScopeEvents, Shape};
+use crate::event::{self, ScopeEvents};
 use crate::meter::heap::Unmetered;
+use crate::spec::Spec;
 use crate::units::shortened;
 use crate::{config, hook};
 
 /// A name made at run time is cut to this length, so that memory stays bounded.
 const MAX_NAME_BYTES: usize = 256;
-
-/// A scope's options, as they were written.
-#[derive(Debug)]
-pub struct Spec {
-    /// Empty if the name is only known at run time.
-    pub name: &'static str,
-    /// The level of its event.
-    pub level: Level,
-    /// The module that it is in.
-    pub module: &'static str,
-    /// The file that it is in.
-    pub file: &'static str,
-    /// Its line in that file.
-    pub line: u32,
-    /// The names in `fields(...)`.
-    pub fields: &'static [&'static str],
-    /// One call in this many reports.
-    pub every: u64,
-    /// Whether to wait for the device.
-    pub sync: bool,
-    /// Whether to measure only time and heap.
-    pub fast: bool,
-    /// The limits in `budget(...)`.
-    pub budget: Budget,
-}
-
-impl Spec {
-    #[inline]
-    pub(super) fn shape(&self) -> Shape {
-        let origin = Origin { module: self.module, file: self.file, line: self.line };
-        Shape { origin, level: self.level, fast: self.fast, own_fields: self.fields }
-    }
-}
 
 /// What the calls of one scope in the source share.
 #[derive(Debug)]
@@ -79,15 +46,14 @@ impl Site {
     #[inline(never)]
     fn begin_wanted(&'static self, spec: &'static Spec) -> Option<Entry> {
         let unmetered = Unmetered::begin().filter(|_| !config::is_off())?;
-        let shape = spec.shape();
-        let emits = self.events.scope_is_wanted(&shape);
-        let checks_budget = spec.budget.has_limits() && self.events.budget_is_wanted(&shape);
+        let emits = self.events.scope_is_wanted(spec);
+        let checks_budget = spec.budget.has_limits() && self.events.budget_is_wanted(spec);
         let listener = hook::listener();
         if !emits && !checks_budget && listener.is_none() {
             return None;
         }
 
-        let purpose = if stack::current(&unmetered).is_some_and(|parent| parent.muted) {
+        let purpose = if stack::is_muted(&unmetered) {
             Purpose::Muted
         } else if !emits && !checks_budget {
             Purpose::RecorderOnly
@@ -96,7 +62,7 @@ impl Site {
         } else {
             Purpose::Report { emits, checks_budget }
         };
-        let call = Box::new(Call::new(self, spec, purpose, listener));
+        let call = Call::new(&unmetered, self, spec, purpose, listener);
         Some(Entry { call, fields_seen: 0, _unmetered: unmetered })
     }
 }
@@ -112,7 +78,7 @@ pub struct Entry {
 impl Entry {
     /// Sets a name that is only known at run time.
     pub fn name(&mut self, name: &(impl AsRef<str> + ?Sized)) {
-        self.call.name = run_time_name(name.as_ref());
+        self.call.report().scope = run_time_name(name.as_ref());
     }
 
     /// Limits the call to one CUDA device.
@@ -143,7 +109,8 @@ impl Entry {
     fn push(&mut self, value: &dyn Value) {
         let name = self.call.spec.fields.get(self.fields_seen).copied().map(Cow::Borrowed);
         self.fields_seen += 1;
-        self.call.fields.0.extend(name.zip(event::capture(&self.call.site.events.scope, value)));
+        let value = event::capture(&self.call.site.events.scope, value);
+        self.call.report().fields.0.extend(name.zip(value));
     }
 
     /// Gives the thread back to the program.

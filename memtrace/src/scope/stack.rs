@@ -1,12 +1,12 @@
 //! Which scope is current on this thread.
 
-use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::path::Path;
+use super::path::{Counted, Path};
 use super::site::Site;
 use crate::meter::heap::{self, Chain, Unmetered};
+use crate::report::Report;
 
 /// An open scope, as the scopes inside it see it.
 #[derive(Clone, Debug)]
@@ -19,27 +19,6 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// The place of a new call of `site`, and whether that is a recursion of `parent`.
-    #[inline]
-    #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
-    pub(super) fn inside(
-        parent: Option<&Self>,
-        site: &'static Site,
-        name: &Cow<'static, str>,
-        muted: bool,
-    ) -> (Self, bool) {
-        // Two functions that are both called `forward` are no recursion, so the site must match.
-        let recursion = parent.filter(|parent| {
-            parent.path.is_too_deep() || (std::ptr::eq(parent.site, site) && parent.is_named(name))
-        });
-        let path = match recursion {
-            Some(parent) => parent.path.clone(),
-            None => Path::of(parent.map(|parent| &parent.path), name),
-        };
-        let muted = muted || parent.is_some_and(|parent| parent.muted);
-        (Self { id: next_id(), path, site, muted }, recursion.is_some())
-    }
-
     fn is_named(&self, name: &str) -> bool {
         let path = self.path.text();
         path.strip_suffix(name).is_some_and(|outer| outer.is_empty() || outer.ends_with('/'))
@@ -56,14 +35,53 @@ fn with_stack<T>(_: &Unmetered, work: impl FnOnce(&mut Vec<(u64, Place)>) -> T) 
     STACK.try_with(|stack| work(&mut stack.borrow_mut())).ok()
 }
 
-#[inline]
 pub(super) fn current(unmetered: &Unmetered) -> Option<Place> {
     with_stack(unmetered, |stack| stack.last().map(|(_, place)| place.clone()))?
 }
 
 #[inline]
-pub(super) fn push(unmetered: &Unmetered, key: u64, place: Place) {
-    with_stack(unmetered, |stack| stack.push((key, place)));
+pub(super) fn is_muted(unmetered: &Unmetered) -> bool {
+    with_stack(unmetered, |stack| stack.last().is_some_and(|(_, place)| place.muted)) == Some(true)
+}
+
+/// Makes a new call of `site` current, until [`pop`] with its id, and writes its place in the tree
+/// into its report. Gives where its blocks are counted while they live.
+#[inline]
+pub(super) fn open(
+    unmetered: &Unmetered,
+    site: &'static Site,
+    passed_over: bool,
+    report: &mut Report,
+) -> Counted {
+    with_stack(unmetered, |stack| open_on(stack, site, passed_over, report))
+        .unwrap_or_else(|| open_on(&mut Vec::new(), site, passed_over, report))
+}
+
+fn open_on(
+    stack: &mut Vec<(u64, Place)>,
+    site: &'static Site,
+    passed_over: bool,
+    report: &mut Report,
+) -> Counted {
+    let outer = stack.last().map(|(_, place)| place);
+    // Two functions that are both called `forward` are no recursion, so the site must match.
+    let recursion = outer.filter(|outer| {
+        outer.path.is_too_deep()
+            || (std::ptr::eq(outer.site, site) && outer.is_named(&report.scope))
+    });
+    let path = match recursion {
+        Some(outer) => outer.path.clone(),
+        None => Path::of(outer.map(|outer| &outer.path), &report.scope),
+    };
+    let (id, muted) = (next_id(), passed_over || outer.is_some_and(|outer| outer.muted));
+    (report.id, report.parent, report.recursive) =
+        (id, outer.map(|outer| outer.id), recursion.is_some());
+    path.write_to(report);
+
+    let counted = path.counted();
+    // Unlike `push`, this makes room first and so builds the place where it will stay.
+    stack.extend(std::iter::once_with(|| (id, Place { id, path, site, muted })));
+    counted
 }
 
 /// Pops what was pushed with `key`, and anything still above it. Those guards were forgotten or
@@ -88,8 +106,8 @@ pub(super) struct Joined {
 impl Joined {
     pub(super) fn new(unmetered: &Unmetered, place: &Place, scopes: &Chain) -> Self {
         let key = next_id();
-        push(unmetered, key, place.clone());
-        heap::join(unmetered, key, scopes, place.path.live());
+        with_stack(unmetered, |stack| stack.push((key, place.clone())));
+        heap::join(unmetered, key, scopes, place.path.counted().under);
         Self { key, stays_on_its_thread: std::marker::PhantomData }
     }
 }

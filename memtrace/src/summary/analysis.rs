@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use super::row::Row;
+use super::totals::Totals;
 use super::{Leak, Overview, ScopeStats, leak};
 use crate::report::Report;
 
@@ -54,6 +55,16 @@ impl Analysis {
         let leaks = leak::verdicts(&self.rows);
         self.has_warned = !leaks.is_empty();
         leaks
+    }
+
+    /// Adds the totals of more reports with a path that has been added before.
+    pub(crate) fn merge(&mut self, path: &str, totals: &Totals) {
+        if !totals.is_empty() {
+            let row = self.by_path.get(path).map(|&index| &mut self.rows[index]);
+            if let Some(row) = row.or(self.overflow.as_mut()) {
+                row.totals.merge(totals);
+            }
+        }
     }
 
     /// The report's row, unless it overflowed.
@@ -113,7 +124,7 @@ impl Analysis {
         Overview {
             scopes,
             leaks,
-            overflow_reports: self.overflow.as_ref().map_or(0, |row| row.reports),
+            overflow_reports: self.overflow.as_ref().map_or(0, |row| row.totals.reports),
         }
     }
 

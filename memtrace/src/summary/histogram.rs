@@ -3,39 +3,62 @@
 //! An HDR histogram of this precision takes some 30 KiB for each scope. A scope's times lie close
 //! together, so this one holds only the stretch of buckets that they cover.
 
-use std::collections::VecDeque;
-
 /// Each doubling has 2^5 buckets, whose middles are within 1.6% of any value in them.
 const PRECISION_BITS: u32 = 5;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Histogram {
     first_bucket: usize,
-    counts: VecDeque<u64>,
+    counts: Vec<u64>,
     total: u64,
     min: u64,
     max: u64,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self { first_bucket: 0, counts: Vec::new(), total: 0, min: u64::MAX, max: 0 }
+    }
 }
 
 impl Histogram {
     #[inline]
     pub(super) fn add(&mut self, value: u64) {
         let shift = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
-        let bucket = ((shift as usize) << PRECISION_BITS) + (value >> shift) as usize;
-        if self.total == 0 {
-            (self.first_bucket, self.min) = (bucket, value);
+        *self.count_of(((shift as usize) << PRECISION_BITS) + (value >> shift) as usize) += 1;
+        self.include(1, value, value);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (bucket, count) in (other.first_bucket..).zip(&other.counts) {
+            *self.count_of(bucket) += count;
         }
-        while bucket < self.first_bucket {
-            self.counts.push_front(0);
-            self.first_bucket -= 1;
+        self.include(other.total, other.min, other.max);
+    }
+
+    #[inline]
+    fn include(&mut self, count: u64, min: u64, max: u64) {
+        (self.total, self.min, self.max) =
+            (self.total + count, self.min.min(min), self.max.max(max));
+    }
+
+    #[inline]
+    fn count_of(&mut self, bucket: usize) -> &mut u64 {
+        if bucket.wrapping_sub(self.first_bucket) >= self.counts.len() {
+            self.extend_to(bucket);
         }
-        let index = bucket - self.first_bucket;
-        if index >= self.counts.len() {
-            self.counts.resize(index + 1, 0);
+        &mut self.counts[bucket - self.first_bucket]
+    }
+
+    #[cold]
+    fn extend_to(&mut self, bucket: usize) {
+        if self.counts.is_empty() {
+            self.first_bucket = bucket;
         }
-        self.counts[index] += 1;
-        self.total += 1;
-        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        let below = self.first_bucket.saturating_sub(bucket);
+        self.counts.splice(..0, std::iter::repeat_n(0, below));
+        self.first_bucket -= below;
+        self.counts.resize(self.counts.len().max(bucket - self.first_bucket + 1), 0);
     }
 
     /// The least value that `percent` of all values stay within.
@@ -65,10 +88,12 @@ mod tests {
         fn percentiles_are_within_two_percent(
             mut values in prop::collection::vec((any::<u64>(), 0..64).prop_map(|(n, by)| n >> by), 1..200),
         ) {
-            let mut histogram = Histogram::default();
-            for &value in &values {
-                histogram.add(value);
+            let mut halves = [Histogram::default(), Histogram::default()];
+            for (index, &value) in values.iter().enumerate() {
+                halves[index % 2].add(value);
             }
+            let [mut histogram, other] = halves;
+            histogram.merge(&other);
             values.sort_unstable();
             for percent in [50, 99] {
                 let exact = values[(values.len() * percent).div_ceil(100) - 1];

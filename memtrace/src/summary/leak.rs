@@ -48,14 +48,14 @@ impl<'a> Suspect<'a> {
     /// loaded, and another loop has gone on for long enough to be the judge of the floor. A short
     /// evaluation at the end does not excuse the training before it.
     fn is_over(&self, rows: &[Row]) -> bool {
-        let ended = self.row.last_end_ns;
+        let ended = self.row.totals.last_end_ns;
         rows.iter().any(|other| {
             let calls_since = |floor: &Floor| floor.series.calls_after(ended);
             let since = other.floors.iter().map(calls_since).max().unwrap_or(0);
             let has_outlasted = if other.first_start_ns < ended {
-                since > other.calls / 2 || contains(&other.path, &self.row.path)
+                since > other.totals.calls / 2 || contains(&other.path, &self.row.path)
             } else {
-                other.last_end_ns - ended > self.growth.lasted_ns
+                other.totals.last_end_ns.saturating_sub(ended) > self.growth.lasted_ns
             };
             since >= MIN_POINTS as u64 && has_outlasted
         })

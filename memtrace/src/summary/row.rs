@@ -1,14 +1,13 @@
 //! What is kept of all the reports with one path.
 
-use super::histogram::Histogram;
 use super::series::Series;
+use super::totals::{MAX_TEXT_BYTES, Totals, VramPeak};
 use super::{Resource, ScopeStats};
-use crate::report::{DeviceReport, Report, VramSource};
+use crate::report::{Report, VramSource};
 use crate::units::shortened;
 
 /// More devices than any machine has, so that a damaged recording cannot use up memory.
 const MAX_FLOORS: usize = 66;
-const MAX_TEXT_BYTES: usize = 512;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Row {
@@ -20,19 +19,8 @@ pub(super) struct Row {
     pub(super) first_start_ns: u64,
     /// The start of the latest call to have been sampled for leaks.
     last_start_ns: u64,
-    pub(super) last_end_ns: u64,
-    pub(super) calls: u64,
-    pub(super) reports: u64,
-    total_ns: u64,
-    times: Histogram,
-    /// The sum of the heap deltas, and how many there were.
-    heap_deltas: (i128, u64),
-    heap_peak: Option<u64>,
-    /// What was live at the latest exit.
-    heap_live: Option<u64>,
-    rss: Option<u64>,
-    fullest: Option<DeviceReport>,
-    has_inexact_peak: bool,
+    pub(super) totals: Totals,
+    vram: VramPeak,
     pub(super) floors: Vec<Floor>,
     /// `heap_live` at each exit.
     pub(super) live_series: Series,
@@ -81,36 +69,10 @@ impl Row {
 
     #[inline]
     pub(super) fn add(&mut self, report: &Report) {
-        self.calls = self.calls.saturating_add(report.calls.unwrap_or(1).clamp(1, u32::MAX.into()));
-        self.reports += 1;
         self.first_start_ns = self.first_start_ns.min(report.start_ns);
-        self.last_end_ns = self.last_end_ns.max(report.start_ns.saturating_add(report.elapsed_ns));
-        if !report.recursive {
-            self.total_ns = self.total_ns.saturating_add(report.elapsed_ns);
-        }
-        self.times.add(report.elapsed_ns);
-        if let Some(delta) = report.heap_delta_bytes {
-            self.heap_deltas = (self.heap_deltas.0 + i128::from(delta), self.heap_deltas.1 + 1);
-        }
-        self.heap_peak = self.heap_peak.max(report.heap_peak_delta_bytes);
-        self.heap_live = report.heap_live_bytes;
-        self.rss = self.rss.max(report.rss_bytes);
+        self.totals.add(report);
         if let Some(device) = report.fullest_device() {
-            self.add_device(device);
-        }
-    }
-
-    fn add_device(&mut self, device: &DeviceReport) {
-        // Once the pool is in use, the whole card's figures from before say nothing of this process.
-        let standing =
-            |device: &DeviceReport| (device.vram_source != VramSource::Device, device.fullness());
-        if self.fullest.as_ref().is_some_and(|fullest| !standing(fullest).0 && standing(device).0) {
-            self.has_inexact_peak = false;
-        }
-        self.has_inexact_peak |= !device.vram_peak_exact;
-        if self.fullest.as_ref().is_none_or(|fullest| standing(fullest) < standing(device)) {
-            let name = shortened(&device.device, MAX_TEXT_BYTES).into_owned();
-            self.fullest = Some(DeviceReport { device: name, ..device.clone() });
+            self.vram.add(device);
         }
     }
 
@@ -149,7 +111,7 @@ impl Row {
             }
         }
         if let Some(live) = report.heap_live_bytes {
-            self.live_series.push(self.calls, report.start_ns, live);
+            self.live_series.push(self.totals.calls, report.start_ns, live);
         }
     }
 
@@ -169,7 +131,7 @@ impl Row {
             });
         }
         if let Some(floor) = self.floors.get_mut(index) {
-            floor.series.push(self.calls, self.last_start_ns, sample.entry);
+            floor.series.push(self.totals.calls, self.last_start_ns, sample.entry);
             floor.net += i128::from(sample.exit) - i128::from(sample.entry);
             floor.headroom = sample.limit.map(|limit| limit.saturating_sub(sample.peak));
             floor.latest = sample.entry;
@@ -177,25 +139,7 @@ impl Row {
     }
 
     pub(super) fn stats(&self, depth: usize) -> ScopeStats {
-        let (sum, count) = self.heap_deltas;
-        let fullest = self.fullest.as_ref();
-        ScopeStats {
-            scope: self.path[self.name_at..].to_owned(),
-            path: self.path.clone(),
-            depth,
-            calls: self.calls,
-            reports: self.reports,
-            total_ns: (self.reports > 0).then_some(self.total_ns),
-            median_ns: self.times.percentile(50),
-            p99_ns: self.times.percentile(99),
-            heap_delta_bytes: sum.checked_div(count.into()).map(|mean| mean as i64),
-            heap_peak_delta_bytes: self.heap_peak,
-            heap_live_bytes: self.heap_live,
-            rss_bytes: self.rss,
-            device: fullest.map(|device| device.device.clone()),
-            vram_peak_bytes: fullest.map(|device| device.vram_peak_bytes),
-            vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
-            vram_peak_exact: fullest.map(|_| !self.has_inexact_peak),
-        }
+        let (scope, path) = (self.path[self.name_at..].to_owned(), self.path.clone());
+        ScopeStats { scope, path, depth, ..self.totals.stats(&self.vram) }
     }
 }

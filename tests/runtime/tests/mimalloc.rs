@@ -36,7 +36,7 @@ fn resident_bytes(allocator: &impl GlobalAlloc, size: usize) -> Option<f64> {
             for _ in 0..2000 {
                 // SAFETY: the layout is not empty, and the write stays within the new block.
                 unsafe {
-                    std::ptr::NonNull::new(allocator.alloc(layout)).unwrap().write_bytes(1, size)
+                    std::ptr::NonNull::new(allocator.alloc(layout)).unwrap().write_bytes(1, size);
                 };
             }
         });

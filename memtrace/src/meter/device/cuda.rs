@@ -215,7 +215,7 @@ impl Visited<'_> {
     fn read_card(&self, driver: Driver) -> Result<u64, Code> {
         let started = clock::now_ns();
         let (free, total) = driver.free_and_total()?;
-        let took = clock::now_ns() - started;
+        let took = clock::since_ns(started);
         let next = if took > SLOW_CARD_READING_NS { started + 100 * took } else { 0 };
         // One slow reading may be no more than a thread that was descheduled.
         let was_slow = self.device.next_card_reading_ns.load(Relaxed) > 0;

@@ -132,16 +132,40 @@ impl Ledger {
         frames.last()?.owner.as_ref()
     }
 
+    fn remove(&mut self, unmetered: &Unmetered, key: u64) -> Option<Tally> {
+        let index = self.0.iter().rposition(|frame| frame.key == key)?;
+        let untold = self.settle_from(index, unmetered.replace_pending(Tally::ZERO));
+        let frame = self.0.remove(index);
+        match self.0.get_mut(index) {
+            Some(next) => next.before = untold,
+            None => _ = unmetered.replace_pending(untold),
+        }
+        self.0[index..].iter_mut().for_each(|above| above.owner = None);
+        match frame.member {
+            Member::Private(tally) => Some(tally),
+            Member::Shared(account) => Some(account.close()),
+            Member::Joined(_) => None,
+        }
+    }
+
     fn settle_all(&mut self, unmetered: &Unmetered, latest: Tally) {
         self.settle_from(0, unmetered.replace_pending(Tally::ZERO).then(latest));
     }
 }
 
 #[inline]
-fn push(unmetered: &Unmetered, key: u64, member: Member, live: Option<&'static Live>) {
+fn push(
+    unmetered: &Unmetered,
+    key: u64,
+    live: Option<&'static Live>,
+    member: impl FnOnce() -> Member,
+) {
     with_ledger(unmetered, |ledger| {
-        let before = unmetered.replace_pending(Tally::ZERO);
-        ledger.0.push(Frame { key, member, before, live, owner: None });
+        // Unlike `push`, this makes room first and so builds the frame in place.
+        ledger.0.extend(std::iter::once_with(|| {
+            let before = unmetered.replace_pending(Tally::ZERO);
+            Frame { key, member: member(), before, live, owner: None }
+        }));
         Some(())
     });
 }
@@ -149,33 +173,28 @@ fn push(unmetered: &Unmetered, key: u64, member: Member, live: Option<&'static L
 /// Starts counting for a scope that stays on this thread, until [`leave`] with the same key.
 #[inline]
 pub(crate) fn open(unmetered: &Unmetered, key: u64, live: Option<&'static Live>) {
-    push(unmetered, key, Member::Private(Tally::ZERO), live);
+    push(unmetered, key, live, || Member::Private(Tally::ZERO));
 }
 
 /// Starts counting toward `scopes` as well, until [`leave`] with the same key.
 pub(crate) fn join(unmetered: &Unmetered, key: u64, scopes: &Chain, live: Option<&'static Live>) {
-    push(unmetered, key, Member::Joined(scopes.clone()), live);
+    push(unmetered, key, live, || Member::Joined(scopes.clone()));
 }
 
 /// Takes a frame off the ledger, wherever it stands. For one that was [`open`]ed, gives its tally.
 #[inline]
 pub(crate) fn leave(unmetered: &Unmetered, key: u64) -> Option<Tally> {
     with_ledger(unmetered, |ledger| {
-        let index = ledger.0.iter().rposition(|frame| frame.key == key)?;
-        let untold = ledger.settle_from(index, unmetered.replace_pending(Tally::ZERO));
-        let frame = if index + 1 == ledger.0.len() {
-            unmetered.replace_pending(untold);
-            ledger.0.pop()?
-        } else {
-            ledger.0[index + 1].before = untold;
-            ledger.0[index + 1..].iter_mut().for_each(|above| above.owner = None);
-            ledger.0.remove(index)
-        };
-        match frame.member {
-            Member::Private(tally) => Some(tally),
-            Member::Shared(account) => Some(account.close()),
-            Member::Joined(_) => None,
+        // The usual case: the innermost scope, and nothing else has heard of it.
+        if let Some(&Frame { key: top, member: Member::Private(own), before, .. }) = ledger.0.last()
+            && top == key
+        {
+            let since = unmetered.replace_pending(Tally::ZERO);
+            unmetered.replace_pending(before.then(since));
+            ledger.0.truncate(ledger.0.len() - 1);
+            return Some(own.then(since));
         }
+        ledger.remove(unmetered, key)
     })
 }
 

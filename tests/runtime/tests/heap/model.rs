@@ -61,7 +61,7 @@ impl Actor {
             Step::Resize { slot, bytes } => match &mut world.slots[slot] {
                 buffer if bytes == 0 || buffer.capacity() == 0 => *buffer = block(bytes),
                 buffer if bytes as usize > buffer.capacity() => {
-                    buffer.reserve_exact(bytes as usize)
+                    buffer.reserve_exact(bytes as usize);
                 }
                 buffer => buffer.shrink_to(bytes as usize),
             },
@@ -74,7 +74,7 @@ impl Actor {
             }
             // Inside a scope of its own, since a scope whose parent has closed is not current.
             Step::Share => {
-                world.handle = Some(resource_scope!("share", { ScopeHandle::current() }))
+                world.handle = Some(resource_scope!("share", { ScopeHandle::current() }));
             }
             Step::Enter => self.entered.extend(world.handle.as_ref().map(ScopeHandle::enter)),
             Step::Leave(which) if !self.entered.is_empty() => {

@@ -116,7 +116,7 @@ fn a_child_forked_while_other_threads_hold_our_locks_does_not_hang() {
         busy(0);
         thread::scope(|threads| {
             for _ in 0..2 {
-                threads.spawn(|| (0..).take_while(|_| !STOP.load(Relaxed)).for_each(busy));
+                threads.spawn(|| (0..u32::MAX).take_while(|_| !STOP.load(Relaxed)).for_each(busy));
             }
             let all_returned = (0..100).all(|round| {
                 succeeds_in_a_fork(|| {

@@ -121,7 +121,7 @@ fn a_deep_models_layers_get_no_warning_in_the_first_pass() {
     let child = isolated(|| {
         let layer = |_| resource_scope!("layer", { block(MIB) });
         let leaks = leaks_after(5, |_| {
-            drop(resource_scope!("forward", { (0..96).map(layer).collect::<Vec<_>>() }))
+            drop(resource_scope!("forward", { (0..96).map(layer).collect::<Vec<_>>() }));
         });
         assert_eq!(leaks, []);
     });

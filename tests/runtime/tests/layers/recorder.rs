@@ -51,7 +51,7 @@ fn a_recording_has_a_header_each_opening_and_report_and_an_end() {
     let (_directory, path) = scratch();
     let mut kept = None;
     record(Recorder::new(&path), || {
-        kept = Some(resource_scope!("recorded", fields(epoch = 1), { block(MIB) }))
+        kept = Some(resource_scope!("recorded", fields(epoch = 1), { block(MIB) }));
     });
 
     assert!(fs::read_to_string(&path).unwrap().starts_with(r#"{"type":"header","format":1,"#));
@@ -152,7 +152,7 @@ fn the_cap_keeps_the_header_the_open_scopes_and_the_newest_records() {
             let steps: Vec<_> =
                 lines.iter().filter_map(|line| line["fields"]["step"].as_u64()).collect();
             assert_eq!((&lines[0]["type"], phases), (&json!("header"), open.len()));
-            assert_eq!(steps, Vec::from_iter(steps[0]..=step), "the newest, with no gap");
+            assert_eq!(steps, (steps[0]..=step).collect::<Vec<_>>(), "the newest, with no gap");
             assert!(steps.len() as u64 >= step.min(10));
             assert_eq!(lines[1]["type"] == "dropped", steps[0] > 0);
         }
@@ -226,7 +226,7 @@ fn a_recorder_hears_only_of_its_own_subscribers_scopes() {
     isolated(|| {
         let (_directory, path) = scratch();
         record(Recorder::new(&path), || {
-            std::thread::spawn(|| resource_scope!("elsewhere", {})).join().unwrap()
+            std::thread::spawn(|| resource_scope!("elsewhere", {})).join().unwrap();
         });
         assert_eq!(outline(&path), ["header", "end"]);
     });

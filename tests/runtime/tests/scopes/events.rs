@@ -144,3 +144,23 @@ fn a_subscriber_that_panics_during_a_panic_does_not_abort() {
         assert_eq!(collect(|| resource_scope!("next", {}))[0].path, "next");
     });
 }
+
+#[test]
+fn a_fast_scope_reads_nothing_from_the_kernel() {
+    fn reads_so_far() -> Option<u64> {
+        let counts = std::fs::read_to_string("/proc/thread-self/io").ok()?;
+        counts.lines().find_map(|line| line.strip_prefix("syscr: ")?.parse().ok())
+    }
+    let reads_during = |scope: fn()| {
+        let before = reads_so_far()?;
+        assert_eq!(collect(|| (0..1000).for_each(|_| scope())).len(), 1000);
+        Some(reads_so_far()? - before)
+    };
+    let (Some(default), Some(fast)) = (
+        reads_during(|| resource_scope!("default", {})),
+        reads_during(|| resource_scope!("fast", fast, {})),
+    ) else {
+        return test_support::skip("this kernel does not count a thread's reads");
+    };
+    assert!(default >= 2000 && fast < 10, "{default} and {fast}");
+}
