@@ -1,0 +1,80 @@
+//! Prints the table in `docs/performance.md`. Arguments pick the rows whose names contain them.
+
+mod measure;
+
+use self::measure::{Measured, Worker, build_time, candle_step, driver_calls, interleaved};
+
+const SYSTEM: &str = env!("CARGO_BIN_EXE_on_system");
+const MEMTRACE: &str = env!("CARGO_BIN_EXE_on_memtrace");
+const HOTPATH: &str = env!("CARGO_BIN_EXE_on_hotpath");
+const PEAK_ALLOC: &str = env!("CARGO_BIN_EXE_on_peak_alloc");
+const DHAT: &str = env!("CARGO_BIN_EXE_on_dhat");
+
+enum How {
+    Workers(Worker, Worker),
+    Otherwise(fn() -> Measured),
+}
+
+/// The case, what it is set beside, the most that the ratio may be, and how it is measured.
+type Row = (&'static str, &'static str, Option<f64>, How);
+
+const fn beside(program: &'static str, case: &'static str) -> How {
+    How::Workers((MEMTRACE, case), (program, case))
+}
+
+const fn ours(case: &'static str, other: &'static str) -> How {
+    How::Workers((MEMTRACE, case), (MEMTRACE, other))
+}
+
+const fn peer(program: &'static str, case: &'static str) -> How {
+    How::Workers((program, case), (SYSTEM, case))
+}
+
+#[rustfmt::skip]
+const ROWS: &[Row] = &[
+    ("No subscriber interested", "`#[instrument]`, likewise", Some(1.5), beside(SYSTEM, "off")),
+    ("`fast`, a layer that does nothing", "`#[instrument]`, the same layer", Some(1.0), beside(SYSTEM, "idle")),
+    ("`fast` into `Summary`, CPU time of all threads", "hotpath with `hotpath-alloc`", Some(0.5), beside(HOTPATH, "summary-cpu")),
+    ("The same on two threads, time a call", "one thread", Some(1.5), ours("summary:2", "summary:1")),
+    ("The same after 10 million calls", "from the start", None, ours("after:10000000", "after:0")),
+    ("A default scope, no GPU", "reading RSS twice through sysinfo", Some(0.05), beside(SYSTEM, "default")),
+    ("A default scope into `Summary` and `Recorder`", "into a layer that does nothing", None, ours("recorded", "default")),
+    ("A scope with a large block, 1,000 async scopes open", "1 open", None, ours("open:1000", "open:1")),
+    ("A scope with a large block, 100,000 async scopes open", "1 open", None, ours("open:100000", "open:1")),
+    ("The first scope: what it is billed", "what it takes, start-up included", None, ours("first-billed", "first")),
+    ("A 64-byte allocation and free", "`System`", Some(1.25), beside(SYSTEM, "small")),
+    ("A 64-byte allocation and free, two threads", "`System`", Some(1.25), beside(SYSTEM, "small-2")),
+    ("peak_alloc: 64 bytes", "`System`", None, peer(PEAK_ALLOC, "small")),
+    ("peak_alloc: 64 bytes, two threads", "`System`", None, peer(PEAK_ALLOC, "small-2")),
+    ("dhat: 64 bytes", "`System`", None, peer(DHAT, "small")),
+    ("dhat: 64 bytes, two threads", "`System`", None, peer(DHAT, "small-2")),
+    ("A 256 KiB allocation and free, ten scopes deep, two threads", "`System`", None, beside(SYSTEM, "large-2")),
+    ("A step of the candle example, with allocator, `Summary` and `Recorder`", "the step without memtrace", Some(1.01), How::Otherwise(candle_step)),
+    ("Driver calls a scope, one simulated device", "the limit", Some(1.0), How::Otherwise(driver_calls)),
+    ("Clean release build of an app, CPU time", "the app with hotpath", Some(0.8), How::Otherwise(build_time)),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!(
+        "| Case | Takes | Beside | Which takes | Ratio | At most |\n|---|--:|---|--:|--:|--:|"
+    );
+    for (case, peer, target, how) in ROWS {
+        if !wanted.is_empty() && !wanted.iter().any(|word| case.contains(word)) {
+            continue;
+        }
+        let Measured { ours, theirs, ratio } = match *how {
+            How::Workers(ours, theirs) => interleaved(ours, theirs),
+            How::Otherwise(measure) => measure(),
+        };
+        let target = match target {
+            Some(most) if ratio > *most => format!("{most}×, **missed**"),
+            Some(most) => format!("{most}×"),
+            None => String::new(),
+        };
+        println!(
+            "| {case} | {ours} | {peer} | {theirs} | {}× | {target} |",
+            measure::digits(ratio)
+        );
+    }
+}

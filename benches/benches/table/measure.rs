@@ -1,0 +1,106 @@
+//! How each kind of row is measured.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+
+/// A worker's program, and the case to give it.
+pub type Worker = (&'static str, &'static str);
+
+const ROUNDS: usize = 11;
+const BUILD_ROUNDS: usize = 3;
+const MAX_DRIVER_CALLS: f64 = 36.0;
+
+pub struct Measured {
+    pub ours: String,
+    pub theirs: String,
+    pub ratio: f64,
+}
+
+/// A number to three digits, or four just above 1, where a percent matters.
+pub fn digits(value: f64) -> String {
+    let decimals = [100.0, 10.0, 1.1, 0.1].into_iter().filter(|&below| value < below).count();
+    let decimals = if (0.1..0.99).contains(&value) { 2 } else { decimals.min(3) };
+    format!("{value:.decimals$}")
+}
+
+fn time(nanos: f64) -> String {
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
+    let (size, unit) = units.into_iter().find(|&(size, _)| nanos >= size).unwrap_or((1.0, "ns"));
+    format!("{} {unit}", digits(nanos / size))
+}
+
+/// The numbers on the last line that a command prints.
+fn numbers(command: &mut Command) -> Vec<f64> {
+    let output = command.stderr(Stdio::inherit()).output().expect("the command starts");
+    assert!(output.status.success(), "{command:?} ended with {}", output.status);
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let last = stdout.lines().last().unwrap_or_default();
+    last.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Measures two things in turn, so that whatever slows the machine slows both, and takes the
+/// median of each and of the rounds' ratios.
+fn in_turn(rounds: usize, ours: impl Fn() -> f64, theirs: impl Fn() -> f64) -> Measured {
+    let round = |round: usize| {
+        if round.is_multiple_of(2) {
+            (ours(), theirs())
+        } else {
+            let theirs = theirs();
+            (ours(), theirs)
+        }
+    };
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..rounds).map(round).unzip();
+    let ratio = median(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect());
+    Measured { ours: time(median(ours)), theirs: time(median(theirs)), ratio }
+}
+
+pub fn interleaved(ours: Worker, theirs: Worker) -> Measured {
+    let run = |(program, case): Worker| {
+        numbers(Command::new(program).arg(case).env("HOTPATH_METRICS_SERVER_OFF", "1"))[0]
+    };
+    in_turn(ROUNDS, || run(ours), || run(theirs))
+}
+
+fn cargo(directory: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(directory)).arg("--quiet");
+    cargo
+}
+
+pub fn candle_step() -> Measured {
+    let row = numbers(cargo("../adapters/candle").args(["bench", "-p", "candle-overhead"]));
+    Measured { ours: time(row[0]), theirs: time(row[1]), ratio: row[2] }
+}
+
+pub fn driver_calls() -> Measured {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut run = Command::new(root.join("tests/fake-cuda/run"));
+    run.current_dir(root).arg(env!("CARGO"));
+    let calls =
+        numbers(run.args(["run", "-q", "-p", "cuda-tests", "--example", "driver_calls"]))[0];
+    let ratio = calls / MAX_DRIVER_CALLS;
+    Measured { ours: calls.to_string(), theirs: MAX_DRIVER_CALLS.to_string(), ratio }
+}
+
+pub fn build_time() -> Measured {
+    let cpu_nanos = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("the children's usage is known");
+        (usage.user_time() + usage.system_time()).num_nanoseconds() as f64
+    };
+    let build = |app: &str| {
+        let (target, before) = (tempfile::tempdir().expect("a temporary directory"), cpu_nanos());
+        numbers(
+            cargo(".").args(["build", "--release", "-p", app, "--target-dir"]).arg(target.path()),
+        );
+        cpu_nanos() - before
+    };
+    in_turn(BUILD_ROUNDS, || build("with-memtrace"), || build("with-hotpath"))
+}

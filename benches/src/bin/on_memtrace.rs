@@ -1,0 +1,121 @@
+//! memtrace, with its allocator on in every case.
+
+use std::cell::OnceCell;
+use std::future::pending;
+use std::hint::black_box;
+use std::task::{Context, Waker};
+use std::time::Instant;
+
+use memtrace::layer::{Recorder, Summary};
+use memtrace::{ScopeGuard, resource_scope, track_resources};
+use memtrace_benches::{
+    allocate, allocation_case, case, cpu_time_a_call, listen_idly, listen_to_warnings, time_a_call,
+};
+use tracing_subscriber::prelude::*;
+
+#[global_allocator]
+static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+
+#[inline(never)]
+#[track_resources(fast)]
+fn fast(value: u64) -> u64 {
+    black_box(value)
+}
+
+#[inline(never)]
+#[track_resources]
+fn default(value: u64) -> u64 {
+    black_box(value)
+}
+
+fn call_fast() {
+    black_box(fast(1));
+}
+
+fn call_default() {
+    black_box(default(1));
+}
+
+fn summarise() -> Summary {
+    let summary = Summary::new();
+    tracing_subscriber::registry().with(summary.clone()).init();
+    summary
+}
+
+fn allocate_ten_scopes_deep() {
+    thread_local!(static OPEN: OnceCell<[ScopeGuard; 10]> = const { OnceCell::new() });
+    OPEN.with(|open| {
+        open.get_or_init(|| std::array::from_fn(|level| resource_scope!(level.to_string(), fast)));
+    });
+    allocate(256 << 10);
+}
+
+/// A call that moves the process's high-water mark, while async scopes that each began under a
+/// different mark stay open: the most that open scopes can have to do with one another.
+fn beside_open_scopes(count: usize) -> f64 {
+    summarise();
+    let mut context = Context::from_waker(Waker::noop());
+    let open = |index| {
+        allocate((32 << 10) + (count - index) * 4096);
+        let mut future = Box::pin(resource_scope!("open", fast, async { pending::<()>().await }));
+        assert!(future.as_mut().poll(&mut context).is_pending());
+        future
+    };
+    let _open: Vec<_> = (0..count).map(open).collect();
+    time_a_call(1, || resource_scope!("call", fast, { allocate(32 << 10) }))
+}
+
+/// What the first scope takes in all, and what it is billed.
+fn first_scope() -> (f64, f64) {
+    let summary = summarise();
+    let start = Instant::now();
+    call_default();
+    let took = start.elapsed().as_nanos() as f64;
+    (took, summary.overview().scopes[0].total_ns.unwrap() as f64)
+}
+
+fn main() {
+    let case = case();
+    let nanos = match case.split_once(':').unwrap_or((&case, "")) {
+        ("off", _) => {
+            listen_to_warnings();
+            time_a_call(1, call_default)
+        }
+        ("idle", _) => {
+            listen_idly();
+            time_a_call(1, call_fast)
+        }
+        ("default", _) => {
+            listen_idly();
+            time_a_call(1, call_default)
+        }
+        ("summary-cpu", _) => {
+            let summary = summarise();
+            cpu_time_a_call(call_fast, || drop(summary.overview()))
+        }
+        ("summary", threads) => {
+            summarise();
+            time_a_call(threads.parse().unwrap(), call_fast)
+        }
+        ("after", calls) => {
+            summarise();
+            (0..calls.parse().unwrap()).for_each(|_: u32| call_fast());
+            time_a_call(1, call_fast)
+        }
+        ("recorded", _) => {
+            let directory = tempfile::tempdir().unwrap();
+            let recorder = Recorder::new(directory.path().join("run.jsonl"));
+            tracing_subscriber::registry().with(recorder).with(Summary::new()).init();
+            time_a_call(1, call_default)
+        }
+        ("large-2", _) => {
+            listen_idly();
+            time_a_call(2, allocate_ten_scopes_deep)
+        }
+        ("open", count) => beside_open_scopes(count.parse().unwrap()),
+        ("first", _) => first_scope().0,
+        ("first-billed", _) => first_scope().1,
+        _ => allocation_case(&case),
+    };
+    println!("{nanos}");
+}
