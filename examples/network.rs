@@ -124,3 +124,11 @@ impl Network {
         }
     }
 }
+
+/// Compiles and runs the code in the README and the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/helpers.md")]
+#[doc = include_str!("../docs/macros.md")]
+#[doc = include_str!("../docs/setup.md")]
+struct Manual;

@@ -1,0 +1,91 @@
+//! Runs the examples as a user would. `cargo test` has built them beside this test.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn example(name: &str) -> PathBuf {
+    let this = std::env::current_exe().unwrap();
+    let path = this.parent().unwrap().with_file_name("examples").join(name);
+    assert!(path.exists(), "build the examples first, as `cargo test -p memtrace-examples` does");
+    path
+}
+
+/// Standard output, and then standard error.
+fn run(command: &mut Command) -> String {
+    let output = command.env("RUST_LOG", "info").env("MEMTRACE_RANK", "0").output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.success(), "{text}");
+    text
+}
+
+#[track_caller]
+fn assert_prints(text: &str, expected: &[&str]) {
+    for expected in expected {
+        assert!(text.contains(expected), "no {expected:?} in\n{text}");
+    }
+}
+
+#[test]
+fn train_learns_and_reports_each_part_of_each_step() {
+    let text = run(&mut Command::new(example("train")));
+    let losses: Vec<f32> =
+        text.lines().filter_map(|line| line.split_once("loss ")?.1.parse().ok()).collect();
+    assert!(
+        losses.is_sorted_by(|earlier, later| earlier > later) && losses[7] < losses[0] / 4.0,
+        "{text}"
+    );
+    for scope in ["", "/forward", "/backward", "/optimizer"] {
+        assert_eq!(text.matches(&format!("train_step{scope}  heap +")).count(), 8, "{text}");
+    }
+    assert!(text.contains("heap peak") && !text.contains("LEAK"), "{text}");
+}
+
+#[test]
+fn leak_is_traced_to_the_forward_pass_and_goes_away_when_fixed() {
+    let text = run(&mut Command::new(example("leak")));
+    assert_eq!(text.matches("LEAK train_step: heap +4.02 MiB a call").count(), 2, "{text}");
+    assert_prints(
+        &text,
+        &["still live: 160 MiB allocated in train_step/forward (examples/leak.rs:"],
+    );
+    assert!(!run(Command::new(example("leak")).arg("--fixed")).contains("LEAK"));
+}
+
+#[test]
+fn subscriber_collects_reports_beside_an_ordinary_log() {
+    let text = run(&mut Command::new(example("subscriber")));
+    assert_prints(
+        &text,
+        &["a batch of 4096 peaks at 8962048 bytes", "evaluated", "evaluate  heap +0 B"],
+    );
+    assert!(!text.contains("elapsed_ns"), "{text}");
+}
+
+#[test]
+fn workers_are_inside_the_scope_that_gave_them_their_work() {
+    assert_eq!(
+        run(&mut Command::new(example("workers"))).matches("evaluate/shard  heap").count(),
+        4
+    );
+}
+
+#[test]
+fn helpers_shows_each_helper() {
+    let expected = [
+        "training on [-1] CPU",
+        "8.45K parameters",
+        "after loading: ",
+        "train iteration 100",
+        "RAM (+",
+    ];
+    assert_prints(&run(&mut Command::new(example("helpers"))), &expected);
+}
+
+#[test]
+fn cuda_has_exact_figures_on_the_simulated_driver() {
+    let simulate = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fake-cuda/run");
+    let text = run(Command::new(simulate).arg(example("cuda")));
+    let expected =
+        ["simulated", "load_model  ΔVRAM +3.13%", "VRAM peak on cuda:0 848 MiB is over its budget"];
+    assert_prints(&text, &expected);
+}
