@@ -23,6 +23,10 @@ const WARNING_POINTS: usize = 32;
 /// Longer still inside a parent's first call, where the scope may be one of a model's layers.
 const WARNING_CALLS_IN_FIRST_CALL: u64 = 256;
 
+/// A rise that is over in a moment, as when a server takes on its first requests, must be larger.
+const BRIEF_NS: u64 = 1_000_000_000;
+const BRIEF_WARNING_BYTES: u64 = 32 * MIB;
+
 struct Suspect<'a> {
     row: &'a Row,
     floor: &'a Floor,
@@ -81,8 +85,10 @@ pub(super) fn is_due(row: &mut Row) -> bool {
 pub(super) fn is_alarming(row: &Row, in_parents_first_call: bool) -> bool {
     let min_calls = if in_parents_first_call { WARNING_CALLS_IN_FIRST_CALL } else { 0 };
     row.floors.iter().filter_map(|floor| Suspect::of(row, floor)).any(|suspect| {
+        let growth = suspect.growth;
+        let is_a_blip = growth.lasted_ns < BRIEF_NS && growth.bytes() < BRIEF_WARNING_BYTES;
         suspect.is_urgent()
-            || (suspect.growth.points >= WARNING_POINTS && suspect.growth.calls >= min_calls)
+            || (growth.points >= WARNING_POINTS && growth.calls >= min_calls && !is_a_blip)
     })
 }
 

@@ -1,6 +1,6 @@
 //! A recording's file: created without overwriting, written unbuffered, and kept within a cap.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -27,7 +27,7 @@ pub(super) struct RecordingFile {
     /// Where the records begin, after the header and the `dropped` line.
     records_at: u64,
     /// Each open scope's line, and where in the file it is.
-    openings: HashMap<u64, (u64, Vec<u8>)>,
+    openings: BTreeMap<u64, (u64, Vec<u8>)>,
 }
 
 impl RecordingFile {
@@ -50,7 +50,7 @@ impl RecordingFile {
             max_bytes: (!is_stream).then_some(max_bytes),
             trim_at: max_bytes,
             dropped: 0,
-            openings: HashMap::new(),
+            openings: BTreeMap::new(),
         };
         recording.append(&line)?;
         Ok(recording)

@@ -129,6 +129,19 @@ fn a_deep_models_layers_get_no_warning_in_the_first_pass() {
 }
 
 #[test]
+fn a_server_taking_on_its_first_requests_gets_no_warning() {
+    let child = isolated(|| {
+        let mut in_flight = std::collections::VecDeque::new();
+        let leaks = leaks_after(300, |_| {
+            in_flight.push_front(resource_scope!("accept", fast, { block(64 << 10) }));
+            in_flight.truncate(50);
+        });
+        assert_eq!(leaks, []);
+    });
+    assert_eq!(child.stderr, "");
+}
+
+#[test]
 fn memory_that_the_heap_never_sees_leaks_as_rss() {
     isolated(|| {
         let leaks = leaks_after(24, |_| {
