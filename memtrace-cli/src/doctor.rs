@@ -24,6 +24,8 @@ use survey::Survey;
 use timing::Timing;
 use verdict::{Finding, Stop};
 
+use crate::output::unless_pipe_closed;
+
 /// The jobs that a child can be given, besides a check.
 const SURVEY: &str = "survey";
 const TIMING: &str = "timing";
@@ -76,12 +78,25 @@ pub fn run(args: Args) -> io::Result<ExitCode> {
     let children = Children { device, timeout: Duration::from_secs(timeout.into()) };
     let diagnosis = if json {
         let diagnosis = diagnose(&children, &mut io::sink())?;
-        writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&diagnosis)?)?;
+        writeln!(Unread(io::stdout()), "{}", serde_json::to_string_pretty(&diagnosis)?)?;
         diagnosis
     } else {
-        diagnose(&children, &mut io::stdout())?
+        diagnose(&children, &mut Unread(io::stdout()))?
     };
     Ok(ExitCode::from(u8::from(diagnosis.checks.iter().any(Finding::failed))))
+}
+
+/// Carries on when its reader has gone, since the exit code must still say whether a check failed.
+struct Unread(io::Stdout);
+
+impl Write for Unread {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(unless_pipe_closed(self.0.write(bytes))?.unwrap_or(bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_pipe_closed(self.0.flush()).map(drop)
+    }
 }
 
 /// Writes each finding to `out` as it comes, since a real driver takes a while to start.

@@ -41,9 +41,7 @@ impl Command {
             Self::Devices => output::print(|out| {
                 memtrace::devices().iter().try_for_each(|device| writeln!(out, "{device}"))
             })?,
-            Self::Doctor(args) => {
-                return Ok(output::unless_pipe_closed(doctor::run(args))?.unwrap_or_default());
-            }
+            Self::Doctor(args) => return Ok(doctor::run(args)?),
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -242,3 +242,13 @@ fn a_slow_call_shows_in_its_own_time_and_in_the_scopes() {
     }
     assert!(diagnosis.median_ns("cuCtxGetCurrent") < diagnosis.median_ns("cuCtxSynchronize"));
 }
+
+#[test]
+fn a_failure_still_shows_in_the_exit_code_when_nobody_reads() {
+    let (reader, closed_pipe) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_memtrace"));
+    let stand_in = StandIn::new("quirk=reset-to-zero");
+    let output = stand_in.apply(command.arg("doctor")).stdout(closed_pipe).output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(1), &[][..]));
+}
