@@ -103,3 +103,39 @@ fn cuda_ordinal(device: &Device) -> Option<usize> {
     let (_, rest) = described.split_once("Cuda(Cuda(")?;
     rest.split_once(')')?.0.parse().ok()
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use burn::cubecl;
+    use test_support::GIB;
+
+    use super::*;
+
+    /// burn can name a CUDA device, though not open it, without its `cuda` backend.
+    #[expect(clippy::default_trait_access, reason = "only that backend exports the type")]
+    fn cuda(ordinal: usize) -> Device {
+        let mut device = cubecl::Device::Cuda(Default::default());
+        if let cubecl::Device::Cuda(cuda) = &mut device {
+            cuda.index = ordinal;
+        }
+        Device::new(device)
+    }
+
+    #[test]
+    fn a_cuda_device_has_the_drivers_name_and_total() {
+        cuda_tests::simulated("devices=2,total.1=3GiB", || {
+            let probe = BurnProbe::new(&cuda(1).autodiff());
+            assert_eq!((probe.name(), probe.total_bytes), ("cuda:1", Some(3 * GIB)));
+            let unlisted = BurnProbe::new(&cuda(12));
+            assert_eq!((unlisted.name(), unlisted.total_bytes), ("cuda:12", None));
+        });
+    }
+
+    #[test]
+    fn other_devices_are_numbered_and_keep_their_numbers() {
+        let wgpu = |index| Device::wgpu(burn::tensor::DeviceKind::DiscreteGpu(index));
+        let devices = [wgpu(0), wgpu(1), wgpu(0).autodiff(), Device::flex()];
+        let names = devices.map(|device| BurnProbe::new(&device).name);
+        assert_eq!(names, ["burn:0", "burn:1", "burn:0", "burn:2"]);
+    }
+}

@@ -1,7 +1,6 @@
 //! The adapter on real burn backends. One binary, because each takes seconds to link.
 
 mod example;
-mod names;
 mod probe;
 mod size;
 
