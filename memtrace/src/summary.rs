@@ -3,7 +3,9 @@
 //! [`Summary::overview`](crate::layer::Summary::overview) gives these types at any time. The
 //! command-line tool computes the same from a recording.
 
+mod alarm;
 pub(crate) mod analysis;
+mod growth;
 mod histogram;
 mod leak;
 mod row;
@@ -19,7 +21,7 @@ use serde::Serialize;
 pub struct Overview {
     /// The tree of scopes, each before its children, and siblings in the order they began.
     pub scopes: Vec<ScopeStats>,
-    /// One verdict for each kind of memory that leaks.
+    /// One verdict for each leak.
     pub leaks: Vec<Leak>,
     /// The reports that have no row of their own because there were too many different names.
     /// The last row, `(other names)`, adds them up.
@@ -46,8 +48,11 @@ pub struct ScopeStats {
     pub depth: usize,
     /// How many calls were made, those that `every` passed over included.
     pub calls: u64,
-    /// How many of them were reported. If fewer than `calls`, `total_ns` is a lower bound.
+    /// How many of them were reported.
     pub reports: u64,
+    /// Whether every call is known of. With `every`, here or on a scope around this one, `calls`
+    /// and `total_ns` are lower bounds.
+    pub counts_exact: bool,
     /// The time of the reported calls together. Recursion counts once.
     pub total_ns: Option<u64>,
     /// The median time of a call, within 2%.
@@ -89,6 +94,9 @@ pub struct Leak {
     pub calls: u64,
     /// How many of them left the floor higher than they found it.
     pub rising_calls: u64,
+    /// How many calls lie between two looks at the floor: 1, except with `every`. Then
+    /// `rising_calls` counts all the calls between two reports if the floor rose over them.
+    pub every: u64,
     /// The floor when the growth began.
     pub from_bytes: u64,
     /// The floor now.

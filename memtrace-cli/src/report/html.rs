@@ -148,12 +148,12 @@ static COLUMNS: [Column; 9] = [
     Column {
         title: "calls",
         meaning: "Finished calls",
-        cell: |it| (it.calls > 0).then(|| Cell::new(it.calls, it.calls)),
+        cell: |it| (it.calls > 0).then(|| Cell::new(it.calls, at_least(it.calls, it.counts_exact))),
     },
     Column {
         title: "total",
         meaning: "The time of all calls together",
-        cell: |it| it.total_ns.map(|ns| Cell::new(ns, at_least(Nanos(ns), it.reports == it.calls))),
+        cell: |it| it.total_ns.map(|ns| Cell::new(ns, at_least(Nanos(ns), it.counts_exact))),
     },
     Column { title: "median", meaning: "The median time of a call", cell: |it| time(it.median_ns) },
     Column { title: "p99", meaning: "99% of calls took no longer", cell: |it| time(it.p99_ns) },

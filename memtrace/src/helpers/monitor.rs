@@ -56,7 +56,7 @@ impl Monitor {
             return;
         }
         let _unmetered = Unmetered::begin();
-        let (memory, swap) = system::memory_and_swap().unzip();
+        let (memory, swap) = system::memory_and_swap();
         let (rss, heap) = (process::rss_bytes(), heap::process_bytes());
         let line = Line { phase, index, memory, swap, rss, heap };
         if printed_without_subscriber(&line) {

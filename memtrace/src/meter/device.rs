@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use self::cuda::list as list_cuda;
 use self::gauge::{Gauge, Opened};
+use self::probe::OnCard;
 pub use self::probe::{Probe, ProbeError, Reading};
 use crate::meter::heap::Unmetered;
 use crate::report::DeviceReport;
@@ -24,7 +25,7 @@ mod cuda {
     pub(super) enum Visit {}
 
     impl Visit {
-        pub(super) fn begin(_: CardReading, _: impl Fn(usize) -> bool) -> Option<Self> {
+        pub(super) fn begin(_: CardReading, _: impl Fn(&Gauge) -> bool) -> Option<Self> {
             None
         }
 
@@ -52,7 +53,7 @@ static ANY_PROBE: AtomicBool = AtomicBool::new(false);
 /// Adds a device to every scope that opens from now on. See [`Probe`].
 ///
 /// It takes the place of an earlier probe with the same name. One named `cuda:0` takes the place
-/// of what the driver says about that device.
+/// of what the driver says about that device, except for the whole card's figures.
 pub fn register_probe(probe: impl Probe + Send + Sync + 'static) {
     let _unmetered = Unmetered::begin();
     let gauge = Gauge::named(probe.name());
@@ -99,28 +100,43 @@ impl Selection {
             probes.clone_from(&PROBES.lock());
             probes.retain(|each| self.only.is_none() || each.gauge.ordinal() == self.only);
         }
-        let has_probe = |ordinal| probes.iter().any(|each| each.gauge.ordinal() == Some(ordinal));
-        let wanted = |ordinal| self.only.is_none_or(|only| only == ordinal) && !has_probe(ordinal);
+        let has_probe = |gauge: &Gauge| probes.iter().any(|each| std::ptr::eq(each.gauge, gauge));
+        let wanted = |gauge: &Gauge| {
+            // A probe takes the place of the pool, but only the driver knows the whole card.
+            (self.only.is_none() || gauge.ordinal() == self.only)
+                && !(matches!(card, CardReading::OnlyIfNeeded) && has_probe(gauge))
+        };
 
         // Probes run outside the CUDA visit, which changes the thread's context and capture mode.
-        let synced: Vec<_> =
-            probes.iter().map(|each| self.sync && each.gauge.sync(&*each.probe)).collect();
+        // Of several on CUDA devices none is known to be this thread's, so none is waited for.
+        let on_cuda = |each: &Registered| each.gauge.ordinal().is_some();
+        let several = probes.iter().filter(|each| on_cuda(each)).count() > 1;
+        let sync = |each| self.sync && !(several && on_cuda(each)) && each.gauge.sync(&*each.probe);
+        let synced: Vec<_> = probes.iter().map(sync).collect();
+        let mut cards = Vec::new();
         match cuda::Visit::begin(card, wanted) {
             Some(visit) => {
                 let mut waited_for = None;
                 visit.each(|gauge, device, is_the_threads| {
                     // Waiting on every device can deadlock NCCL.
-                    if self.sync && is_the_threads && gauge.sync(device) {
+                    if self.sync && is_the_threads && !has_probe(gauge) && gauge.sync(device) {
                         waited_for = gauge.ordinal();
                     }
                 });
                 when_synced();
-                visit.each(|gauge, device, _| read(gauge, device, gauge.ordinal() == waited_for));
+                visit.each(|gauge, device, _| {
+                    if has_probe(gauge) {
+                        cards.extend(device.read().ok().map(|card| (gauge.name(), card)));
+                    } else {
+                        read(gauge, device, gauge.ordinal() == waited_for);
+                    }
+                });
             }
             None => when_synced(),
         }
-        for (each, synced) in probes.iter().zip(synced) {
-            read(each.gauge, &*each.probe, synced);
+        for (Registered { gauge, probe }, synced) in probes.iter().zip(synced) {
+            let card = cards.iter().find(|(name, _)| *name == gauge.name()).map(|&(_, card)| card);
+            read(gauge, &OnCard { probe: &**probe, card }, synced);
         }
     }
 }
@@ -136,7 +152,6 @@ pub(crate) struct DeviceWindow {
 
 impl DeviceWindow {
     pub(crate) fn open(selection: Selection) -> Self {
-        let readings_before = gauge::readings();
         let mut opened = Vec::new();
         selection.visit(
             CardReading::OnlyIfNeeded,
@@ -146,7 +161,8 @@ impl DeviceWindow {
         if let Some(ordinal) = selection.only.filter(|_| opened.is_empty()) {
             cuda::check_ordinal(ordinal);
         }
-        Self { selection, readings_before, opened }
+        // After the visit, so that a device whose reading failed there is not taken for a new one.
+        Self { selection, readings_before: gauge::readings(), opened }
     }
 
     /// Each device's name and what it read at entry.
@@ -163,7 +179,7 @@ impl DeviceWindow {
         });
 
         // Contexts that were destroyed inside the scope.
-        if gauge::readings() > self.readings_before {
+        if !self.opened.is_empty() || gauge::readings() > self.readings_before {
             let only = self.selection.only;
             Gauge::for_each(|gauge| {
                 if !present.contains(&gauge.name()) && (only.is_none() || gauge.ordinal() == only) {

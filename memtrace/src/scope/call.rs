@@ -50,6 +50,8 @@ pub(super) struct Call {
     pub(super) report: Option<Box<Report>>,
     listener: Option<Arc<dyn Listener>>,
     counted: Counted,
+    /// Which of the site's windows it was counted in, with `every`.
+    window: usize,
     /// `Some` while a future's call is open. It belongs to no thread, so it keeps its own place.
     roaming: Option<Box<(Place, Option<Roaming>)>>,
     meters: Meters,
@@ -99,6 +101,7 @@ impl Call {
             report: None,
             listener: None,
             counted: Counted::default(),
+            window: 0,
             roaming: None,
             meters: Meters::default(),
             was_panicking: false,
@@ -125,6 +128,16 @@ impl Call {
     #[inline]
     pub(super) fn report(&mut self) -> &mut Report {
         self.report.get_or_insert_default()
+    }
+
+    /// Decides whether a call with `every` is the one that reports.
+    pub(super) fn count(&mut self, unmetered: &Unmetered) {
+        if matches!(self.purpose, Purpose::Report { .. }) {
+            self.window = stack::path_here(unmetered, self.site, &self.report().scope).key();
+            if self.site.windows.passes_over(self.window, self.spec.every) {
+                self.purpose = Purpose::PassedOver;
+            }
+        }
     }
 
     /// Opens the call inside this thread's current scope. Unless it is a future's, it becomes
@@ -197,7 +210,7 @@ impl Call {
                 report.rank = rank::in_job();
                 report.calls = (self.spec.every > 1).then_some(self.spec.every);
                 if report.calls.is_some() {
-                    self.site.window.drain_into(report);
+                    self.site.windows.drain_into(self.window, report);
                 }
                 if emits {
                     self.site.events.emit(self.spec, &mut self.report);
@@ -206,7 +219,7 @@ impl Call {
                     self.check_budget();
                 }
             }
-            Purpose::PassedOver => self.site.window.keep(report),
+            Purpose::PassedOver => self.site.windows.keep(self.window, report),
             Purpose::Muted | Purpose::RecorderOnly => {}
         }
         if let Some(listener) = self.listener.take() {

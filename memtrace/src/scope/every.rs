@@ -1,15 +1,19 @@
 //! The `every` option: which calls report, and the peaks of those in between.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::BTreeMap;
 
 use crate::report::{DeviceReport, Report};
 use crate::sync::Lock;
 
-/// The calls of one site since its last report.
+/// The calls of one site since their last report, for each [path](super::path::Path::key) that it
+/// has. A function that training and evaluation both call must not report one's peak as the other's.
 #[derive(Debug)]
-pub(super) struct Window {
-    calls: AtomicU64,
-    peaks: Lock<Peaks>,
+pub(super) struct Windows(Lock<BTreeMap<usize, Window>>);
+
+#[derive(Debug, Default)]
+struct Window {
+    calls: u64,
+    peaks: Peaks,
 }
 
 #[derive(Debug, Default)]
@@ -19,22 +23,24 @@ struct Peaks {
     devices: Vec<DeviceReport>,
 }
 
-impl Window {
+impl Windows {
     pub(super) const fn new() -> Self {
-        let peaks = Peaks { heap: None, process_heap: None, devices: Vec::new() };
-        Self { calls: AtomicU64::new(0), peaks: Lock::new(peaks) }
+        Self(Lock::new(BTreeMap::new()))
     }
 
     /// Counts a call, and says whether it is one of those that do not report.
-    #[inline]
-    pub(super) fn passes_over(&self, every: u64) -> bool {
-        every > 1 && !(self.calls.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every)
+    pub(super) fn passes_over(&self, path: usize, every: u64) -> bool {
+        let mut windows = self.0.lock();
+        let window = windows.entry(path).or_default();
+        window.calls += 1;
+        !window.calls.is_multiple_of(every)
     }
 
     /// Keeps the peaks of a call that was passed over.
-    pub(super) fn keep(&self, report: &mut Report) {
-        let mut peaks = self.peaks.lock();
-        std::mem::take(&mut *peaks).raise(report);
+    pub(super) fn keep(&self, path: usize, report: &mut Report) {
+        let mut windows = self.0.lock();
+        let peaks = &mut windows.entry(path).or_default().peaks;
+        std::mem::take(peaks).raise(report);
         *peaks = Peaks {
             heap: report.heap_peak_delta_bytes,
             process_heap: report.process_heap_peak_bytes,
@@ -43,8 +49,8 @@ impl Window {
     }
 
     /// Raises a report's peaks to those kept, and starts again.
-    pub(super) fn drain_into(&self, report: &mut Report) {
-        std::mem::take(&mut *self.peaks.lock()).raise(report);
+    pub(super) fn drain_into(&self, path: usize, report: &mut Report) {
+        std::mem::take(&mut self.0.lock().entry(path).or_default().peaks).raise(report);
     }
 }
 

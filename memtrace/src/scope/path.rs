@@ -26,6 +26,8 @@ pub(super) struct Interned {
     name: &'static str,
     text: &'static str,
     depth: usize,
+    /// Whether no name in it was made at run time.
+    is_from_source: bool,
     live: Live,
 }
 
@@ -136,6 +138,14 @@ impl Path {
         }
     }
 
+    /// Tells interned paths apart. All others share 0.
+    pub(super) fn key(&self) -> usize {
+        match self {
+            Self::Interned(path) => address(Some(path)),
+            Self::Transient(_) => 0,
+        }
+    }
+
     /// Whether calls further in can only have this same path.
     pub(super) fn is_too_deep(&self) -> bool {
         self.depth() > MAX_DEPTH
@@ -187,10 +197,10 @@ fn intern(
         return Some(path);
     }
 
-    let used = match name {
-        Cow::Borrowed(_) => &mut interner.source_bytes,
-        Cow::Owned(_) => &mut interner.run_time_bytes,
-    };
+    let is_from_source =
+        matches!(name, Cow::Borrowed(_)) && parent.is_none_or(|parent| parent.is_from_source);
+    let used =
+        if is_from_source { &mut interner.source_bytes } else { &mut interner.run_time_bytes };
     if *used > MAX_INTERNED_BYTES {
         return None;
     }
@@ -202,7 +212,7 @@ fn intern(
     };
     let depth = parent.map_or(0, |parent| parent.depth) + 1;
     let live = Live::new(parent.map(|parent| &parent.live));
-    let path = Box::leak(Box::new(Interned { parent, name, text, depth, live }));
+    let path = Box::leak(Box::new(Interned { parent, name, text, depth, is_from_source, live }));
     interner.by_parent_and_name.insert((address(parent), name), path);
     Some(path)
 }

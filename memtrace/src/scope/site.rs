@@ -7,7 +7,7 @@ use tracing::level_filters::STATIC_MAX_LEVEL;
 use tracing::{Level, Value, field};
 
 use super::call::{Call, Purpose};
-use super::every::Window;
+use super::every::Windows;
 use super::stack;
 use crate::event::{self, ScopeEvents};
 use crate::meter::heap::Unmetered;
@@ -22,14 +22,14 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Debug)]
 pub struct Site {
     pub(super) events: ScopeEvents,
-    pub(super) window: Window,
+    pub(super) windows: Windows,
 }
 
 impl Site {
     /// A site that has had no calls.
     #[expect(clippy::new_without_default, reason = "it only ever initialises a static")]
     pub const fn new() -> Self {
-        Self { events: ScopeEvents::new(), window: Window::new() }
+        Self { events: ScopeEvents::new(), windows: Windows::new() }
     }
 
     /// Starts a call, unless nothing is listening. With `spec` a constant, a scope that is off
@@ -57,13 +57,15 @@ impl Site {
             Purpose::Muted
         } else if !emits && !checks_budget {
             Purpose::RecorderOnly
-        } else if self.window.passes_over(spec.every) {
-            Purpose::PassedOver
         } else {
             Purpose::Report { emits, checks_budget }
         };
         let call = Call::new(&unmetered, self, spec, purpose, listener);
-        Some(Entry { call, fields_seen: 0, _unmetered: unmetered })
+        let mut entry = Entry { call, fields_seen: 0, unmetered };
+        if !spec.name.is_empty() {
+            entry.count();
+        }
+        Some(entry)
     }
 }
 
@@ -72,13 +74,22 @@ impl Site {
 pub struct Entry {
     call: Box<Call>,
     fields_seen: usize,
-    _unmetered: Unmetered,
+    unmetered: Unmetered,
 }
 
 impl Entry {
     /// Sets a name that is only known at run time.
     pub fn name(&mut self, name: &(impl AsRef<str> + ?Sized)) {
         self.call.report().scope = run_time_name(name.as_ref());
+        self.count();
+    }
+
+    /// Counts the call toward `every`, once it has its name and so its path.
+    #[inline]
+    fn count(&mut self) {
+        if self.call.spec.every > 1 {
+            self.call.count(&self.unmetered);
+        }
     }
 
     /// Limits the call to one CUDA device.

@@ -1,5 +1,6 @@
 //! Which scope is current on this thread.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -64,24 +65,43 @@ fn open_on(
     report: &mut Report,
 ) -> Counted {
     let outer = stack.last().map(|(_, place)| place);
-    // Two functions that are both called `forward` are no recursion, so the site must match.
-    let recursion = outer.filter(|outer| {
-        outer.path.is_too_deep()
-            || (std::ptr::eq(outer.site, site) && outer.is_named(&report.scope))
-    });
-    let path = match recursion {
-        Some(outer) => outer.path.clone(),
-        None => Path::of(outer.map(|outer| &outer.path), &report.scope),
-    };
+    let (path, recursive) = path_inside(outer, site, &report.scope);
     let (id, muted) = (next_id(), passed_over || outer.is_some_and(|outer| outer.muted));
-    (report.id, report.parent, report.recursive) =
-        (id, outer.map(|outer| outer.id), recursion.is_some());
+    (report.id, report.parent, report.recursive) = (id, outer.map(|outer| outer.id), recursive);
     path.write_to(report);
 
     let counted = path.counted();
     // Unlike `push`, this makes room first and so builds the place where it will stay.
     stack.extend(std::iter::once_with(|| (id, Place { id, path, site, muted })));
     counted
+}
+
+/// The path that a call of `site` would have if it opened now.
+#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
+pub(super) fn path_here(
+    unmetered: &Unmetered,
+    site: &'static Site,
+    name: &Cow<'static, str>,
+) -> Path {
+    path_inside(current(unmetered).as_ref(), site, name).0
+}
+
+/// A call's path, and whether the call is a recursion.
+#[inline]
+#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
+fn path_inside(
+    outer: Option<&Place>,
+    site: &'static Site,
+    name: &Cow<'static, str>,
+) -> (Path, bool) {
+    // Two functions that are both called `forward` are no recursion, so the site must match.
+    let is_recursion = |outer: &&Place| {
+        outer.path.is_too_deep() || (std::ptr::eq(outer.site, site) && outer.is_named(name))
+    };
+    match outer.filter(is_recursion) {
+        Some(outer) => (outer.path.clone(), true),
+        None => (Path::of(outer.map(|outer| &outer.path), name), false),
+    }
 }
 
 /// Pops what was pushed with `key`, and anything still above it. Those guards were forgotten or

@@ -4,14 +4,17 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
+use super::alarm::Alarm;
 use super::row::Row;
 use super::totals::Totals;
 use super::{Leak, Overview, ScopeStats, leak};
 use crate::report::Report;
 
 const MAX_ROWS: usize = 1024;
-/// One line of source that makes up names cannot take the rows of all the others.
+/// A line of source that makes up names, with the scopes inside it, cannot take all the rows: the
+/// last quarter is for lines that have few.
 const MAX_ROWS_A_LINE: usize = 256;
+const FEW_ROWS: usize = 4;
 const MAX_PATH_BYTES: usize = 1 << 20;
 /// How many levels of scopes that never finished are made up from one path.
 const MAX_UNFINISHED_LEVELS: usize = 33;
@@ -27,7 +30,7 @@ pub struct Analysis {
     /// The row of the latest report, which in a hot loop is the next one's too.
     latest: usize,
     overflow: Option<Row>,
-    has_warned: bool,
+    alarm: Alarm,
     live_now: Option<BTreeMap<String, u64>>,
 }
 
@@ -38,23 +41,16 @@ impl Analysis {
         self.add_to_row(report);
     }
 
-    /// Adds one report, and gives the leaks the first time that one is clear enough to interrupt.
+    /// Adds one report, and gives the leaks that it makes clear enough to warn of.
     #[inline]
     pub(crate) fn add_and_watch(&mut self, report: &Report) -> Vec<Leak> {
-        let Some(index) = self.add_to_row(report).filter(|_| !self.has_warned) else {
+        let index = self.add_to_row(report);
+        let Some(index) = index.filter(|&index| self.alarm.is_due(&mut self.rows[index])) else {
             return Vec::new();
         };
-        if !leak::is_due(&mut self.rows[index]) {
-            return Vec::new();
-        }
         let row = &self.rows[index];
         let in_first_call = row.parent_path().is_some_and(|path| !self.by_path.contains_key(path));
-        if !leak::is_alarming(row, in_first_call) {
-            return Vec::new();
-        }
-        let leaks = leak::verdicts(&self.rows);
-        self.has_warned = !leaks.is_empty();
-        leaks
+        self.alarm.judge(row, in_first_call, &self.rows)
     }
 
     /// Adds the totals of more reports with a path that has been added before.
@@ -91,7 +87,8 @@ impl Analysis {
         }
         let row = Row::of(report);
         let rows_of_line = self.rows_by_line.entry((row.file.clone(), row.line)).or_default();
-        if *rows_of_line == MAX_ROWS_A_LINE {
+        let is_crowded = self.rows.len() >= MAX_ROWS / 4 * 3;
+        if *rows_of_line >= if is_crowded { FEW_ROWS } else { MAX_ROWS_A_LINE } {
             return None;
         }
         *rows_of_line += 1;
@@ -108,7 +105,8 @@ impl Analysis {
 
     /// The tree and the verdicts.
     pub fn overview(&self) -> Overview {
-        let (mut scopes, leaks) = (self.tree(), leak::verdicts(&self.rows));
+        let leaks: Vec<_> = leak::verdicts(&self.rows).into_iter().map(|(leak, _)| leak).collect();
+        let mut scopes = self.tree();
         if let Some(live_now) = &self.live_now {
             // A program frees even what it leaked on its way out, so a leak keeps its last figure.
             let owners = leaks.iter().flat_map(|leak| &leak.still_live);
@@ -154,11 +152,15 @@ impl Analysis {
         }
 
         let mut scopes = Vec::with_capacity(rows.len());
-        let mut to_visit = vec![(None, 0)];
-        while let Some((index, depth)) = to_visit.pop() {
-            scopes.extend(index.map(|index: usize| rows[index].stats(depth - 1)));
-            let below = children.remove(&index).unwrap_or_default();
-            to_visit.extend(below.into_iter().rev().map(|child| (Some(child), depth + 1)));
+        let mut to_visit = vec![(None::<usize>, 0, true)];
+        while let Some((index, depth, mut counts_exact)) = to_visit.pop() {
+            if let Some(index) = index {
+                let stats = rows[index].stats(depth - 1);
+                counts_exact &= stats.counts_exact;
+                scopes.push(ScopeStats { counts_exact, ..stats });
+            }
+            let below = children.remove(&index).unwrap_or_default().into_iter().rev();
+            to_visit.extend(below.map(|child| (Some(child), depth + 1, counts_exact)));
         }
         scopes
     }

@@ -36,9 +36,17 @@ pub(super) struct Floor {
     pub(super) net: i128,
     /// What the latest call left below the limit at its highest.
     pub(super) headroom: Option<u64>,
+    /// What the latest call found, and what it left.
     pub(super) latest: u64,
+    pub(super) latest_exit: u64,
     /// The floor that it must pass to be worth judging again during the run.
     pub(super) judge_above: u64,
+}
+
+impl Floor {
+    pub(super) fn kind(&self) -> (Resource, Option<&str>) {
+        (self.resource, self.device.as_deref())
+    }
 }
 
 /// One report's figures for a floor.
@@ -117,7 +125,7 @@ impl Row {
 
     #[inline]
     fn sample(&mut self, resource: Resource, device: Option<&str>, sample: Sample) {
-        let is_it = |floor: &Floor| floor.resource == resource && floor.device.as_deref() == device;
+        let is_it = |floor: &Floor| floor.kind() == (resource, device);
         let index = self.floors.iter().position(is_it).unwrap_or(self.floors.len());
         if index == self.floors.len() && index < MAX_FLOORS {
             self.floors.push(Floor {
@@ -127,6 +135,7 @@ impl Row {
                 net: 0,
                 headroom: None,
                 latest: 0,
+                latest_exit: 0,
                 judge_above: sample.entry,
             });
         }
@@ -134,7 +143,7 @@ impl Row {
             floor.series.push(self.totals.calls, self.last_start_ns, sample.entry);
             floor.net += i128::from(sample.exit) - i128::from(sample.entry);
             floor.headroom = sample.limit.map(|limit| limit.saturating_sub(sample.peak));
-            floor.latest = sample.entry;
+            (floor.latest, floor.latest_exit) = (sample.entry, sample.exit);
         }
     }
 

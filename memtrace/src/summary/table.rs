@@ -16,8 +16,8 @@ const PLAIN: &str = "\x1b[0m";
 type Cell = fn(&ScopeStats) -> Option<String>;
 
 const COLUMNS: [(&str, Cell); 9] = [
-    ("calls", |stats| (stats.calls > 0).then(|| stats.calls.to_string())),
-    ("total", |stats| Some(bounded(stats.reports == stats.calls, Nanos(stats.total_ns?)))),
+    ("calls", |stats| (stats.calls > 0).then(|| bounded(stats.counts_exact, stats.calls))),
+    ("total", |stats| Some(bounded(stats.counts_exact, Nanos(stats.total_ns?)))),
     ("median", |stats| Some(Nanos(stats.median_ns?).to_string())),
     ("p99", |stats| Some(Nanos(stats.p99_ns?).to_string())),
     ("heap net", |stats| Some(SignedBytes(stats.heap_delta_bytes?).to_string())),
@@ -125,10 +125,13 @@ impl Display for Leak {
         });
         let (from, to) = (Bytes(self.from_bytes), Bytes(self.to_bytes));
         let end = if limit.is_some() { ";" } else { "" };
+        // Only what was looked at is known to have risen.
+        let (every, unit) = (self.every.max(1), if self.every > 1 { "reports" } else { "calls" });
+        let (rose, of) = (self.rising_calls / every, self.calls / every);
         let clauses = [
             format!("LEAK {}:", Printable(&self.path)),
             format!("{resource} +{} a call,", Bytes(self.bytes_per_call)),
-            format!("{} of {} calls ({from} -> {to}){end}", self.rising_calls, self.calls),
+            format!("{rose} of {of} {unit} ({from} -> {to}){end}"),
         ];
         write_wrapped(f, clauses.into_iter().chain(limit))?;
         for owner in &self.still_live {

@@ -60,6 +60,10 @@ impl Totals {
         }
     }
 
+    pub(super) fn median_ns(&self) -> Option<u64> {
+        self.times.percentile(50)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.reports == 0
     }
@@ -70,8 +74,9 @@ impl Totals {
         ScopeStats {
             calls: self.calls,
             reports: self.reports,
+            counts_exact: self.reports == self.calls,
             total_ns: (self.reports > 0).then_some(self.total_ns),
-            median_ns: self.times.percentile(50),
+            median_ns: self.median_ns(),
             p99_ns: self.times.percentile(99),
             heap_delta_bytes: sum.checked_div(count.into()).map(|mean| mean as i64),
             heap_peak_delta_bytes: self.heap_peak,

@@ -101,6 +101,8 @@ impl RecordingFile {
         let keep_from =
             self.length.saturating_sub((self.trim_at - needed) / 2).max(self.records_at);
         let temporary = with_suffix(self.path.as_os_str().to_owned(), ".tmp");
+        // A process that was killed while it trimmed may have left one.
+        let _ = fs::remove_file(&temporary);
         let file = create_new(&temporary)?;
         let result =
             self.rewrite(file, keep_from).and_then(|()| fs::rename(&temporary, &self.path));

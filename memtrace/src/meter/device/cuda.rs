@@ -104,12 +104,12 @@ pub(super) struct Visit {
 }
 
 impl Visit {
-    /// `None` if none of the `wanted` ordinals is in use.
-    pub(super) fn begin(card: CardReading, wanted: impl Fn(usize) -> bool) -> Option<Self> {
+    /// `None` if none of the `wanted` devices is in use.
+    pub(super) fn begin(card: CardReading, wanted: impl Fn(&Gauge) -> bool) -> Option<Self> {
         let &(driver, ref devices) = devices()?;
         let warn = |device: &Device, error| device.gauge.warn("reach", &driver.describe(error));
         let mut visit = None;
-        for (_, device) in devices.iter().enumerate().filter(|&(ordinal, _)| wanted(ordinal)) {
+        for device in devices.iter().filter(|device| wanted(device.gauge)) {
             // Retaining a context that is not active would create it.
             let retained = driver.is_active(device.handle).and_then(|active| {
                 if active {

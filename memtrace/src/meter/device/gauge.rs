@@ -216,7 +216,8 @@ impl Gauge {
         readings_before: u64,
     ) -> Option<DeviceReport> {
         let state = self.state.lock();
-        let series = state.series.filter(|_| state.last_tried > readings_before)?;
+        let series =
+            state.series.filter(|_| entry.is_some() || state.last_tried > readings_before)?;
         let peak = state.span(&series, entry, readings_before).peak?;
         Some(self.report(&series.latest, peak))
     }

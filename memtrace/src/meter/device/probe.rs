@@ -69,6 +69,35 @@ pub trait Probe {
     }
 }
 
+/// A probe, with the driver's reading of the card that it is on, if that is a CUDA device.
+pub(super) struct OnCard<'a> {
+    pub(super) probe: &'a dyn Probe,
+    pub(super) card: Option<Reading>,
+}
+
+impl Probe for OnCard<'_> {
+    fn name(&self) -> &str {
+        self.probe.name()
+    }
+
+    fn read(&self) -> Result<Reading, ProbeError> {
+        let reading = self.probe.read()?;
+        Ok(self.card.map_or(reading, |card| Reading {
+            card_used: card.card_used,
+            total: reading.total.or(card.total),
+            ..reading
+        }))
+    }
+
+    fn reset_peak(&self) -> Result<(), ProbeError> {
+        self.probe.reset_peak()
+    }
+
+    fn allows_sampling(&self) -> bool {
+        self.probe.allows_sampling()
+    }
+}
+
 /// A device's memory at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {

@@ -82,7 +82,7 @@ fn sample(gauge: &'static Gauge) {
             gauge.read(&*registered.probe);
         }
     } else if let Some(visit) =
-        cuda::Visit::begin(CardReading::OnlyIfNeeded, |ordinal| gauge.ordinal() == Some(ordinal))
+        cuda::Visit::begin(CardReading::OnlyIfNeeded, |other| std::ptr::eq(other, gauge))
     {
         visit.each(|gauge, device, _| {
             gauge.read(device);

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 /// v1 spells "no limit" as the last page below 2^63.
 const UNLIMITED: u64 = 1 << 62;
 
+/// A limit, and what counts against it if that can be read.
+pub(super) type Limit = (u64, Option<u64>);
+
 /// The process's place in the hierarchy that controls memory.
 #[derive(Debug)]
 pub(super) struct Cgroup {
@@ -40,7 +43,7 @@ impl Cgroup {
 
     /// The tightest memory limit and what counts against it, less the file cache that the kernel
     /// would drop before it killed anything.
-    pub(super) fn memory(&self) -> Option<(u64, u64)> {
+    pub(super) fn memory(&self) -> Option<Limit> {
         let (limit, usage, idle_cache) = match self.version {
             Version::V1 => {
                 ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
@@ -52,21 +55,24 @@ impl Cgroup {
             .filter(|&limit| limit < UNLIMITED)
             .map(|limit| (limit, &*self.mount));
         let (limit, group) = self.limits(limit).chain(inherited).min_by_key(|&(limit, _)| limit)?;
-        let used = number(group, usage).unwrap_or(0);
-        Some((limit, used.saturating_sub(statistic(group, idle_cache).unwrap_or(0))))
+        let idle_cache = statistic(group, idle_cache).unwrap_or(0);
+        Some((limit, number(group, usage).map(|used| used.saturating_sub(idle_cache))))
     }
 
     /// The tightest swap limit and what counts against it.
-    pub(super) fn swap(&self) -> Option<(u64, u64)> {
+    pub(super) fn swap(&self) -> Option<Limit> {
         if self.version == Version::V2 {
             let (limit, group) = self.limits("memory.swap.max").min()?;
-            return Some((limit, number(group, "memory.swap.current")?));
+            return Some((limit, number(group, "memory.swap.current")));
         }
         // v1 counts memory and swap together.
         let (both, group) = self.limits("memory.memsw.limit_in_bytes").min()?;
-        let used = number(group, "memory.memsw.usage_in_bytes")?
-            .saturating_sub(number(group, "memory.usage_in_bytes")?);
-        Some((both.saturating_sub(self.memory()?.0), used))
+        let used = number(group, "memory.memsw.usage_in_bytes")
+            .zip(number(group, "memory.usage_in_bytes"));
+        Some((
+            both.saturating_sub(self.memory()?.0),
+            used.map(|(both, memory)| both.saturating_sub(memory)),
+        ))
     }
 
     /// The real limits in `file`, of this group and of those above it.
@@ -123,7 +129,7 @@ mod tests {
     const V2_MOUNT: &str = "30 24 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw";
     const V1_UNLIMITED: &str = "9223372036854771712\n";
 
-    type Limits = (Option<(u64, u64)>, Option<(u64, u64)>);
+    type Limits = (Option<Limit>, Option<Limit>);
 
     fn limits(membership: &str, mounts: &str, files: &[(&str, &str)]) -> Limits {
         let root = tempfile::tempdir().unwrap();
@@ -157,7 +163,10 @@ mod tests {
             ("memory.swap.max", "0\n"),
             ("memory.swap.current", "0\n"),
         ];
-        assert_eq!(limits("0::/\n", V2_MOUNT, &files), (Some((1000, 500)), Some((0, 0))));
+        assert_eq!(
+            limits("0::/\n", V2_MOUNT, &files),
+            (Some((1000, Some(500))), Some((0, Some(0))))
+        );
     }
 
     #[test]
@@ -169,7 +178,7 @@ mod tests {
             ("job/step/task/memory.max", "900\n"),
             ("job/step/task/memory.current", "50\n"),
         ];
-        assert_eq!(limits("0::/job/step/task\n", V2_MOUNT, &files).0, Some((600, 450)));
+        assert_eq!(limits("0::/job/step/task\n", V2_MOUNT, &files).0, Some((600, Some(450))));
     }
 
     #[test]
@@ -194,7 +203,7 @@ mod tests {
         ];
         let membership = "5:cpu:/other\n4:memory:/docker/1f\n0::/\n";
         let found = limits(membership, &v1_mounts("/docker/1f"), &files);
-        assert_eq!(found, (Some((1000, 500)), Some((500, 30))));
+        assert_eq!(found, (Some((1000, Some(500))), Some((500, Some(30)))));
     }
 
     #[test]
@@ -203,13 +212,13 @@ mod tests {
             ("memory/job/memory.limit_in_bytes", "600\n"),
             ("memory/job/task/memory.limit_in_bytes", V1_UNLIMITED),
         ];
-        assert_eq!(limits("4:memory:/job/task\n", &v1_mounts("/"), &mounted).0, Some((600, 0)));
+        assert_eq!(limits("4:memory:/job/task\n", &v1_mounts("/"), &mounted).0, Some((600, None)));
         let hidden = [
             ("memory/memory.limit_in_bytes", V1_UNLIMITED),
             ("memory/memory.usage_in_bytes", "40\n"),
             ("memory/memory.stat", "hierarchical_memory_limit 600\n"),
         ];
         let found = limits("4:memory:/job/task\n", &v1_mounts("/job/task"), &hidden);
-        assert_eq!(found.0, Some((600, 40)));
+        assert_eq!(found.0, Some((600, Some(40))));
     }
 }

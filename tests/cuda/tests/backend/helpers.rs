@@ -151,5 +151,8 @@ fn a_probe_named_for_a_device_takes_the_drivers_place_there() {
         devices.sort_by(|a, b| a.device.cmp(&b.device));
         let figures = devices.iter().map(|it| (it.vram_source, it.vram_peak_bytes / MIB));
         assert_eq!(figures.collect::<Vec<_>>(), [(VramSource::Probe, 7), (VramSource::Pool, 200)]);
+        // The whole card is still the driver's to tell: a context, and a pool of whole chunks.
+        assert_eq!(devices[0].vram_device_used_bytes, Some((300 + 128) * MIB));
+        assert_eq!(devices[0].vram_total_bytes, Some(16 << 30));
     });
 }

@@ -213,3 +213,20 @@ fn with_every_the_peak_covers_all_calls_and_the_delta_one() {
         expected.map(|(path, peak, net)| (path, Some(peak << 20), Some(net << 20)))
     );
 }
+
+#[test]
+fn with_every_each_path_has_its_own_count_and_peak() {
+    #[track_resources(every = 5)]
+    fn forward(mib: i64) {
+        drop(block(mib * MIB));
+    }
+
+    let reports = collect(|| {
+        for _ in 0..5 {
+            resource_scope!("train", { (0..4).for_each(|_| forward(100)) });
+            resource_scope!("eval", { forward(1) });
+        }
+    });
+    assert_eq!(only(&reports, "eval/forward").heap_peak_delta_bytes, Some(1 << 20));
+    assert_eq!(reports.iter().filter(|report| report.path == "train/forward").count(), 4);
+}

@@ -135,6 +135,63 @@ fn a_short_evaluation_after_a_leaking_loop_does_not_excuse_it() {
     assert_rate(&verdicts(train.chain(evaluate)), Resource::Heap, MIB);
 }
 
+#[test]
+fn a_sanity_check_before_training_does_not_let_the_evaluation_excuse_it() {
+    let evaluate = |calls: std::ops::Range<u64>, floor| {
+        calls.map(move |call| heap_report("evaluate", call, floor))
+    };
+    let train = (2..202).map(|call| heap_report("step", call, call * MIB));
+    assert_rate(
+        &verdicts(evaluate(0..2, 0).chain(train).chain(evaluate(202..302, 202 * MIB))),
+        Resource::Heap,
+        MIB,
+    );
+}
+
+#[test]
+fn a_smaller_last_batch_does_not_hide_a_leak() {
+    assert_rate(
+        &on_heap(200, |call| (call + if call < 199 { 32 } else { 8 }) * MIB),
+        Resource::Heap,
+        MIB,
+    );
+}
+
+#[test]
+fn a_leak_into_one_doubling_vector_is_found_until_it_stops() {
+    let capacity = |calls: u64| (calls * MIB / 4).next_power_of_two();
+    for calls in [130, 200, 256, 400, 1000, 3000] {
+        let leaks = on_heap(calls, capacity);
+        assert!(
+            matches!(&leaks[..], [leak] if (MIB / 8..=MIB / 2).contains(&leak.bytes_per_call)),
+            "{calls}: {leaks:?}"
+        );
+    }
+    assert_eq!(on_heap(800, |call| capacity(call.min(200))), []);
+    for calls in 25..100 {
+        assert_eq!(on_heap(calls, |call| capacity(call.min(20) * 8)), [], "{calls}");
+    }
+}
+
+#[test]
+fn requests_that_begin_together_are_no_leak() {
+    let request = |call| {
+        let mut report = heap_report("request", call, call * MIB);
+        report.elapsed_ns = 64_000;
+        report
+    };
+    assert_eq!(verdicts((0..64).map(request)), []);
+}
+
+#[test]
+fn leaks_in_two_phases_get_a_verdict_each() {
+    let phase = |path, calls: std::ops::Range<u64>| {
+        calls.map(move |call| heap_report(path, call, call * MIB))
+    };
+    let leaks = verdicts(phase("pretrain", 0..100).chain(phase("tune", 100..150)));
+    assert_eq!(leaks.iter().map(|leak| &leak.path).collect::<Vec<_>>(), ["pretrain", "tune"]);
+}
+
 proptest! {
     #![proptest_config(test_support::seeded(400))]
 

@@ -142,6 +142,50 @@ fn a_server_taking_on_its_first_requests_gets_no_warning() {
 }
 
 #[test]
+fn a_cache_that_each_request_frees_is_no_leak_however_long_the_last() {
+    isolated(|| {
+        let token = |_| resource_scope!("token", { block(MIB) });
+        let generate = |request: usize| {
+            let _generate = resource_scope!("generate");
+            let _cache: Vec<_> = (0..[20, 20, 20, 90][request]).map(token).collect();
+        };
+        assert_eq!(leaks_after(4, generate), []);
+    });
+}
+
+#[test]
+fn a_warning_while_a_model_loads_does_not_silence_a_later_leak() {
+    let child = isolated(|| {
+        let mut kept = Vec::new();
+        leaks_after(340, |call| {
+            kept.push(resource_scope!(if call < 40 { "load_layer" } else { "step" }, {
+                block(2 * MIB)
+            }));
+        });
+    });
+    let warnings =
+        ["LEAK load_layer", "LEAK step", "LEAK"].map(|text| child.lines_with(text).len());
+    assert_eq!(warnings, [1, 1, 2], "{}", child.stderr);
+}
+
+#[test]
+fn scopes_inside_made_up_names_leave_room_for_a_later_leak() {
+    isolated(|| {
+        let mut kept = Vec::new();
+        let leaks = leaks_after(9020, |call| {
+            if call >= 9000 {
+                return kept.push(resource_scope!("late", { block(8 * MIB) }));
+            }
+            let _step = resource_scope!(format!("step{call}"), fast);
+            resource_scope!("forward", fast, {});
+            resource_scope!("backward", fast, {});
+            resource_scope!("optimizer", fast, {});
+        });
+        assert_eq!(owners(&leaks), [("late", vec!["late"])]);
+    });
+}
+
+#[test]
 fn memory_that_the_heap_never_sees_leaks_as_rss() {
     isolated(|| {
         let leaks = leaks_after(24, |_| {
@@ -172,6 +216,7 @@ fn with_every_the_rate_is_still_for_one_call() {
             (owners(&leaks), leaks[0].bytes_per_call >> 16),
             (vec![("step", vec!["step/forward"])], 16)
         );
+        assert!(leaks[0].to_string().contains("19 of 19 reports"), "{}", leaks[0]);
         assert_eq!(
             leaks[0].still_live[0].bytes,
             200 << 20,

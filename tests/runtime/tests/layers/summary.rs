@@ -39,9 +39,9 @@ fn the_table_is_a_tree_in_the_order_that_scopes_began() {
     let expected = "\
 scope   calls     total   median      p99
 main        -         -        -        -
-  step     50  ≥10.0 ms  10.0 ms  10.0 ms
-    z       1    4.0 ms   4.0 ms   4.0 ms
-    a       1    5.0 ms   5.0 ms   5.0 ms
+  step    ≥50  ≥10.0 ms  10.0 ms  10.0 ms
+    z      ≥1   ≥4.0 ms   4.0 ms   4.0 ms
+    a      ≥1   ≥5.0 ms   5.0 ms   5.0 ms
 save        1    2.00 s   2.00 s   2.00 s";
     assert_eq!(overview(&reports).to_string(), expected);
 }

@@ -213,3 +213,33 @@ fn a_snapshot_has_the_probe_and_leaves_an_open_scopes_peak_alone() {
         assert_eq!(report.devices[0].vram_peak_bytes, 500);
     });
 }
+
+#[test]
+fn of_several_probes_on_cuda_devices_only_a_chosen_one_is_waited_for() {
+    struct Card(&'static str);
+    impl Probe for Card {
+        fn name(&self) -> &str {
+            self.0
+        }
+        fn read(&self) -> Result<Reading, ProbeError> {
+            Ok(Reading::new(1))
+        }
+        fn sync(&self) -> Result<bool, ProbeError> {
+            Ok(true)
+        }
+    }
+
+    isolated(|| {
+        for name in ["cuda:0", "cuda:1", "npu"] {
+            memtrace::register_probe(Card(name));
+        }
+        let reports = test_support::collect(|| {
+            resource_scope!("all", { resource_scope!("one", device = 1, {}) })
+        });
+        let synced = |index: usize| -> Vec<_> {
+            reports[index].devices.iter().map(|device| (&*device.device, device.synced)).collect()
+        };
+        assert_eq!(synced(0), [("cuda:1", true)]);
+        assert_eq!(synced(1), [("cuda:0", false), ("cuda:1", false), ("npu", true)]);
+    });
+}
