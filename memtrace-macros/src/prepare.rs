@@ -27,8 +27,10 @@ impl Scope {
     /// An expression that opens the scope and gives its guard.
     pub(crate) fn guard(&self) -> TokenStream {
         let runtime = &self.runtime;
-        let prepared = self.prepare(!self.options.fast, &TokenStream::new());
-        quote!(#runtime::__private::Prepared::enter(#prepared))
+        let off = quote!(#runtime::__private::no_scope());
+        let guard = self.begin(!self.options.fast, &TokenStream::new(), &quote!(open), &off);
+        // A bare block at the start of a statement would end it, before any `.method()` or `;`.
+        quote!(::core::convert::identity(#guard))
     }
 
     /// A statement that keeps the scope open for the rest of its block.
@@ -41,7 +43,8 @@ impl Scope {
     /// variables that the statements in `bindings` declare.
     pub(crate) fn prepare_for_future(&self, bindings: &TokenStream) -> TokenStream {
         // Waiting for the device would block the executor's thread.
-        self.prepare(false, bindings)
+        let runtime = &self.runtime;
+        self.begin(false, bindings, &quote!(finish), &quote!(#runtime::__private::Prepared::off()))
     }
 
     /// An expression that gives `future`, measured poll by poll.
@@ -50,7 +53,14 @@ impl Scope {
         quote!(#runtime::__private::Prepared::wrap(#prepared, #future))
     }
 
-    fn prepare(&self, sync_by_default: bool, bindings: &TokenStream) -> TokenStream {
+    /// An expression that fills in the call's entry and ends it with `method`, or else is `off`.
+    fn begin(
+        &self,
+        sync_by_default: bool,
+        bindings: &TokenStream,
+        method: &TokenStream,
+        off: &TokenStream,
+    ) -> TokenStream {
         let runtime = &self.runtime;
         let spec = self.spec(sync_by_default);
         let entry = private("entry");
@@ -63,9 +73,9 @@ impl Scope {
                 ::core::option::Option::Some(#mutability #entry) => {
                     #bindings
                     #inputs
-                    #entry.finish()
+                    #entry.#method()
                 }
-                ::core::option::Option::None => #runtime::__private::Prepared::off(),
+                ::core::option::Option::None => #off,
             }
         })
     }

@@ -3,11 +3,9 @@
 mod callsite;
 mod values;
 
-use std::cell::RefCell;
-use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tracing::{Event, Level, Metadata, Value};
+use tracing::{Event, Level, Value};
 
 pub(crate) use self::callsite::{EventSite, has_subscriber};
 pub(crate) use self::values::capture;
@@ -30,21 +28,15 @@ pub(crate) mod target {
     }
 }
 
-type Emitting = Option<(&'static Metadata<'static>, Box<Report>)>;
-
-thread_local! {
-    /// Empty except during an event, so it needs no destructor and is there while others run.
-    static EMITTING: ManuallyDrop<RefCell<Emitting>> =
-        const { ManuallyDrop::new(RefCell::new(None)) };
-}
+// It has no destructor, so it is there while other thread-locals' run.
+scoped_tls::scoped_thread_local!(static EMITTING: Report);
 
 /// If `event` is a scope's, calls `read` with the report behind it.
 #[inline]
 pub(crate) fn with_report<T>(event: &Event<'_>, read: impl FnOnce(&Report) -> T) -> Option<T> {
-    EMITTING.with(|emitting| match &*emitting.try_borrow().ok()? {
-        Some((metadata, report)) if std::ptr::eq(*metadata, event.metadata()) => Some(read(report)),
-        _ => None,
-    })
+    // Another layer may log in the meantime. Only a scope's event has the target for its name.
+    let is_ours = event.metadata().name() == target::SCOPE;
+    (is_ours && EMITTING.is_set()).then(|| EMITTING.with(read))
 }
 
 /// The events that one scope in the source can emit.
@@ -75,22 +67,16 @@ impl ScopeEvents {
         })
     }
 
-    /// Emits the scope's event, and one for each device if there are several. The report is lent
-    /// to the thread meanwhile, for [`with_report`].
+    /// Emits the scope's event, and one for each device if there are several.
     #[inline]
-    pub(crate) fn emit(&'static self, spec: &Spec, report: &mut Option<Box<Report>>) {
-        let Some(metadata) = self.scope.metadata() else { return };
-        EMITTING.with(|emitting| {
-            emitting.replace(report.take().map(|report| (metadata, report)));
-            if let Some((_, report)) = &*emitting.borrow() {
-                guarded(|| {
-                    values::of_scope(report, spec, |values| self.scope.dispatch(values));
-                    if report.devices.len() > 1 {
-                        self.emit_devices(spec, report);
-                    }
-                });
+    pub(crate) fn emit(&'static self, spec: &Spec, report: &Report) {
+        guarded(|| {
+            EMITTING.set(report, || {
+                values::of_scope(report, spec, |values| self.scope.dispatch(values));
+            });
+            if report.devices.len() > 1 {
+                self.emit_devices(spec, report);
             }
-            *report = emitting.take().map(|(_, report)| report);
         });
     }
 

@@ -128,7 +128,7 @@ pub mod __private {
 
     pub use crate::config::wants_color;
     pub use crate::meter::system::memory_limit;
-    pub use crate::scope::{Entry, Prepared, Scoped, Site};
+    pub use crate::scope::{Entry, Prepared, Scoped, Site, no_scope};
     pub use crate::spec::Spec;
     pub use crate::summary::analysis::Analysis;
 

@@ -1,8 +1,14 @@
 //! Scopes: from a place in the source, through the meters, to a report.
 //!
 //! A macro expands to a [`Site`]. [`Site::begin`] decides what this call is for and gives an
-//! [`Entry`] for its arguments, which becomes a [`Prepared`] call. That is opened by a guard at
-//! once, or by a future when it is first polled.
+//! [`Entry`] for its arguments, which opens at once under a guard, or becomes a [`Prepared`] call
+//! that a future opens when it is first polled.
+//!
+//! A `fast` call is about a thousand instructions, so calls between these modules show in a
+//! profile. The steps of opening and of closing are each inlined into one function, and what only
+//! some options need is kept out of line.
+
+#![expect(clippy::inline_always, reason = "see above")]
 
 mod call;
 mod every;
@@ -15,7 +21,7 @@ mod site;
 mod stack;
 
 pub use self::future::Scoped;
-pub use self::guard::{ScopeGuard, measure};
+pub use self::guard::{ScopeGuard, measure, no_scope};
 pub use self::handle::{HandleGuard, ScopeHandle};
 pub(crate) use self::path::live_bytes_by_path;
 pub use self::site::{Entry, Prepared, Site};

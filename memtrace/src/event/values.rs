@@ -73,8 +73,14 @@ pub(super) fn of_scope(report: &Report, spec: &Spec, emit: impl FnOnce(&Values<'
         Some(&report.process_heap_peak_bytes),
     ];
     if spec.fast && spec.fields.is_empty() {
-        return emit(&fast);
+        emit(&fast);
+    } else {
+        with_the_rest(&fast, report, spec, emit);
     }
+}
+
+#[inline(never)]
+fn with_the_rest(fast: &Values<'_>, report: &Report, spec: &Spec, emit: impl FnOnce(&Values<'_>)) {
     with_device(report.fullest_device(), |device| {
         let mut values = Vec::with_capacity(NAMES.len() + spec.fields.len());
         values.extend(fast);

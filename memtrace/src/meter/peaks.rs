@@ -91,6 +91,11 @@ impl Watermark {
     }
 
     #[inline]
+    fn mark(&self) -> u64 {
+        self.mark.load(SeqCst).max(0) as u64
+    }
+
+    #[inline]
     pub(crate) fn add(&self, bytes: i64) {
         let level = self.level.fetch_add(bytes, SeqCst) + bytes;
         if bytes > 0 {
@@ -131,14 +136,18 @@ impl Watch<'_> {
 
     #[inline]
     pub(crate) fn highest(&self) -> u64 {
-        let Watermark { mark, epoch, epochs, .. } = self.watermark;
-        let mark = || mark.load(SeqCst).max(0) as u64;
-        let unless_reset = mark();
-        if epoch.load(SeqCst) == self.epoch {
-            return unless_reset;
+        let unless_reset = self.watermark.mark();
+        if self.watermark.epoch.load(SeqCst) == self.epoch {
+            unless_reset
+        } else {
+            self.highest_across_resets()
         }
-        let epochs = epochs.lock();
-        epochs.highest_since(self.held).max(mark())
+    }
+
+    #[inline(never)]
+    fn highest_across_resets(&self) -> u64 {
+        let epochs = self.watermark.epochs.lock();
+        epochs.highest_since(self.held).max(self.watermark.mark())
     }
 }
 

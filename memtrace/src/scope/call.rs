@@ -3,8 +3,6 @@
 //! A call and its report are some 600 bytes. Making and moving those would cost more than all the
 //! measuring, so a thread keeps its finished calls, and the next writes over one in place.
 
-#![expect(clippy::vec_box, clippy::unnecessary_box_returns, reason = "a call is never moved")]
-
 use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
@@ -46,8 +44,8 @@ pub(super) struct Call {
     pub(super) spec: &'static Spec,
     pub(super) purpose: Purpose,
     pub(super) device: Option<usize>,
-    /// Every field is written anew for each call. It is away only while its event is emitted.
-    pub(super) report: Option<Box<Report>>,
+    /// Every field is written anew for each call.
+    pub(super) report: Report,
     listener: Option<Arc<dyn Listener>>,
     counted: Counted,
     /// Which of the site's windows it was counted in, with `every`.
@@ -59,6 +57,7 @@ pub(super) struct Call {
     was_panicking: bool,
 }
 
+#[expect(clippy::vec_box, reason = "a call is never moved")]
 struct Spares(Vec<Box<Call>>);
 
 impl Drop for Spares {
@@ -74,7 +73,7 @@ thread_local! {
 }
 
 impl Call {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         _: &Unmetered,
         site: &'static Site,
@@ -84,9 +83,11 @@ impl Call {
     ) -> Box<Self> {
         let spare = SPARES.try_with(|spares| spares.borrow_mut().0.pop()).ok().flatten();
         let mut call = spare.unwrap_or_else(|| Self::blank(site, spec, purpose));
-        (call.site, call.spec, call.purpose) = (site, spec, purpose);
-        (call.device, call.listener) = (None, listener);
-        let report = call.report();
+        (call.site, call.spec, call.purpose, call.device) = (site, spec, purpose, None);
+        if listener.is_some() {
+            call.listener = listener;
+        }
+        let report = &mut call.report;
         (report.scope, report.file, report.line) = (spec.name.into(), spec.file.into(), spec.line);
         call
     }
@@ -98,7 +99,7 @@ impl Call {
             spec,
             purpose,
             device: None,
-            report: None,
+            report: Report::default(),
             listener: None,
             counted: Counted::default(),
             window: 0,
@@ -109,13 +110,13 @@ impl Call {
     }
 
     /// Keeps a closed call for the thread's next.
-    #[inline]
+    #[inline(always)]
     pub(super) fn recycle(mut self: Box<Self>, _: &Unmetered) {
-        let report = self.report();
-        if !report.fields.is_empty() || !report.devices.is_empty() {
-            report.fields.0.clear();
-            report.devices.clear();
+        if !self.report.fields.is_empty() || !self.report.devices.is_empty() {
+            self.report.fields.0.clear();
+            self.report.devices.clear();
         }
+        self.listener = None;
         // Late in the thread's exit the call is simply dropped.
         let _ = SPARES.try_with(|spares| {
             let spares = &mut spares.borrow_mut().0;
@@ -125,15 +126,11 @@ impl Call {
         });
     }
 
-    #[inline]
-    pub(super) fn report(&mut self) -> &mut Report {
-        self.report.get_or_insert_default()
-    }
-
     /// Decides whether a call with `every` is the one that reports.
+    #[inline(never)]
     pub(super) fn count(&mut self, unmetered: &Unmetered) {
         if matches!(self.purpose, Purpose::Report { .. }) {
-            self.window = stack::path_here(unmetered, self.site, &self.report().scope).key();
+            self.window = stack::path_here(unmetered, self.site, &self.report.scope).key();
             if self.site.windows.passes_over(self.window, self.spec.every) {
                 self.purpose = Purpose::PassedOver;
             }
@@ -142,9 +139,9 @@ impl Call {
 
     /// Opens the call inside this thread's current scope. Unless it is a future's, it becomes
     /// current itself. The clock starts last, so that none of this is billed to it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, unmetered: &Unmetered, is_async: bool) {
-        let report = &mut **self.report.get_or_insert_default();
+        let report = &mut self.report;
         let passed_over = self.purpose == Purpose::PassedOver;
         // A future is first polled later than it was made, perhaps in a call that is passed over.
         if is_async && stack::is_muted(unmetered) {
@@ -185,9 +182,9 @@ impl Call {
 
     /// Closes an open call and publishes its report. Without an `outcome`, it panicked if the thread
     /// has begun to since it opened.
-    #[inline]
+    #[inline(always)]
     pub(super) fn close(&mut self, unmetered: &Unmetered, outcome: Option<Outcome>) {
-        let Some(report) = &mut self.report else { return };
+        let report = &mut self.report;
         if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
             self.meters.close(report);
         }
@@ -213,7 +210,7 @@ impl Call {
                     self.site.windows.drain_into(self.window, report);
                 }
                 if emits {
-                    self.site.events.emit(self.spec, &mut self.report);
+                    self.site.events.emit(self.spec, report);
                 }
                 if checks_budget {
                     self.check_budget();
@@ -222,13 +219,14 @@ impl Call {
             Purpose::PassedOver => self.site.windows.keep(self.window, report),
             Purpose::Muted | Purpose::RecorderOnly => {}
         }
-        if let Some(listener) = self.listener.take() {
+        if let Some(listener) = &self.listener {
             listener.closed(&Closing { id, at_ns: clock::now_ns() });
         }
     }
 
+    #[inline(never)]
     fn check_budget(&self) {
-        let Some(report) = &self.report else { return };
+        let report = &self.report;
         for breach in self.spec.budget.breaches(report) {
             match breach.fault {
                 Fault::Over(_) => self.site.events.emit_breach(report, &breach),
@@ -259,7 +257,6 @@ fn opening(report: &Report, meters: &Meters, fast: bool) -> Opening {
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scope = self.report.as_ref().map(|report| &report.scope);
-        f.debug_struct("Call").field("scope", &scope).finish_non_exhaustive()
+        f.debug_struct("Call").field("scope", &self.report.scope).finish_non_exhaustive()
     }
 }

@@ -37,6 +37,7 @@ impl Windows {
     }
 
     /// Keeps the peaks of a call that was passed over.
+    #[inline(never)]
     pub(super) fn keep(&self, path: usize, report: &mut Report) {
         let mut windows = self.0.lock();
         let peaks = &mut windows.entry(path).or_default().peaks;
@@ -49,6 +50,7 @@ impl Windows {
     }
 
     /// Raises a report's peaks to those kept, and starts again.
+    #[inline(never)]
     pub(super) fn drain_into(&self, path: usize, report: &mut Report) {
         std::mem::take(&mut self.0.lock().entry(path).or_default().peaks).raise(report);
     }

@@ -6,7 +6,7 @@ use std::panic::Location;
 use tracing::Level;
 
 use super::call::{Call, Purpose};
-use super::site::{Prepared, Site, run_time_name};
+use super::site::{Entry, Site, run_time_name};
 use super::stack;
 use crate::budget::Budget;
 use crate::meter::clock;
@@ -30,37 +30,41 @@ pub struct ScopeGuard {
 impl std::panic::UnwindSafe for ScopeGuard {}
 impl std::panic::RefUnwindSafe for ScopeGuard {}
 
-impl Prepared {
+impl Entry {
     /// Opens the call on this thread.
-    #[inline]
-    pub fn enter(self) -> ScopeGuard {
-        ScopeGuard { call: self.0.and_then(open), stays_on_its_thread: PhantomData }
+    #[inline(never)]
+    pub fn open(self) -> ScopeGuard {
+        let Self { mut call, unmetered, .. } = self;
+        call.open(&unmetered, false);
+        ScopeGuard { call: Some(call), stays_on_its_thread: PhantomData }
     }
+}
+
+/// The guard of a call that nothing is listening to.
+#[inline]
+pub const fn no_scope() -> ScopeGuard {
+    ScopeGuard { call: None, stays_on_its_thread: PhantomData }
 }
 
 impl Drop for ScopeGuard {
     #[inline]
     fn drop(&mut self) {
         if let Some(call) = self.call.take() {
-            close(call, |_| ());
+            close(call, None);
         }
     }
 }
 
+/// Closes the call. If there is somewhere to `keep` its report, that goes there.
 #[inline(never)]
-fn open(mut call: Box<Call>) -> Option<Box<Call>> {
-    call.open(&Unmetered::begin()?, false);
-    Some(call)
-}
-
-/// Closes the call, and gives what `keep` takes of its report.
-#[inline(never)]
-fn close<T>(mut call: Box<Call>, keep: impl FnOnce(&mut Report) -> T) -> Option<T> {
-    let unmetered = Unmetered::begin()?;
-    call.close(&unmetered, None);
-    let kept = keep(call.report());
-    call.recycle(&unmetered);
-    Some(kept)
+fn close(mut call: Box<Call>, keep: Option<&mut Option<Report>>) {
+    if let Some(unmetered) = Unmetered::begin() {
+        call.close(&unmetered, None);
+        if let Some(kept) = keep {
+            *kept = Some(std::mem::take(&mut call.report));
+        }
+        call.recycle(&unmetered);
+    }
 }
 
 /// Runs `work` as a scope and returns its report, with or without a subscriber.
@@ -78,14 +82,17 @@ fn close<T>(mut call: Box<Call>, keep: impl FnOnce(&mut Report) -> T) -> Option<
 #[track_caller]
 pub fn measure<T>(name: impl AsRef<str>, work: impl FnOnce() -> T) -> (T, Report) {
     let (name, caller) = (name.as_ref(), Location::caller());
-    let mut guard = prepare_measured(name, caller).enter();
+    let mut guard = begin_measured(name, caller).map_or_else(no_scope, Entry::open);
     let start_ns = clock::now_ns();
     let output = work();
-    let report = guard.call.take().and_then(|call| close(call, std::mem::take));
+    let mut report = None;
+    if let Some(call) = guard.call.take() {
+        close(call, Some(&mut report));
+    }
     (output, report.map_or_else(|| time_only(name, caller, start_ns), heap::hand_over))
 }
 
-fn prepare_measured(name: &str, caller: &'static Location<'static>) -> Prepared {
+fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entry> {
     static SITE: Site = Site::new();
     const SPEC: Spec = Spec {
         name: "",
@@ -100,17 +107,17 @@ fn prepare_measured(name: &str, caller: &'static Location<'static>) -> Prepared 
         budget: Budget::new(),
     };
 
-    Prepared(Unmetered::begin().map(|unmetered| {
+    Unmetered::begin().map(|unmetered| {
         let is_on = !config::is_off();
         let emits = is_on && !stack::is_muted(&unmetered) && SITE.events.scope_is_wanted(&SPEC);
         let purpose = Purpose::Report { emits, checks_budget: false };
         let listener = hook::listener().filter(|_| is_on);
         let mut call = Call::new(&unmetered, &SITE, &SPEC, purpose, listener);
-        let report = call.report();
+        let report = &mut call.report;
         (report.scope, report.file, report.line) =
             (run_time_name(name), caller.file().into(), caller.line());
-        call
-    }))
+        Entry { call, fields_seen: 0, unmetered }
+    })
 }
 
 #[cold]

@@ -38,6 +38,7 @@ impl Meters {
         report.process_heap_entry_bytes = self.process_heap.open(proof);
     }
 
+    #[inline(never)]
     fn open_slow(&mut self, devices: Selection) {
         let devices = DeviceWindow::open(devices);
         self.slow = Some(Box::new(Slow {
@@ -75,6 +76,7 @@ impl Meters {
         (report.process_heap_bytes, report.process_heap_peak_bytes) = heap.unzip();
     }
 
+    #[inline(never)]
     fn close_slow(&mut self, report: &mut Report) {
         let Some(slow) = self.slow.take() else { return };
         let Slow { devices, rss, fork_generation } = *slow;

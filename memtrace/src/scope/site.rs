@@ -35,19 +35,19 @@ impl Site {
     /// Starts a call, unless nothing is listening. With `spec` a constant, a scope that is off
     /// costs two loads, and one below tracing's static maximum level costs nothing.
     #[inline(always)]
-    #[expect(clippy::inline_always, reason = "the constant folds only if this is inlined")]
     pub fn begin(&'static self, spec: &'static Spec) -> Option<Entry> {
+        let has_budget = spec.budget.has_limits();
         let may_be_wanted = self.events.scope.may_be_wanted(spec.level)
-            || (spec.budget.has_limits() && self.events.budget.may_be_wanted(Level::WARN))
+            || (has_budget && self.events.budget.may_be_wanted(Level::WARN))
             || (spec.level <= STATIC_MAX_LEVEL && hook::is_installed());
-        if may_be_wanted { self.begin_wanted(spec) } else { None }
+        if may_be_wanted { self.begin_wanted(spec, has_budget) } else { None }
     }
 
     #[inline(never)]
-    fn begin_wanted(&'static self, spec: &'static Spec) -> Option<Entry> {
+    fn begin_wanted(&'static self, spec: &'static Spec, has_budget: bool) -> Option<Entry> {
         let unmetered = Unmetered::begin().filter(|_| !config::is_off())?;
         let emits = self.events.scope_is_wanted(spec);
-        let checks_budget = spec.budget.has_limits() && self.events.budget_is_wanted(spec);
+        let checks_budget = has_budget && self.events.budget_is_wanted(spec);
         let listener = hook::listener();
         if !emits && !checks_budget && listener.is_none() {
             return None;
@@ -72,15 +72,15 @@ impl Site {
 /// Takes the arguments of a call that is wanted. What they allocate counts toward no scope.
 #[derive(Debug)]
 pub struct Entry {
-    call: Box<Call>,
-    fields_seen: usize,
-    unmetered: Unmetered,
+    pub(super) call: Box<Call>,
+    pub(super) fields_seen: usize,
+    pub(super) unmetered: Unmetered,
 }
 
 impl Entry {
     /// Sets a name that is only known at run time.
     pub fn name(&mut self, name: &(impl AsRef<str> + ?Sized)) {
-        self.call.report().scope = run_time_name(name.as_ref());
+        self.call.report.scope = run_time_name(name.as_ref());
         self.count();
     }
 
@@ -121,10 +121,10 @@ impl Entry {
         let name = self.call.spec.fields.get(self.fields_seen).copied().map(Cow::Borrowed);
         self.fields_seen += 1;
         let value = event::capture(&self.call.site.events.scope, value);
-        self.call.report().fields.0.extend(name.zip(value));
+        self.call.report.fields.0.extend(name.zip(value));
     }
 
-    /// Gives the thread back to the program.
+    /// Gives the thread back to the program, and the call to a future.
     #[inline]
     pub fn finish(self) -> Prepared {
         Prepared(Some(self.call))
@@ -135,7 +135,7 @@ pub(super) fn run_time_name(name: &str) -> Cow<'static, str> {
     Cow::Owned(shortened(name, MAX_NAME_BYTES).into_owned())
 }
 
-/// A call that is ready to open, or nothing.
+/// A future's call that is ready to open, or nothing.
 #[derive(Debug)]
 pub struct Prepared(pub(super) Option<Box<Call>>);
 

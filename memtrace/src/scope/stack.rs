@@ -20,6 +20,7 @@ pub(super) struct Place {
 }
 
 impl Place {
+    #[inline(never)]
     fn is_named(&self, name: &str) -> bool {
         let path = self.path.text();
         path.strip_suffix(name).is_some_and(|outer| outer.is_empty() || outer.ends_with('/'))
@@ -55,9 +56,15 @@ pub(super) fn open(
     report: &mut Report,
 ) -> Counted {
     with_stack(unmetered, |stack| open_on(stack, site, passed_over, report))
-        .unwrap_or_else(|| open_on(&mut Vec::new(), site, passed_over, report))
+        .unwrap_or_else(|| open_without_a_stack(site, report))
 }
 
+#[cold]
+fn open_without_a_stack(site: &'static Site, report: &mut Report) -> Counted {
+    open_on(&mut Vec::new(), site, false, report)
+}
+
+#[inline(always)]
 fn open_on(
     stack: &mut Vec<(u64, Place)>,
     site: &'static Site,
@@ -87,7 +94,7 @@ pub(super) fn path_here(
 }
 
 /// A call's path, and whether the call is a recursion.
-#[inline]
+#[inline(always)]
 #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
 fn path_inside(
     outer: Option<&Place>,

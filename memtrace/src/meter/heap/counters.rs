@@ -125,12 +125,12 @@ impl Unmetered {
             if counters.in_memtrace.replace(true) {
                 return None;
             }
-            let base = counters.base.get();
-            counters.pending.set(counters.pending.get().then(Tally {
-                net: counters.unflushed.get() - base,
-                peak: counters.high.get() - base,
-                allocs: counters.allocs.get(),
-            }));
+            let (base, allocs) = (counters.base.get(), counters.allocs.get());
+            let net = counters.unflushed.get() - base;
+            if allocs > 0 || net != 0 {
+                let since = Tally { net, peak: counters.high.get() - base, allocs };
+                counters.pending.set(counters.pending.get().then(since));
+            }
             Some(Self(PhantomData))
         })
     }

@@ -132,6 +132,7 @@ impl Ledger {
         frames.last()?.owner.as_ref()
     }
 
+    #[inline(never)]
     fn remove(&mut self, unmetered: &Unmetered, key: u64) -> Option<Tally> {
         let index = self.0.iter().rposition(|frame| frame.key == key)?;
         let untold = self.settle_from(index, unmetered.replace_pending(Tally::ZERO));
