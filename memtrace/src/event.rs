@@ -52,17 +52,17 @@ impl ScopeEvents {
         Self { scope: EventSite::new(), budget: EventSite::new(), device: EventSite::new() }
     }
 
-    /// Whether any subscriber may want the scope's event.
+    /// Registers the scope's event. See [`EventSite::register`].
     #[inline]
-    pub(crate) fn scope_is_wanted(&'static self, spec: &Spec) -> bool {
-        self.scope.is_wanted(target::SCOPE, spec.level, spec, || {
+    pub(crate) fn register_scope(&'static self, spec: &Spec) -> bool {
+        self.scope.register(target::SCOPE, spec.level, spec, || {
             [values::scope_names(spec.fast), spec.fields].concat()
         })
     }
 
-    /// Whether any subscriber may want to hear of a broken budget.
-    pub(crate) fn budget_is_wanted(&'static self, spec: &Spec) -> bool {
-        self.budget.is_wanted(target::BUDGET, Level::WARN, spec, || {
+    /// Registers the event for a broken budget. See [`EventSite::register`].
+    pub(crate) fn register_budget(&'static self, spec: &Spec) -> bool {
+        self.budget.register(target::BUDGET, Level::WARN, spec, || {
             vec!["message", "scope", "path", "rank", "budget", "device", "value", "limit", "unit"]
         })
     }
@@ -82,7 +82,9 @@ impl ScopeEvents {
 
     #[inline(never)]
     fn emit_devices(&'static self, spec: &Spec, report: &Report) {
-        if self.device.is_wanted(target::DEVICE, spec.level, spec, values::device_names) {
+        if self.device.may_be_wanted(spec.level)
+            && self.device.register(target::DEVICE, spec.level, spec, values::device_names)
+        {
             for device in &report.devices {
                 values::of_device(report, device, |values| self.device.dispatch(values));
             }

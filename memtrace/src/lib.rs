@@ -24,13 +24,13 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Print, sum up, find leaks and record | [`init`], or the [layers](layer) in your own subscriber |
+//! | Print, sum up, find leaks and record | [`init()`], or the [layers](layer) in your own subscriber |
 //! | Get one call's figures as a value | [`measure`], [`Report`] |
 //! | Hold a test to a limit | [`Budget`] |
 //! | Count worker threads toward a scope | [`ScopeHandle`] |
 //! | Add a device that the CUDA driver cannot see into | [`Probe`] |
 //! | Look at memory outside any scope | [`Snapshot`], [`Monitor`], [`log_gpu_memory`] |
-//! | Describe the job | [`devices`], [`ModelSize`], [`rank`] |
+//! | Describe the job | [`devices`], [`ModelSize`], [`rank()`] |
 //!
 //! A figure is exact, a lower bound that says so, or absent. Absent is never 0.
 //!

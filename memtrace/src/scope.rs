@@ -5,8 +5,8 @@
 //! that a future opens when it is first polled.
 //!
 //! A `fast` call is about a thousand instructions, so calls between these modules show in a
-//! profile. The steps of opening and of closing are each inlined into one function, and what only
-//! some options need is kept out of line.
+//! profile. The steps of opening and of closing are each inlined into one function that guards and
+//! futures share, and what only some options need is kept out of line.
 
 #![expect(clippy::inline_always, reason = "see above")]
 

@@ -26,8 +26,9 @@ impl EventSite {
         Self { registered: OnceLock::new() }
     }
 
-    /// False only if no subscriber wants the event. It calls no subscriber, and is small enough
-    /// to inline into every tracked function.
+    /// False only if no subscriber wants the event. It is small enough to inline into every tracked
+    /// function, and goes by the cached interest. `Subscriber::enabled` is not asked: under per-layer
+    /// filters its answer would be applied to the next event, which is the program's own.
     #[inline]
     pub(crate) fn may_be_wanted(&self, level: Level) -> bool {
         level <= STATIC_MAX_LEVEL
@@ -35,23 +36,20 @@ impl EventSite {
             && self.registered.get().is_none_or(|callsite| !callsite.interest().is_never())
     }
 
-    /// Registers the callsite if need be, and goes by its cached interest. `Subscriber::enabled`
-    /// is not asked: under per-layer filters its answer would be applied to the next event, which
-    /// is the program's own.
+    /// Registers an event that [may be wanted](Self::may_be_wanted), and says whether it is.
     #[inline]
-    pub(crate) fn is_wanted(
+    pub(crate) fn register(
         &'static self,
         target: &'static str,
         level: Level,
         spec: &Spec,
         names: impl FnOnce() -> Vec<&'static str>,
     ) -> bool {
-        self.may_be_wanted(level)
-            && (self.registered.get().is_some() || self.register(target, level, spec, names()))
+        self.registered.get().is_some() || self.register_now(target, level, spec, names())
     }
 
     #[cold]
-    fn register(
+    fn register_now(
         &'static self,
         target: &'static str,
         level: Level,

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use self::account::Chain;
 pub use self::allocator::Allocator;
 pub(crate) use self::counters::Unmetered;
-pub(crate) use self::ledger::{Live, Roaming, enclosing, join, leave, open};
+pub(crate) use self::ledger::{Live, Roaming, close, enclosing, join, leave, open};
 use super::peaks::{Watch, Watermark};
 
 /// Blocks of this size and above remember their owner.

@@ -44,7 +44,7 @@ pub(super) struct Call {
     pub(super) spec: &'static Spec,
     pub(super) purpose: Purpose,
     pub(super) device: Option<usize>,
-    /// Every field is written anew for each call.
+    /// What a call does not write anew is the same as for the last one.
     pub(super) report: Report,
     listener: Option<Arc<dyn Listener>>,
     counted: Counted,
@@ -83,18 +83,26 @@ impl Call {
     ) -> Box<Self> {
         let spare = SPARES.try_with(|spares| spares.borrow_mut().0.pop()).ok().flatten();
         let mut call = spare.unwrap_or_else(|| Self::blank(site, spec, purpose));
-        (call.site, call.spec, call.purpose, call.device) = (site, spec, purpose, None);
+        // In a loop it has served this scope before. A name made at run time is set by the caller.
+        if !std::ptr::eq(call.spec, spec) {
+            call.describe(spec);
+        }
+        (call.site, call.purpose, call.device) = (site, purpose, None);
         if listener.is_some() {
             call.listener = listener;
         }
-        let report = &mut call.report;
-        (report.scope, report.file, report.line) = (spec.name.into(), spec.file.into(), spec.line);
         call
+    }
+
+    fn describe(&mut self, spec: &'static Spec) {
+        let report = &mut self.report;
+        (report.scope, report.file, report.line) = (spec.name.into(), spec.file.into(), spec.line);
+        self.spec = spec;
     }
 
     #[cold]
     fn blank(site: &'static Site, spec: &'static Spec, purpose: Purpose) -> Box<Self> {
-        Box::new(Self {
+        let mut call = Box::new(Self {
             site,
             spec,
             purpose,
@@ -106,12 +114,14 @@ impl Call {
             roaming: None,
             meters: Meters::default(),
             was_panicking: false,
-        })
+        });
+        call.describe(spec);
+        call
     }
 
     /// Keeps a closed call for the thread's next.
-    #[inline(always)]
-    pub(super) fn recycle(mut self: Box<Self>, _: &Unmetered) {
+    #[inline]
+    fn recycle(mut self: Box<Self>, _: &Unmetered) {
         if !self.report.fields.is_empty() || !self.report.devices.is_empty() {
             self.report.fields.0.clear();
             self.report.devices.clear();
@@ -139,7 +149,7 @@ impl Call {
 
     /// Opens the call inside this thread's current scope. Unless it is a future's, it becomes
     /// current itself. The clock starts last, so that none of this is billed to it.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn open(&mut self, unmetered: &Unmetered, is_async: bool) {
         let report = &mut self.report;
         let passed_over = self.purpose == Purpose::PassedOver;
@@ -159,7 +169,7 @@ impl Call {
         if is_async {
             self.roaming =
                 stack::current(unmetered).map(|place| Box::new((place, Roaming::open(unmetered))));
-            stack::pop(unmetered, report.id);
+            stack::remove(unmetered, report.id);
         } else {
             heap::open(unmetered, report.id, self.counted.under);
         }
@@ -180,10 +190,25 @@ impl Call {
         Some(stack::Joined::new(unmetered, place, heap.as_ref().map_or(&none, |heap| &heap.scopes)))
     }
 
-    /// Closes an open call and publishes its report. Without an `outcome`, it panicked if the thread
-    /// has begun to since it opened.
-    #[inline(always)]
-    pub(super) fn close(&mut self, unmetered: &Unmetered, outcome: Option<Outcome>) {
+    /// Ends an open call: publishes its report, and moves that to `keep` if it is wanted. Without an
+    /// `outcome`, the call panicked if the thread has begun to since it opened.
+    #[inline(never)]
+    pub(super) fn end(
+        mut self: Box<Self>,
+        outcome: Option<Outcome>,
+        keep: Option<&mut Option<Report>>,
+    ) {
+        if let Some(unmetered) = Unmetered::begin() {
+            self.close(&unmetered, outcome);
+            if let Some(kept) = keep {
+                *kept = Some(std::mem::take(&mut self.report));
+            }
+            self.recycle(&unmetered);
+        }
+    }
+
+    #[inline]
+    fn close(&mut self, unmetered: &Unmetered, outcome: Option<Outcome>) {
         let report = &mut self.report;
         if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
             self.meters.close(report);
@@ -193,7 +218,7 @@ impl Call {
             self.roaming.take().and_then(|roaming| roaming.1).map(Roaming::close)
         } else {
             stack::pop(unmetered, id);
-            heap::leave(unmetered, id)
+            heap::close(unmetered, id)
         };
         report.heap_delta_bytes = tally.map(|tally| tally.net);
         report.heap_peak_delta_bytes = tally.map(|tally| tally.peak as u64);

@@ -99,14 +99,14 @@ impl<'a> Turn<'a> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         self.joined = None;
-        if let Next::Close(outcome) = self.next
-            && let Some(unmetered) = Unmetered::begin()
-            && let Some(mut call) = self.call.take()
-        {
-            if call.is_roaming() {
-                call.close(&unmetered, outcome);
+        let Next::Close(outcome) = self.next else { return };
+        match self.call.take() {
+            Some(call) if call.is_roaming() => call.end(outcome, None),
+            // It was never polled, and is freed as it was allocated: outside every scope's count.
+            unopened => {
+                let _unmetered = Unmetered::begin();
+                drop(unopened);
             }
-            call.recycle(&unmetered);
         }
     }
 }

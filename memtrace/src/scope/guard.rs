@@ -32,7 +32,7 @@ impl std::panic::RefUnwindSafe for ScopeGuard {}
 
 impl Entry {
     /// Opens the call on this thread.
-    #[inline(never)]
+    #[inline]
     pub fn open(self) -> ScopeGuard {
         let Self { mut call, unmetered, .. } = self;
         call.open(&unmetered, false);
@@ -50,20 +50,8 @@ impl Drop for ScopeGuard {
     #[inline]
     fn drop(&mut self) {
         if let Some(call) = self.call.take() {
-            close(call, None);
+            call.end(None, None);
         }
-    }
-}
-
-/// Closes the call. If there is somewhere to `keep` its report, that goes there.
-#[inline(never)]
-fn close(mut call: Box<Call>, keep: Option<&mut Option<Report>>) {
-    if let Some(unmetered) = Unmetered::begin() {
-        call.close(&unmetered, None);
-        if let Some(kept) = keep {
-            *kept = Some(std::mem::take(&mut call.report));
-        }
-        call.recycle(&unmetered);
     }
 }
 
@@ -87,7 +75,7 @@ pub fn measure<T>(name: impl AsRef<str>, work: impl FnOnce() -> T) -> (T, Report
     let output = work();
     let mut report = None;
     if let Some(call) = guard.call.take() {
-        close(call, Some(&mut report));
+        call.end(None, Some(&mut report));
     }
     (output, report.map_or_else(|| time_only(name, caller, start_ns), heap::hand_over))
 }
@@ -109,7 +97,10 @@ fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entr
 
     Unmetered::begin().map(|unmetered| {
         let is_on = !config::is_off();
-        let emits = is_on && !stack::is_muted(&unmetered) && SITE.events.scope_is_wanted(&SPEC);
+        let emits = is_on
+            && !stack::is_muted(&unmetered)
+            && SITE.events.scope.may_be_wanted(SPEC.level)
+            && SITE.events.register_scope(&SPEC);
         let purpose = Purpose::Report { emits, checks_budget: false };
         let listener = hook::listener().filter(|_| is_on);
         let mut call = Call::new(&unmetered, &SITE, &SPEC, purpose, listener);

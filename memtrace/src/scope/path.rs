@@ -76,7 +76,7 @@ fn address(path: Option<&Interned>) -> usize {
 
 impl Path {
     /// The path of a scope named `name` inside `parent`. A borrowed name is one from the source.
-    #[inline]
+    #[inline(always)]
     #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
     pub(super) fn of(parent: Option<&Self>, name: &Cow<'static, str>) -> Self {
         let name = match parent {
@@ -109,7 +109,7 @@ impl Path {
     }
 
     /// Sets the report's path, and interns its name too, so that its copies allocate nothing.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_to(&self, report: &mut Report) {
         match self {
             Self::Interned(path) => {
@@ -156,7 +156,7 @@ fn join(parent: Option<&str>, name: &str) -> String {
     parent.map_or_else(|| name.to_owned(), |parent| format!("{parent}/{name}"))
 }
 
-#[inline]
+#[inline(always)]
 #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
 fn look_up(
     parent: Option<&'static Interned>,

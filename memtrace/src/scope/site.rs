@@ -36,18 +36,27 @@ impl Site {
     /// costs two loads, and one below tracing's static maximum level costs nothing.
     #[inline(always)]
     pub fn begin(&'static self, spec: &'static Spec) -> Option<Entry> {
-        let has_budget = spec.budget.has_limits();
-        let may_be_wanted = self.events.scope.may_be_wanted(spec.level)
-            || (has_budget && self.events.budget.may_be_wanted(Level::WARN))
-            || (spec.level <= STATIC_MAX_LEVEL && hook::is_installed());
-        if may_be_wanted { self.begin_wanted(spec, has_budget) } else { None }
+        let emits = self.events.scope.may_be_wanted(spec.level);
+        let checks_budget =
+            spec.budget.has_limits() && self.events.budget.may_be_wanted(Level::WARN);
+        let is_recorded = || spec.level <= STATIC_MAX_LEVEL && hook::is_installed();
+        if emits || checks_budget || is_recorded() {
+            self.begin_wanted(spec, emits, checks_budget)
+        } else {
+            None
+        }
     }
 
     #[inline(never)]
-    fn begin_wanted(&'static self, spec: &'static Spec, has_budget: bool) -> Option<Entry> {
+    fn begin_wanted(
+        &'static self,
+        spec: &'static Spec,
+        emits: bool,
+        checks_budget: bool,
+    ) -> Option<Entry> {
         let unmetered = Unmetered::begin().filter(|_| !config::is_off())?;
-        let emits = self.events.scope_is_wanted(spec);
-        let checks_budget = has_budget && self.events.budget_is_wanted(spec);
+        let emits = emits && self.events.register_scope(spec);
+        let checks_budget = checks_budget && self.events.register_budget(spec);
         let listener = hook::listener();
         if !emits && !checks_budget && listener.is_none() {
             return None;

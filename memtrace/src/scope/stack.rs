@@ -111,11 +111,20 @@ fn path_inside(
     }
 }
 
+/// Pops the scope that a guard opened.
+#[inline]
+pub(super) fn pop(unmetered: &Unmetered, key: u64) {
+    let was_on_top = with_stack(unmetered, |stack| stack.pop_if(|(top, _)| *top == key).is_some());
+    if was_on_top == Some(false) {
+        remove(unmetered, key);
+    }
+}
+
 /// Pops what was pushed with `key`, and anything still above it. Those guards were forgotten or
 /// will be dropped out of order. They go on measuring, but new scopes are no longer inside them, or
 /// one forgotten guard would be in every later path.
-#[inline]
-pub(super) fn pop(unmetered: &Unmetered, key: u64) {
+#[inline(never)]
+pub(super) fn remove(unmetered: &Unmetered, key: u64) {
     with_stack(unmetered, |stack| {
         if let Some(index) = stack.iter().rposition(|(pushed, _)| *pushed == key) {
             stack.truncate(index);
@@ -143,7 +152,7 @@ impl Drop for Joined {
     fn drop(&mut self) {
         if let Some(unmetered) = Unmetered::begin() {
             heap::leave(&unmetered, self.key);
-            pop(&unmetered, self.key);
+            remove(&unmetered, self.key);
         }
     }
 }

@@ -171,7 +171,7 @@ fn push(
     });
 }
 
-/// Starts counting for a scope that stays on this thread, until [`leave`] with the same key.
+/// Starts counting for a scope that stays on this thread, until [`close`] with the same key.
 #[inline]
 pub(crate) fn open(unmetered: &Unmetered, key: u64, live: Option<&'static Live>) {
     push(unmetered, key, live, || Member::Private(Tally::ZERO));
@@ -182,9 +182,14 @@ pub(crate) fn join(unmetered: &Unmetered, key: u64, scopes: &Chain, live: Option
     push(unmetered, key, live, || Member::Joined(scopes.clone()));
 }
 
-/// Takes a frame off the ledger, wherever it stands. For one that was [`open`]ed, gives its tally.
+/// Stops counting toward the scopes that were [`join`]ed.
+pub(crate) fn leave(unmetered: &Unmetered, key: u64) {
+    with_ledger(unmetered, |ledger| ledger.remove(unmetered, key));
+}
+
+/// Takes a scope off the ledger, wherever it stands, and gives its tally.
 #[inline]
-pub(crate) fn leave(unmetered: &Unmetered, key: u64) -> Option<Tally> {
+pub(crate) fn close(unmetered: &Unmetered, key: u64) -> Option<Tally> {
     with_ledger(unmetered, |ledger| {
         // The usual case: the innermost scope, and nothing else has heard of it.
         if let Some(&Frame { key: top, member: Member::Private(own), before, .. }) = ledger.0.last()
