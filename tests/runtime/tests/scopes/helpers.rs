@@ -62,7 +62,11 @@ fn the_monitor_agrees_with_free() {
 fn the_monitor_agrees_with_psutil() {
     let script = "import psutil as p; m, s = p.virtual_memory(), p.swap_memory(); \
                   print(m.total, m.available, s.total, s.free)";
-    assert_agrees_with(Command::new("python3").args(["-c", script]), |row| row.try_into().unwrap());
+    // A version manager's Python on the path does not see the distribution's packages.
+    let system = "/usr/bin/python3";
+    let import = Command::new(system).args(["-c", "import psutil"]).output();
+    let python = if import.is_ok_and(|run| run.status.success()) { system } else { "python3" };
+    assert_agrees_with(Command::new(python).args(["-c", script]), |row| row.try_into().unwrap());
 }
 
 #[test]
