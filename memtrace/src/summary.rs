@@ -7,7 +7,7 @@ mod alarm;
 pub(crate) mod analysis;
 mod growth;
 mod histogram;
-mod leak;
+pub(crate) mod leak;
 mod row;
 mod series;
 mod table;

@@ -88,6 +88,10 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
+    fn includes(self, gauge: &Gauge) -> bool {
+        self.only.is_none() || gauge.ordinal() == self.only
+    }
+
     /// Waits for the devices, calls `when_synced`, and then has `read` read each.
     fn visit(
         self,
@@ -98,13 +102,12 @@ impl Selection {
         let mut probes = Vec::new();
         if ANY_PROBE.load(Ordering::Acquire) {
             probes.clone_from(&PROBES.lock());
-            probes.retain(|each| self.only.is_none() || each.gauge.ordinal() == self.only);
+            probes.retain(|each| self.includes(each.gauge));
         }
         let has_probe = |gauge: &Gauge| probes.iter().any(|each| std::ptr::eq(each.gauge, gauge));
         let wanted = |gauge: &Gauge| {
             // A probe takes the place of the pool, but only the driver knows the whole card.
-            (self.only.is_none() || gauge.ordinal() == self.only)
-                && !(matches!(card, CardReading::OnlyIfNeeded) && has_probe(gauge))
+            self.includes(gauge) && !(matches!(card, CardReading::OnlyIfNeeded) && has_probe(gauge))
         };
 
         // Probes run outside the CUDA visit, which changes the thread's context and capture mode.
@@ -180,9 +183,8 @@ impl DeviceWindow {
 
         // Contexts that were destroyed inside the scope.
         if !self.opened.is_empty() || gauge::readings() > self.readings_before {
-            let only = self.selection.only;
             Gauge::for_each(|gauge| {
-                if !present.contains(&gauge.name()) && (only.is_none() || gauge.ordinal() == only) {
+                if !present.contains(&gauge.name()) && self.selection.includes(gauge) {
                     reports.extend(gauge.close_unread(entry(gauge), self.readings_before));
                 }
             });

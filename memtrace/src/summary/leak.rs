@@ -8,7 +8,7 @@ use super::{Leak, Resource, StillLive};
 
 pub(super) const MIB: u64 = 1 << 20;
 /// Less is noise. It is above what memtrace's own tables of names can grow by.
-pub(super) const MIN_BYTES: u64 = 2 * MIB;
+pub(crate) const MIN_BYTES: u64 = 2 * MIB;
 /// Allocators hold pages back and hand them out again, so the resident set wanders far more.
 const MIN_RSS_BYTES: u64 = 16 * MIB;
 /// Slower growth is bookkeeping, such as a list of losses, until it has come to [`SLOW_BYTES`].
@@ -73,8 +73,7 @@ impl<'a> Suspect<'a> {
         };
         outer.totals.reports > 1
             && outer.totals.last_end_ns >= self.row.totals.last_end_ns
-            && outer.path != self.row.path
-            && contains(&outer.path, &self.row.path)
+            && encloses(outer, self.row)
             && outer.floors.iter().any(is_back)
     }
 
@@ -144,8 +143,6 @@ pub(super) fn verdicts(rows: &[Row]) -> Vec<(Leak, Growth)> {
 /// Of the paths whose live bytes are `growing`, the innermost that account for a good part of the
 /// heap's growth.
 fn owners(growing: &[(&Row, Growth)], heap: &Growth) -> Vec<StillLive> {
-    let is_inside =
-        |outer: &Row, inner: &Row| inner.path != outer.path && contains(&outer.path, &inner.path);
     let mut growing = growing.to_vec();
     growing.retain(|(_, growth)| growth.overlaps(heap) && growth.bytes() >= heap.bytes() / 5);
 
@@ -153,11 +150,11 @@ fn owners(growing: &[(&Row, Growth)], heap: &Growth) -> Vec<StillLive> {
     let is_explained = |(outer, growth): &&(&Row, Growth)| {
         growing
             .iter()
-            .any(|(inner, its)| is_inside(outer, inner) && its.bytes() >= growth.bytes() / 4 * 3)
+            .any(|(inner, its)| encloses(outer, inner) && its.bytes() >= growth.bytes() / 4 * 3)
     };
     let named: Vec<_> = growing.iter().filter(|path| !is_explained(path)).collect();
     let mut owners: Vec<_> = (named.iter())
-        .filter(|(row, _)| !named.iter().any(|(outer, _)| is_inside(outer, row)))
+        .filter(|(row, _)| !named.iter().any(|(outer, _)| encloses(outer, row)))
         .map(|(row, growth)| StillLive {
             path: row.path.clone(),
             bytes: growth.to,
@@ -167,6 +164,11 @@ fn owners(growing: &[(&Row, Growth)], heap: &Growth) -> Vec<StillLive> {
         .collect();
     owners.sort_by_key(|owner| Reverse(owner.bytes));
     owners
+}
+
+/// Whether `inner` is another scope, inside `outer`.
+fn encloses(outer: &Row, inner: &Row) -> bool {
+    inner.path != outer.path && contains(&outer.path, &inner.path)
 }
 
 /// Whether `inner` is `outer` or a path inside it.

@@ -7,15 +7,14 @@
 use std::borrow::Cow;
 
 use crate::report::Report;
-use crate::summary::Leak;
 use crate::summary::analysis::Analysis;
 use crate::summary::totals::Totals;
+use crate::summary::{Leak, leak};
 
 /// A scope's first reports are all passed on, so that a short run loses no sample.
 const REPORTS_UNTIL_HOT: u32 = 256;
 const MAX_AGE_NS: u64 = 1_000_000;
-/// Half of the least that counts as a leak.
-const MAX_MOVE_BYTES: u64 = 1 << 20;
+const MAX_MOVE_BYTES: u64 = leak::MIN_BYTES / 2;
 const MAX_PATHS: usize = 128;
 
 #[derive(Debug, Default)]
