@@ -6,11 +6,11 @@ use tracing::Level;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 
-use crate::config::{self, Variable};
-use crate::event::target;
+use crate::base::env::{self, Variable};
+use crate::base::warning::warn_once;
+use crate::base::{rank, sys};
 use crate::layer::{Console, Recorder, Summary};
-use crate::warning::warn_once;
-use crate::{rank, sys};
+use crate::publish::event::target;
 
 /// Installs a global subscriber with a console, a summary, and a recorder if `MEMTRACE_RECORD` is
 /// set. Dropping the guard prints the summary.
@@ -58,7 +58,7 @@ fn recorder_from_environment() -> Option<Recorder> {
         });
 
     let path = std::env::var_os("MEMTRACE_RECORD").filter(|path| !path.is_empty());
-    let recorder = Recorder::new(path.filter(|_| !config::is_off())?);
+    let recorder = Recorder::new(path.filter(|_| !env::is_off())?);
     Some(match MAX_MIB.get() {
         Some(mib) => recorder.with_max_bytes(mib.saturating_mul(1 << 20)),
         None => recorder,
@@ -101,7 +101,7 @@ impl Drop for InitGuard {
             return;
         } else {
             let heading = if prefix.is_empty() { "" } else { "summary\n" };
-            format!("\n{prefix}{heading}{}\n", overview.styled(config::wants_color(&io::stderr())))
+            format!("\n{prefix}{heading}{}\n", overview.styled(env::wants_color(&io::stderr())))
         };
         sys::write_stderr(&text);
     }

@@ -37,26 +37,20 @@
 //! The `cuda` feature, on by default, reads NVIDIA devices on Linux. It needs no GPU and no CUDA
 //! toolkit, and has been tested on a simulated driver only.
 
-mod budget;
-mod config;
-mod error;
-mod event;
+mod analysis;
+mod base;
+mod context;
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
 mod helpers;
-mod hook;
 mod init;
 pub mod layer;
 mod meter;
-mod rank;
-mod recording;
-mod report;
+mod model;
+mod publish;
+mod render;
 mod scope;
-mod spec;
 pub mod summary;
-mod sync;
-mod sys;
-mod thread;
-mod units;
-mod warning;
 
 /// Reports each call of a function: sync or async, free or a method.
 ///
@@ -81,16 +75,16 @@ mod warning;
 /// consumes is still in use at its exit.
 pub use memtrace_macros::track_resources;
 
-pub use crate::budget::{Budget, BudgetError};
-pub use crate::error::InvalidArgument;
+pub use crate::base::rank::{is_rank0, rank, set_rank};
 pub use crate::helpers::{
     DeviceInfo, DeviceSnapshot, ModelSize, Monitor, Snapshot, SnapshotDiff, devices, log_gpu_memory,
 };
 pub use crate::init::{InitGuard, init};
 pub use crate::meter::device::{Probe, ProbeError, Reading, register_probe};
 pub use crate::meter::heap::Allocator;
-pub use crate::rank::{is_rank0, rank, set_rank};
-pub use crate::report::{DeviceReport, FieldValue, Fields, Outcome, Report, VramSource};
+pub use crate::model::budget::{Budget, BudgetError};
+pub use crate::model::error::InvalidArgument;
+pub use crate::model::report::{DeviceReport, FieldValue, Fields, Outcome, Report, VramSource};
 pub use crate::scope::{HandleGuard, ScopeGuard, ScopeHandle, measure};
 
 /// Reports a block, the rest of the enclosing block, or a future.
@@ -126,18 +120,18 @@ pub mod __private {
     pub use memtrace_macros::resource_scope;
     pub use tracing::Level;
 
-    pub use crate::config::wants_color;
+    pub use crate::analysis::tree::Analysis;
+    pub use crate::base::env::wants_color;
     pub use crate::meter::system::memory_limit;
+    pub use crate::model::spec::Spec;
     pub use crate::scope::{Entry, Prepared, Scoped, Site, no_scope};
-    pub use crate::spec::Spec;
-    pub use crate::summary::analysis::Analysis;
 
     pub mod recording {
-        pub use crate::recording::*;
+        pub use crate::model::record::*;
     }
 
     pub mod units {
-        pub use crate::units::{Bytes, Nanos, Printable, SignedBytes};
+        pub use crate::base::units::{Bytes, Nanos, Printable, SignedBytes};
     }
 
     /// A value of any type, for a branch that is never taken and only tells inference the type.

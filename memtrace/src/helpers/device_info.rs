@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::InvalidArgument;
+use crate::base::sync::cached;
+use crate::base::units::{Bytes, Printable};
 use crate::meter::{device, system};
-use crate::sync::cached;
-use crate::units::{Bytes, Printable};
+use crate::model::error::InvalidArgument;
 
 const CPU: i32 = -1;
 

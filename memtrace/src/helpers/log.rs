@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use crate::event::{self, target};
+use crate::base::units::{Gib, Printable};
+use crate::base::{env, rank, sys};
 use crate::meter::device;
 use crate::meter::heap::Unmetered;
-use crate::units::{Gib, Printable};
-use crate::{config, rank, sys};
+use crate::publish::event::{self, target};
 
 /// Logs what is used on each card that this process uses, by any process, and the card's total:
 /// `after load: 12.30 GiB / 79.65 GiB`.
@@ -38,7 +38,7 @@ pub fn log_gpu_memory(prefix: &str) {
 }
 
 fn is_on() -> bool {
-    rank::prints() && !config::is_off()
+    rank::prints() && !env::is_off()
 }
 
 pub(super) fn log(line: impl Display) {

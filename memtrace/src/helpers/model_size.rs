@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::error::InvalidArgument;
-use crate::units::{Bytes, Printable};
+use crate::base::units::{Bytes, Printable};
+use crate::model::error::InvalidArgument;
 
 /// Each is a thousand times the one before.
 const SCALES: [&str; 5] = ["", "K", "M", "B", "T"];

@@ -4,13 +4,13 @@ use std::fmt::{self, Display, Formatter};
 use std::num::NonZero;
 
 use super::log::printed_without_subscriber;
-use crate::error::InvalidArgument;
-use crate::event::target;
+use crate::base::units::{Bytes, Printable, percent};
+use crate::base::{env, rank};
 use crate::meter::heap::{self, Unmetered};
 use crate::meter::process;
 use crate::meter::system::{self, Usage};
-use crate::units::{Bytes, Printable, percent};
-use crate::{config, rank};
+use crate::model::error::InvalidArgument;
+use crate::publish::event::target;
 
 /// Logs the system's memory and swap, and the process's, every so many iterations of a loop.
 ///
@@ -52,7 +52,7 @@ impl Monitor {
     /// Call it after each iteration, with the loop's name, such as `train`, `validation` or `test`,
     /// and the iteration's index from 0. It logs when `index + 1` is a multiple of the interval.
     pub fn after_iter(&self, phase: &str, index: usize) {
-        if index % self.interval != self.interval.get() - 1 || config::is_off() {
+        if index % self.interval != self.interval.get() - 1 || env::is_off() {
             return;
         }
         let _unmetered = Unmetered::begin();

@@ -5,10 +5,10 @@ use std::ops::Sub;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::sys;
+use crate::base::units::{Gib, Printable};
 use crate::meter::{device, heap, process};
-use crate::report::VramSource;
-use crate::sys;
-use crate::units::{Gib, Printable};
+use crate::model::report::VramSource;
 
 /// The process's memory at one moment. Subtract an earlier one to see what changed.
 ///

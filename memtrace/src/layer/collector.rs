@@ -5,10 +5,10 @@ use std::sync::Arc;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use crate::event;
+use crate::base::sync::Lock;
 use crate::meter::heap;
-use crate::report::Report;
-use crate::sync::Lock;
+use crate::model::report::Report;
+use crate::publish::event;
 
 /// Keeps every report, for tests and short runs. Clones share them.
 ///

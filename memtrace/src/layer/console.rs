@@ -6,11 +6,11 @@ use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use crate::event::{self, target};
-use crate::report::Report;
-use crate::units::Printable;
-use crate::warning::warn_once;
-use crate::{rank, sys};
+use crate::base::units::Printable;
+use crate::base::warning::warn_once;
+use crate::base::{rank, sys};
+use crate::model::report::Report;
+use crate::publish::event::{self, target};
 
 /// Prints one line on standard error for each of memtrace's events, and ignores all others.
 ///

@@ -11,16 +11,19 @@ use tracing::{Dispatch, Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 use self::file::RecordingFile;
-use crate::hook::{self, Listener};
+use crate::base::clock;
+use crate::base::fork;
+use crate::base::rank;
+use crate::base::sync::Lock;
+use crate::base::units::shortened;
+use crate::base::warning::Warning;
 use crate::meter::heap::Unmetered;
-use crate::meter::{clock, system};
-use crate::recording::{Closing, End, FORMAT, Header, Line, MAX_LINE_BYTES, Opening};
-use crate::report::{FieldValue, Report};
-use crate::sync::Lock;
-use crate::sys::fork;
-use crate::units::shortened;
-use crate::warning::Warning;
-use crate::{event, rank, scope};
+use crate::meter::system;
+use crate::model::record::{Closing, End, FORMAT, Header, MAX_LINE_BYTES, Opening, Record};
+use crate::model::report::{FieldValue, Report};
+use crate::publish::event;
+use crate::publish::hook::{self, Listener};
+use crate::scope;
 
 const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 
@@ -154,7 +157,7 @@ impl Shared {
     }
 
     fn record(&self, report: &Report) {
-        let mut line = Line::Scope(report).to_bytes();
+        let mut line = Record::Report(report).to_line();
         // Only the user's fields have no limit of their own.
         if line.len() > MAX_LINE_BYTES {
             let mut report = report.clone();
@@ -165,7 +168,7 @@ impl Shared {
                     *text = shortened(text, share).into_owned();
                 }
             }
-            line = Line::Scope(&report).to_bytes();
+            line = Record::Report(&report).to_line();
         }
         self.with_file(|file| {
             file.append(&line)?;
@@ -187,12 +190,12 @@ impl Shared {
         if is_due {
             let mut end =
                 End { at_ns: clock::now_ns(), heap_live_bytes: scope::live_bytes_by_path() };
-            while Line::End(&end).to_bytes().len() > MAX_LINE_BYTES {
+            while Record::End(&end).to_line().len() > MAX_LINE_BYTES {
                 let mut sizes: Vec<_> = end.heap_live_bytes.values().copied().collect();
                 sizes.sort_unstable();
                 end.heap_live_bytes.retain(|_, bytes| *bytes > sizes[sizes.len() / 2]);
             }
-            self.with_file(|file| file.append(&Line::End(&end).to_bytes()));
+            self.with_file(|file| file.append(&Record::End(&end).to_line()));
             if let Output::Open { is_finished, .. } = &mut *self.output.lock() {
                 *is_finished = true;
             }
@@ -208,7 +211,7 @@ impl Drop for Shared {
 
 impl Listener for Shared {
     fn opened(&self, opening: &Opening) {
-        let line = Line::Open(opening).to_bytes();
+        let line = Record::Open(opening).to_line();
         self.with_file(|file| file.append_opening(opening.id, line));
     }
 
@@ -216,7 +219,7 @@ impl Listener for Shared {
         self.with_file(|file| {
             // Unless the scope's report has closed it already.
             if file.is_open(closing.id) {
-                file.append(&Line::Close(closing).to_bytes())?;
+                file.append(&Record::Close(closing).to_line())?;
                 file.forget_opening(closing.id);
             }
             Ok(())

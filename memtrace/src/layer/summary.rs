@@ -1,19 +1,19 @@
 //! Adds reports up as they come.
 
-mod shard;
-
 use std::sync::Arc;
 
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use self::shard::Shard;
+use crate::analysis::overview::Overview;
+use crate::analysis::shard::Shard;
+use crate::analysis::tree::Analysis;
+use crate::base::sync::Lock;
+use crate::base::{rank, sys, thread};
 use crate::meter::heap;
-use crate::report::Report;
-use crate::summary::Overview;
-use crate::summary::analysis::Analysis;
-use crate::sync::Lock;
-use crate::{event, rank, scope, sys, thread};
+use crate::model::report::Report;
+use crate::publish::event;
+use crate::scope;
 
 const SHARDS: usize = 32;
 

@@ -13,9 +13,9 @@ pub(crate) use self::cuda::list as list_cuda;
 use self::gauge::{Gauge, Opened};
 use self::probe::OnCard;
 pub use self::probe::{Probe, ProbeError, Reading};
+use crate::base::sync::Lock;
 use crate::meter::heap::Unmetered;
-use crate::report::DeviceReport;
-use crate::sync::Lock;
+use crate::model::report::DeviceReport;
 
 /// What stands in for the CUDA backend where it is not built: a driver that is never there.
 #[cfg(not(all(feature = "cuda", target_os = "linux")))]

@@ -19,7 +19,7 @@ pub(crate) use self::account::Chain;
 pub use self::allocator::Allocator;
 pub(crate) use self::counters::Unmetered;
 pub(crate) use self::ledger::{Live, Roaming, close, enclosing, join, leave, open};
-use super::peaks::{Watch, Watermark};
+use crate::context::epochs::{Watch, Watermark};
 
 /// Blocks of this size and above remember their owner.
 const LARGE_BYTES: usize = 32 << 10;

@@ -1,6 +1,6 @@
 //! The process's resident set.
 
-use crate::sync::Lock;
+use crate::base::sync::Lock;
 
 /// Reads `statm` from a descriptor that stays open: sysinfo takes some thirty times as long.
 #[cfg(target_os = "linux")]
@@ -9,7 +9,8 @@ pub(crate) fn rss_bytes() -> Option<u64> {
     use std::mem::ManuallyDrop;
     use std::os::unix::fs::FileExt;
 
-    use crate::sys::{fork, page_bytes};
+    use crate::base::fork;
+    use crate::base::sys::page_bytes;
 
     /// The fork generation that opened it. A child's copy reads the parent, and is never closed,
     /// because the child may have closed it already and been given the number for something else.

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use sysinfo::System;
 
 use self::cgroup::{Cgroup, Limit};
-use crate::sync::cached;
+use crate::base::sync::cached;
 
 /// How much of something is used. What is not used is available.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

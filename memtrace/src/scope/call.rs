@@ -11,17 +11,18 @@ use super::meters::Meters;
 use super::path::Counted;
 use super::site::Site;
 use super::stack::{self, Place};
-use crate::budget::Fault;
-use crate::hook::Listener;
+use crate::base::clock;
+use crate::base::units::Printable;
+use crate::base::warning::warn_once;
+use crate::base::{env, rank, thread};
 use crate::meter::device::Selection;
 use crate::meter::heap::{self, Roaming, Unmetered};
-use crate::meter::{clock, process};
-use crate::recording::{Closing, Opening};
-use crate::report::{Outcome, Report};
-use crate::spec::Spec;
-use crate::units::Printable;
-use crate::warning::warn_once;
-use crate::{config, rank, thread};
+use crate::meter::process;
+use crate::model::budget::Fault;
+use crate::model::record::{Closing, Opening};
+use crate::model::report::{Outcome, Report};
+use crate::model::spec::Spec;
+use crate::publish::hook::Listener;
 
 /// Enough for the depth that a loop's scopes nest to.
 const MAX_SPARES: usize = 32;
@@ -162,7 +163,7 @@ impl Call {
         self.was_panicking = std::thread::panicking();
 
         if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
-            let sync = || self.spec.sync && !passed_over && config::may_sync();
+            let sync = || self.spec.sync && !passed_over && env::may_sync();
             let devices = (!self.spec.fast).then(|| Selection { only: self.device, sync: sync() });
             self.meters.open(unmetered, devices, report);
         }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::report::{DeviceReport, Report};
-use crate::sync::Lock;
+use crate::base::sync::Lock;
+use crate::model::report::{DeviceReport, Report};
 
 /// The calls of one site since their last report, for each [path](super::path::Path::key) that it
 /// has. A function that training and evaluation both call must not report one's peak as the other's.

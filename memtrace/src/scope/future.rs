@@ -9,7 +9,7 @@ use super::call::Call;
 use super::site::Prepared;
 use super::stack::Joined;
 use crate::meter::heap::Unmetered;
-use crate::report::Outcome;
+use crate::model::report::Outcome;
 
 pin_project! {
     /// A future that is a scope from its first poll until it finishes or is dropped. The scope is

@@ -8,12 +8,13 @@ use tracing::Level;
 use super::call::{Call, Purpose};
 use super::site::{Entry, Site, run_time_name};
 use super::stack;
-use crate::budget::Budget;
-use crate::meter::clock;
+use crate::base::clock;
+use crate::base::{env, thread};
 use crate::meter::heap::{self, Unmetered};
-use crate::report::Report;
-use crate::spec::Spec;
-use crate::{config, hook, thread};
+use crate::model::budget::Budget;
+use crate::model::report::Report;
+use crate::model::spec::Spec;
+use crate::publish::hook;
 
 /// An open scope, which reports when it is dropped. [`resource_scope!`](crate::resource_scope)
 /// without a block gives one.
@@ -96,7 +97,7 @@ fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entr
     };
 
     Unmetered::begin().map(|unmetered| {
-        let is_on = !config::is_off();
+        let is_on = !env::is_off();
         let emits = is_on
             && !stack::is_muted(&unmetered)
             && SITE.events.scope.may_be_wanted(SPEC.level)

@@ -1,11 +1,12 @@
 //! The process-wide meters over one call.
 
+use crate::base::clock;
+use crate::base::fork;
 use crate::meter::device::{DeviceWindow, Selection};
 use crate::meter::heap::{ProcessWindow, Unmetered};
-use crate::meter::{clock, process, system};
-use crate::recording::DeviceLevel;
-use crate::report::Report;
-use crate::sys::fork;
+use crate::meter::{process, system};
+use crate::model::record::DeviceLevel;
+use crate::model::report::Report;
 
 #[derive(Debug, Default)]
 pub(super) struct Meters {

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::Arc;
 
+use crate::base::sync::Lock;
 use crate::meter::heap::{self, Live};
-use crate::report::Report;
-use crate::sync::Lock;
+use crate::model::report::Report;
 
 /// Scopes below this depth share one path, which ends in [`TOO_DEEP`].
 const MAX_DEPTH: usize = 32;

@@ -9,11 +9,12 @@ use tracing::{Level, Value, field};
 use super::call::{Call, Purpose};
 use super::every::Windows;
 use super::stack;
-use crate::event::{self, ScopeEvents};
+use crate::base::env;
+use crate::base::units::shortened;
 use crate::meter::heap::Unmetered;
-use crate::spec::Spec;
-use crate::units::shortened;
-use crate::{config, hook};
+use crate::model::spec::Spec;
+use crate::publish::event::{self, ScopeEvents};
+use crate::publish::hook;
 
 /// A name made at run time is cut to this length, so that memory stays bounded.
 const MAX_NAME_BYTES: usize = 256;
@@ -54,7 +55,7 @@ impl Site {
         emits: bool,
         checks_budget: bool,
     ) -> Option<Entry> {
-        let unmetered = Unmetered::begin().filter(|_| !config::is_off())?;
+        let unmetered = Unmetered::begin().filter(|_| !env::is_off())?;
         let emits = emits && self.events.register_scope(spec);
         let checks_budget = checks_budget && self.events.register_budget(spec);
         let listener = hook::listener();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::path::{Counted, Path};
 use super::site::Site;
 use crate::meter::heap::{self, Chain, Unmetered};
-use crate::report::Report;
+use crate::model::report::Report;
 
 /// An open scope, as the scopes inside it see it.
 #[derive(Clone, Debug)]

@@ -1,14 +1,18 @@
 //! The runtime's lock-free state under every interleaving. These are its own source files, built
-//! against loom's atomics in place of `memtrace/src/sync.rs`.
+//! against loom's atomics in place of `memtrace/src/base/sync.rs`.
 
 #[path = "../../../memtrace/src/meter/heap/account.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
 mod account;
-#[path = "../../../memtrace/src/meter/peaks.rs"]
+#[path = "../../../memtrace/src/context/epochs.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
 mod peaks;
 
-mod sync {
+mod base {
+    pub(crate) use super::sync;
+}
+
+pub(crate) mod sync {
     pub(crate) use loom::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
     #[derive(Debug, Default)]

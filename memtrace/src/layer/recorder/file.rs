@@ -6,8 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use crate::recording::{Dropped, Header, Line};
-use crate::sys;
+use crate::base::sys;
+use crate::model::record::{Dropped, Header, Record};
 
 /// A smaller cap would hold no more than a few lines.
 const MIN_MAX_BYTES: u64 = 4096;
@@ -32,7 +32,7 @@ pub(super) struct RecordingFile {
 
 impl RecordingFile {
     pub(super) fn create(path: &Path, header: &Header, max_bytes: u64) -> io::Result<Self> {
-        let line = Line::Header(header).to_bytes();
+        let line = Record::Header(header).to_line();
         let is_stream = fs::metadata(path).is_ok_and(|existing| !existing.is_file());
         let (file, path) = if is_stream {
             (File::options().write(true).open(path)?, path.to_owned())
@@ -84,7 +84,7 @@ impl RecordingFile {
     /// complete before it takes the old one's name, so a kill at any moment leaves one of them.
     fn trim(&mut self, max_bytes: u64, added: u64) -> io::Result<()> {
         let open_bytes: u64 = self.openings.values().map(|(_, line)| line.len() as u64).sum();
-        let longest_mark = Line::Dropped(&Dropped { bytes: u64::MAX }).to_bytes();
+        let longest_mark = Record::Dropped(&Dropped { bytes: u64::MAX }).to_line();
         let needed = (self.header.len() + longest_mark.len()) as u64 + open_bytes + added;
         self.trim_at =
             if needed > max_bytes / 4 * 3 { max_bytes.max(2 * needed) } else { max_bytes };
@@ -124,7 +124,7 @@ impl RecordingFile {
         let carried: u64 = older.iter().map(|(_, line)| line.len() as u64).sum();
         self.dropped += keep_from - self.records_at - carried;
 
-        let mark = Line::Dropped(&Dropped { bytes: self.dropped }).to_bytes();
+        let mark = Record::Dropped(&Dropped { bytes: self.dropped }).to_line();
         self.records_at = (self.header.len() + mark.len()) as u64;
         let mut length = self.records_at;
         let mut writer = BufWriter::new(&new);

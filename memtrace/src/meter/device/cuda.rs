@@ -1,22 +1,20 @@
 //! NVIDIA devices, read as a guest: memtrace never initialises the driver, creates a context or
 //! changes a pool, and it leaves the thread as it found it. `docs/cuda.md` has the driver's rules.
 
-mod driver;
-mod library;
-
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use self::driver::{CaptureMode, Code, Context, Counter, Driver, Handle};
 use super::gauge::Gauge;
 use super::{CardReading, Probe, ProbeError, Reading};
-use crate::meter::clock;
-use crate::report::VramSource;
-use crate::sync::cached;
-use crate::sys::fork;
-use crate::warning::warn_once;
+use crate::base::clock;
+use crate::base::fork;
+use crate::base::sync::cached;
+use crate::base::warning::warn_once;
+use crate::cuda::driver::{CaptureMode, Code, Context, Counter, Driver, Handle};
+use crate::cuda::library;
+use crate::model::report::VramSource;
 
 /// A whole-card reading takes microseconds on most hosts, and 8 ms on some. Where it is this slow
 /// and only adds to the pool's figures, it is left out of all but an occasional report.

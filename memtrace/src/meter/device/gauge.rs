@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::sampler::Sampling;
 use super::{Probe, ProbeError, Reading};
-use crate::meter::peaks::Epochs;
-use crate::report::{DeviceReport, VramSource};
-use crate::sync::Lock;
-use crate::units::Printable;
-use crate::warning::Warning;
+use crate::base::sync::Lock;
+use crate::base::units::Printable;
+use crate::base::warning::Warning;
+use crate::context::epochs::Epochs;
+use crate::model::report::{DeviceReport, VramSource};
 
 static GAUGES: Lock<Vec<&'static Gauge>> = Lock::new(Vec::new());
 static READINGS: AtomicU64 = AtomicU64::new(0);

@@ -1,6 +1,6 @@
 //! The seam between memtrace and a device.
 
-use crate::report::VramSource;
+use crate::model::report::VramSource;
 
 /// Why a probe has no answer. The device's figures are then absent, with one warning.
 pub type ProbeError = Box<dyn std::error::Error + Send + Sync>;

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::gauge::Gauge;
 use super::{CardReading, PROBES, cuda};
+use crate::base::fork;
+use crate::base::sync::Lock;
+use crate::base::warning::warn_once;
 use crate::meter::heap::Unmetered;
-use crate::sync::Lock;
-use crate::sys::fork;
-use crate::warning::warn_once;
 
 const INTERVAL: Duration = Duration::from_millis(1);
 /// A reading takes microseconds on most hosts and milliseconds on some. The sampler rests this many

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sync::{AtomicBool, AtomicI64, AtomicU64};
+use crate::base::sync::{AtomicBool, AtomicI64, AtomicU64};
 
 /// What a stretch of allocations and frees came to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,0 +1,111 @@
+//! The answers that an analysis gives.
+
+use serde::Serialize;
+
+use crate::model::resource::Resource;
+
+/// A run so far. `Display` prints the table and the verdicts, without colour.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Overview {
+    /// The tree of scopes, each before its children, and siblings in the order they began.
+    pub scopes: Vec<ScopeStats>,
+    /// One verdict for each leak.
+    pub leaks: Vec<Leak>,
+    /// The reports that have no row of their own because there were too many different names.
+    /// The last row, `(other names)`, adds them up.
+    pub overflow_reports: u64,
+}
+
+impl Overview {
+    /// The row for a path such as `train_step/forward`.
+    pub fn scope(&self, path: &str) -> Option<&ScopeStats> {
+        self.scopes.iter().find(|stats| stats.path == path)
+    }
+}
+
+/// Every finished call with one path. A scope that has yet to finish has a row, with no calls and
+/// no figures, if scopes inside it have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ScopeStats {
+    /// The scope's name.
+    pub scope: String,
+    /// The scope's path.
+    pub path: String,
+    /// How many scopes are above it in the tree.
+    pub depth: usize,
+    /// How many calls were made, those that `every` passed over included.
+    pub calls: u64,
+    /// How many of them were reported.
+    pub reports: u64,
+    /// Whether every call is known of. With `every`, here or on a scope around this one, `calls`
+    /// and `total_ns` are lower bounds.
+    pub counts_exact: bool,
+    /// The time of the reported calls together. Recursion counts once.
+    pub total_ns: Option<u64>,
+    /// The median time of a call, within 2%.
+    pub median_ns: Option<u64>,
+    /// The time that 99% of calls stay within, within 2%.
+    pub p99_ns: Option<u64>,
+    /// The mean `heap_delta_bytes` of a call.
+    pub heap_delta_bytes: Option<i64>,
+    /// The highest `heap_peak_delta_bytes` of any call.
+    pub heap_peak_delta_bytes: Option<u64>,
+    /// Bytes in large blocks that this path allocated and that are still live. For a path that
+    /// leaks, it is the figure at its last exit, before the program began to shut down.
+    pub heap_live_bytes: Option<u64>,
+    /// The highest resident set at any call's exit.
+    pub rss_bytes: Option<u64>,
+    /// The device that was fullest during any call, which the `vram_` figures are of.
+    pub device: Option<String>,
+    /// That device's highest peak.
+    pub vram_peak_bytes: Option<u64>,
+    /// That peak as a percentage of the device's total.
+    pub vram_peak_pct: Option<f64>,
+    /// Whether every call's peak was exact. If not, the highest is a lower bound.
+    pub vram_peak_exact: Option<bool>,
+}
+
+/// A floor of memory that keeps rising from one entry of a repeated scope to the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Leak {
+    /// The outermost repeated scope that sees the floor rise.
+    pub path: String,
+    /// Which memory grows.
+    pub resource: Resource,
+    /// For VRAM, the device.
+    pub device: Option<String>,
+    /// The growth for each call.
+    pub bytes_per_call: u64,
+    /// How many calls the growth has lasted.
+    pub calls: u64,
+    /// How many of them left the floor higher than they found it.
+    pub rising_calls: u64,
+    /// How many calls lie between two looks at the floor: 1, except with `every`. Then
+    /// `rising_calls` counts all the calls between two reports if the floor rose over them.
+    pub every: u64,
+    /// The floor when the growth began.
+    pub from_bytes: u64,
+    /// The floor now.
+    pub to_bytes: u64,
+    /// How many more calls reach the limit at this rate, where the limit is known.
+    pub calls_left: Option<u64>,
+    /// For the heap, the scopes whose allocations remain, the largest first.
+    pub still_live: Vec<StillLive>,
+}
+
+/// A scope whose allocations pile up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StillLive {
+    /// The scope's path.
+    pub path: String,
+    /// What it allocated and is still live, at its last exit.
+    pub bytes: u64,
+    /// The source file that holds the scope.
+    pub file: String,
+    /// The scope's line in `file`.
+    pub line: u32,
+}

@@ -1,0 +1,115 @@
+//! What some reports with one path add up to, in whatever order they come.
+
+use super::histogram::Histogram;
+use super::overview::ScopeStats;
+use crate::base::units::shortened;
+use crate::model::report::{DeviceReport, Report, VramSource};
+
+/// Text from a report is cut to this, so that a damaged recording cannot use up memory.
+pub(super) const MAX_TEXT_BYTES: usize = 512;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Totals {
+    pub(super) calls: u64,
+    pub(super) reports: u64,
+    pub(super) last_end_ns: u64,
+    total_ns: u64,
+    times: Histogram,
+    /// The sum of the heap deltas, and how many there were.
+    heap_deltas: (i128, u64),
+    heap_peak: Option<u64>,
+    /// What was live at the latest exit.
+    heap_live: Option<u64>,
+    rss: Option<u64>,
+}
+
+impl Totals {
+    #[inline]
+    pub(crate) fn add(&mut self, report: &Report) {
+        let calls = report.calls.map_or(1, |calls| calls.clamp(1, u32::MAX.into()));
+        self.calls = self.calls.saturating_add(calls);
+        self.reports += 1;
+        if !report.recursive {
+            self.total_ns = self.total_ns.saturating_add(report.elapsed_ns);
+        }
+        self.times.add(report.elapsed_ns);
+        if let Some(delta) = report.heap_delta_bytes {
+            self.heap_deltas = (self.heap_deltas.0 + i128::from(delta), self.heap_deltas.1 + 1);
+        }
+        self.heap_peak = self.heap_peak.max(report.heap_peak_delta_bytes);
+        self.rss = self.rss.max(report.rss_bytes);
+        self.ended(report.start_ns.saturating_add(report.elapsed_ns), report.heap_live_bytes);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.reports += other.reports;
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.times.merge(&other.times);
+        self.heap_deltas.0 += other.heap_deltas.0;
+        self.heap_deltas.1 += other.heap_deltas.1;
+        self.heap_peak = self.heap_peak.max(other.heap_peak);
+        self.rss = self.rss.max(other.rss);
+        self.ended(other.last_end_ns, other.heap_live);
+    }
+
+    #[inline]
+    fn ended(&mut self, at_ns: u64, heap_live: Option<u64>) {
+        if at_ns >= self.last_end_ns {
+            (self.last_end_ns, self.heap_live) = (at_ns, heap_live);
+        }
+    }
+
+    pub(super) fn median_ns(&self) -> Option<u64> {
+        self.times.percentile(50)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.reports == 0
+    }
+
+    /// All but the scope's place in the tree.
+    pub(super) fn stats(&self, vram: &VramPeak) -> ScopeStats {
+        let ((sum, count), fullest) = (self.heap_deltas, vram.fullest.as_ref());
+        ScopeStats {
+            calls: self.calls,
+            reports: self.reports,
+            counts_exact: self.reports == self.calls,
+            total_ns: (self.reports > 0).then_some(self.total_ns),
+            median_ns: self.median_ns(),
+            p99_ns: self.times.percentile(99),
+            heap_delta_bytes: sum.checked_div(count.into()).map(|mean| mean as i64),
+            heap_peak_delta_bytes: self.heap_peak,
+            heap_live_bytes: self.heap_live,
+            rss_bytes: self.rss,
+            device: fullest.map(|device| device.device.clone()),
+            vram_peak_bytes: fullest.map(|device| device.vram_peak_bytes),
+            vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
+            vram_peak_exact: fullest.map(|_| !vram.any_is_inexact),
+            ..ScopeStats::default()
+        }
+    }
+}
+
+/// The fullest that any device was during some calls.
+#[derive(Clone, Debug, Default)]
+pub(super) struct VramPeak {
+    fullest: Option<DeviceReport>,
+    any_is_inexact: bool,
+}
+
+impl VramPeak {
+    pub(super) fn add(&mut self, device: &DeviceReport) {
+        // Once the pool is in use, the whole card's figures from before say nothing of this process.
+        let is_ours = |device: &DeviceReport| device.vram_source != VramSource::Device;
+        if is_ours(device) && self.fullest.as_ref().is_some_and(|fullest| !is_ours(fullest)) {
+            *self = Self::default();
+        }
+        self.any_is_inexact |= !device.vram_peak_exact;
+        let standing = |device| (is_ours(device), device.fullness());
+        if self.fullest.as_ref().is_none_or(|fullest| standing(fullest) < standing(device)) {
+            let name = shortened(&device.device, MAX_TEXT_BYTES).into_owned();
+            self.fullest = Some(DeviceReport { device: name, ..device.clone() });
+        }
+    }
+}

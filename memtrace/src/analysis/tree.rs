@@ -1,0 +1,168 @@
+//! Adds reports up into an [`Overview`]. It reads no clock and no meter, so a recording gives the
+//! same answer as the run itself.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+
+use super::alarm::Alarm;
+use super::leak;
+use super::overview::{Leak, Overview, ScopeStats};
+use super::row::Row;
+use super::totals::Totals;
+use crate::model::report::Report;
+
+const MAX_ROWS: usize = 1024;
+/// A line of source that makes up names, with the scopes inside it, cannot take all the rows: the
+/// last quarter is for lines that have few.
+const MAX_ROWS_A_LINE: usize = 256;
+const FEW_ROWS: usize = 4;
+const MAX_PATH_BYTES: usize = 1 << 20;
+/// How many levels of scopes that never finished are made up from one path.
+const MAX_UNFINISHED_LEVELS: usize = 33;
+const OVERFLOW: &str = "(other names)";
+
+/// Every report so far, in bounded memory.
+#[derive(Debug, Default)]
+pub struct Analysis {
+    rows: Vec<Row>,
+    by_path: HashMap<String, usize>,
+    path_bytes: usize,
+    rows_by_line: HashMap<(String, u32), usize>,
+    /// The row of the latest report, which in a hot loop is the next one's too.
+    latest: usize,
+    overflow: Option<Row>,
+    alarm: Alarm,
+    live_now: Option<BTreeMap<String, u64>>,
+}
+
+impl Analysis {
+    /// Adds one report.
+    #[inline]
+    pub fn add(&mut self, report: &Report) {
+        self.add_to_row(report);
+    }
+
+    /// Adds one report, and gives the leaks that it makes clear enough to warn of.
+    #[inline]
+    pub(crate) fn add_and_watch(&mut self, report: &Report) -> Vec<Leak> {
+        let index = self.add_to_row(report);
+        let Some(index) = index.filter(|&index| self.alarm.is_due(&mut self.rows[index])) else {
+            return Vec::new();
+        };
+        let row = &self.rows[index];
+        let in_first_call = row.parent_path().is_some_and(|path| !self.by_path.contains_key(path));
+        self.alarm.judge(row, in_first_call, &self.rows)
+    }
+
+    /// Adds the totals of more reports with a path that has been added before.
+    pub(crate) fn merge(&mut self, path: &str, totals: &Totals) {
+        if !totals.is_empty() {
+            let row = self.by_path.get(path).map(|&index| &mut self.rows[index]);
+            if let Some(row) = row.or(self.overflow.as_mut()) {
+                row.totals.merge(totals);
+            }
+        }
+    }
+
+    /// The report's row, unless it overflowed.
+    #[inline]
+    fn add_to_row(&mut self, report: &Report) -> Option<usize> {
+        if self.rows.get(self.latest).is_none_or(|row| row.path != report.path) {
+            let known = self.by_path.get(&*report.path).copied();
+            let Some(index) = known.or_else(|| self.new_row(report)) else {
+                self.overflow.get_or_insert_with(|| Row::new(OVERFLOW, OVERFLOW)).add(report);
+                return None;
+            };
+            self.latest = index;
+        }
+        let row = &mut self.rows[self.latest];
+        row.add(report);
+        row.sample_floors(report);
+        Some(self.latest)
+    }
+
+    #[cold]
+    fn new_row(&mut self, report: &Report) -> Option<usize> {
+        if self.rows.len() == MAX_ROWS || self.path_bytes + report.path.len() > MAX_PATH_BYTES {
+            return None;
+        }
+        let row = Row::of(report);
+        let rows_of_line = self.rows_by_line.entry((row.file.clone(), row.line)).or_default();
+        let is_crowded = self.rows.len() >= MAX_ROWS / 4 * 3;
+        if *rows_of_line >= if is_crowded { FEW_ROWS } else { MAX_ROWS_A_LINE } {
+            return None;
+        }
+        *rows_of_line += 1;
+        self.path_bytes += row.path.len();
+        self.by_path.insert(row.path.clone(), self.rows.len());
+        self.rows.push(row);
+        Some(self.rows.len() - 1)
+    }
+
+    /// Says what each path has live now. Otherwise it has what it had at its last exit.
+    pub fn set_live(&mut self, bytes_by_path: &BTreeMap<String, u64>) {
+        self.live_now = Some(bytes_by_path.clone());
+    }
+
+    /// The tree and the verdicts.
+    pub fn overview(&self) -> Overview {
+        let leaks: Vec<_> = leak::verdicts(&self.rows).into_iter().map(|(leak, _)| leak).collect();
+        let mut scopes = self.tree();
+        if let Some(live_now) = &self.live_now {
+            // A program frees even what it leaked on its way out, so a leak keeps its last figure.
+            let owners = leaks.iter().flat_map(|leak| &leak.still_live);
+            let leaks = |path: &str| owners.clone().any(|owner| leak::contains(path, &owner.path));
+            for stats in scopes.iter_mut().filter(|stats| !leaks(&stats.path)) {
+                let now = live_now.get(&stats.path).copied().unwrap_or(0);
+                stats.heap_live_bytes = stats.heap_live_bytes.and(Some(now));
+            }
+        }
+        // What is live under one of many names says nothing of the rest.
+        let overflow = self.overflow.as_ref().map(|row| row.stats(0));
+        scopes.extend(overflow.map(|stats| ScopeStats { heap_live_bytes: None, ..stats }));
+        Overview {
+            scopes,
+            leaks,
+            overflow_reports: self.overflow.as_ref().map_or(0, |row| row.totals.reports),
+        }
+    }
+
+    fn tree(&self) -> Vec<ScopeStats> {
+        let mut rows: Vec<_> = self.rows.iter().map(Cow::Borrowed).collect();
+        rows.sort_by_key(|row| row.first_start_ns);
+        let mut index_of: HashMap<_, _> =
+            rows.iter().enumerate().map(|(index, row)| (row.path.clone(), index)).collect();
+
+        // Each row's children, with the roots under `None`. A parent that has yet to finish is
+        // made up, and takes the place among its siblings of its first descendant.
+        let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
+        for finished in 0..rows.len() {
+            let mut child = finished;
+            for level in 0.. {
+                let path = rows[child].parent_path().filter(|_| level < MAX_UNFINISHED_LEVELS);
+                let unfinished = path.filter(|&path| !index_of.contains_key(path));
+                let Some(unfinished) = unfinished.map(|path| Row::new(path, "/")) else {
+                    children.entry(path.map(|path| index_of[path])).or_default().push(child);
+                    break;
+                };
+                index_of.insert(unfinished.path.clone(), rows.len());
+                children.entry(Some(rows.len())).or_default().push(child);
+                child = rows.len();
+                rows.push(Cow::Owned(unfinished));
+            }
+        }
+
+        let mut scopes = Vec::with_capacity(rows.len());
+        let mut to_visit = vec![(None::<usize>, 0, true)];
+        while let Some((index, depth, mut counts_exact)) = to_visit.pop() {
+            if let Some(index) = index {
+                let stats = rows[index].stats(depth - 1);
+                counts_exact &= stats.counts_exact;
+                scopes.push(ScopeStats { counts_exact, ..stats });
+            }
+            let below = children.remove(&index).unwrap_or_default().into_iter().rev();
+            to_visit.extend(below.map(|child| (Some(child), depth + 1, counts_exact)));
+        }
+        scopes
+    }
+}

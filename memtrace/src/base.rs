@@ -1,0 +1,11 @@
+//! What every other module stands on. None of it knows of scopes.
+
+pub(crate) mod clock;
+pub(crate) mod env;
+pub(crate) mod fork;
+pub(crate) mod rank;
+pub(crate) mod sync;
+pub(crate) mod sys;
+pub(crate) mod thread;
+pub(crate) mod units;
+pub(crate) mod warning;

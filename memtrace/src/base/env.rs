@@ -1,0 +1,73 @@
+//! The environment variables, each read once.
+
+use std::io::IsTerminal;
+use std::sync::OnceLock;
+
+use crate::base::sync::cached;
+use crate::base::warning::Warning;
+
+/// An environment variable with a parsed value.
+pub(crate) struct Variable<T> {
+    name: &'static str,
+    /// What to write instead of a bad value.
+    expected: &'static str,
+    /// Gets the value trimmed and in lower case.
+    parse: fn(&str) -> Option<T>,
+    value: OnceLock<Option<T>>,
+    bad_value: Warning,
+}
+
+impl<T> Variable<T> {
+    pub(crate) const fn new(
+        name: &'static str,
+        expected: &'static str,
+        parse: fn(&str) -> Option<T>,
+    ) -> Self {
+        Self { name, expected, parse, value: OnceLock::new(), bad_value: Warning::new() }
+    }
+
+    /// `None` when it is unset, empty or bad. A bad value gets one warning.
+    #[inline]
+    pub(crate) fn get(&self) -> Option<&T> {
+        cached(&self.value, || self.read()).as_ref()
+    }
+
+    #[cold]
+    fn read(&self) -> Option<T> {
+        let Self { name, expected, .. } = self;
+        let raw = std::env::var_os(name)?;
+        let raw = raw.to_string_lossy();
+        let keyword = Some(raw.trim().to_lowercase()).filter(|keyword| !keyword.is_empty())?;
+        let value = (self.parse)(&keyword);
+        if value.is_none() {
+            self.bad_value.give(format_args!("ignoring {name}={raw:?}: expected {expected}"));
+        }
+        value
+    }
+}
+
+/// Whether `MEMTRACE=off` has turned every scope off.
+#[inline]
+pub(crate) fn is_off() -> bool {
+    static OFF: Variable<bool> = Variable::new("MEMTRACE", "`on` or `off`", |value| match value {
+        "off" => Some(true),
+        "on" => Some(false),
+        _ => None,
+    });
+    OFF.get() == Some(&true)
+}
+
+/// False under `MEMTRACE_SYNC=none`.
+pub(crate) fn may_sync() -> bool {
+    static NONE: Variable<()> = Variable::new("MEMTRACE_SYNC", "`none`, or no value", |value| {
+        (value == "none").then_some(())
+    });
+    NONE.get().is_none()
+}
+
+/// Whether to colour what goes to `stream`: only on a terminal, and never under `NO_COLOR`.
+pub fn wants_color(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}

@@ -1,0 +1,73 @@
+//! Synchronization that cannot hang a forked child. The model checker swaps this module for its own.
+
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+
+use crate::base::fork;
+
+/// A mutex that ignores poisoning and survives `fork`.
+///
+/// A child that inherits it held, by a thread that no longer exists, carries on with a default
+/// value instead of waiting for ever.
+#[derive(Debug, Default)]
+pub(crate) struct Lock<T> {
+    mutex: Mutex<T>,
+    /// The last fork generation in which the mutex was found usable.
+    usable_in: AtomicU32,
+    /// The last fork generation in which a thread set out to check that.
+    checked_in: AtomicU32,
+    successor: OnceLock<Box<Lock<T>>>,
+}
+
+impl<T: Default> Lock<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self {
+            mutex: Mutex::new(value),
+            usable_in: AtomicU32::new(0),
+            checked_in: AtomicU32::new(0),
+            successor: OnceLock::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        let generation = fork::generation();
+        if self.usable_in.load(Ordering::Acquire) == generation {
+            self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
+        } else {
+            self.lock_after_fork(generation)
+        }
+    }
+
+    #[cold]
+    fn lock_after_fork(&self, generation: u32) -> MutexGuard<'_, T> {
+        if self.checked_in.swap(generation, Ordering::AcqRel) != generation {
+            match self.mutex.try_lock() {
+                Err(TryLockError::WouldBlock) => drop(self.successor.set(Box::default())),
+                _ => self.usable_in.store(generation, Ordering::Release),
+            }
+        }
+        loop {
+            if let Some(successor) = self.successor.get() {
+                return successor.lock();
+            }
+            if self.usable_in.load(Ordering::Acquire) == generation {
+                return self.lock();
+            }
+            std::thread::yield_now();
+        }
+    }
+}
+
+/// Like `OnceLock::get_or_init`, but no thread waits for another's `make`, which a fork may have
+/// cut short. `make` may run more than once.
+#[inline]
+pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    #[cold]
+    fn fill<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+        let value = make();
+        cell.get_or_init(|| value)
+    }
+    cell.get().unwrap_or_else(|| fill(cell, make))
+}

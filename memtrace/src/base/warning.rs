@@ -1,0 +1,33 @@
+//! Trouble of memtrace's own, said once.
+//!
+//! Warnings go straight to standard error, on every rank. As events they would be lost on a
+//! subscriber that only records, and some arise while a subscriber is running.
+
+use std::fmt::Arguments;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// A warning that is given at most once.
+#[derive(Debug, Default)]
+pub(crate) struct Warning(AtomicBool);
+
+impl Warning {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    #[cold]
+    pub(crate) fn give(&self, message: Arguments<'_>) {
+        if !self.0.swap(true, Ordering::Relaxed) {
+            crate::base::sys::write_stderr(&format!("memtrace: {message}\n"));
+        }
+    }
+}
+
+/// Warns the first time that this line is reached.
+macro_rules! warn_once {
+    ($($message:tt)*) => {{
+        static WARNING: $crate::base::warning::Warning = $crate::base::warning::Warning::new();
+        WARNING.give(format_args!($($message)*));
+    }};
+}
+pub(crate) use warn_once;

@@ -1,0 +1,9 @@
+//! The data that the other modules pass to one another.
+
+pub(crate) mod budget;
+pub(crate) mod error;
+pub(crate) mod fields;
+pub(crate) mod record;
+pub(crate) mod report;
+pub(crate) mod resource;
+pub(crate) mod spec;

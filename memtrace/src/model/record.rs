@@ -1,0 +1,140 @@
+//! Everything that a run has to tell, as one kind of value.
+//!
+//! Sinks get records as they happen, the recorder writes each as a line, and the command-line tool
+//! reads the lines back into the same records.
+//!
+//! `docs/recording.md` describes the format. Every later release must open what this one writes,
+//! so a change here adds optional keys or new types, or else raises [`FORMAT`].
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::report::{Report, VramSource};
+
+/// The newest format that this release writes and reads.
+pub const FORMAT: u32 = 1;
+
+/// No line is longer, its newline included. The recorder shortens text to stay within it.
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// One thing that happened. As a line of a recording, `type` is always its first key.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Record<'a> {
+    /// The first line.
+    Header(&'a Header),
+    /// A call began.
+    Open(&'a Opening),
+    /// A call ended with a report.
+    #[serde(rename = "scope")]
+    Report(&'a Report),
+    /// A call ended without a report, because of `every` or the log level.
+    Close(&'a Closing),
+    /// Older lines were removed to keep the file within its cap.
+    Dropped(&'a Dropped),
+    /// The recorder was shut down in order.
+    End(&'a End),
+}
+
+impl Record<'_> {
+    /// The line, with its newline.
+    pub(crate) fn to_line(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(512);
+        // Memory takes every write, and no line has a map whose keys are not strings.
+        let _ = serde_json::to_writer(&mut bytes, &self);
+        bytes.push(b'\n');
+        bytes
+    }
+}
+
+/// Which process a recording is of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// The version of the format.
+    pub format: u32,
+    /// The process id.
+    pub pid: u32,
+    /// The rank when the first line was written. A report's own rank is newer.
+    pub rank: u32,
+    /// The machine's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// The moment that every `start_ns` and `at_ns` counts from, in milliseconds since 1970.
+    pub start_unix_ms: u64,
+    /// The machine's memory, or the container's limit where that is smaller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_limit_bytes: Option<u64>,
+}
+
+/// The start of a call, with the memory known then. Keys mean what they do in a [`Report`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Opening {
+    /// The id that the call's `scope` or `close` line repeats.
+    pub id: u64,
+    /// The call that this one began in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u64>,
+    /// The scope's name.
+    pub scope: Cow<'static, str>,
+    /// The scope's path.
+    pub path: Cow<'static, str>,
+    /// The thread that the call began on.
+    pub thread: u64,
+    /// When the call began: no later than its report's `start_ns`.
+    pub start_ns: u64,
+    /// Whether the scope is a future.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_async: bool,
+    /// The heap of all threads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process_heap_bytes: Option<u64>,
+    /// The resident set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_bytes: Option<u64>,
+    /// What each device had in use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceLevel>,
+}
+
+/// What a device had in use at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceLevel {
+    /// The device's name.
+    pub device: String,
+    /// Where the figure comes from.
+    #[serde(default)]
+    pub vram_source: VramSource,
+    /// In use.
+    pub vram_current_bytes: u64,
+    /// The device's capacity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_total_bytes: Option<u64>,
+}
+
+/// The end of a call that has no report.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Closing {
+    /// The id of the call's opening.
+    pub id: u64,
+    /// When the call ended.
+    pub at_ns: u64,
+}
+
+/// Stands after the header of a recording that reached its cap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    /// How many bytes of older lines are gone.
+    pub bytes: u64,
+}
+
+/// Marks a recording whose process was not cut short.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    /// When the recorder was shut down.
+    pub at_ns: u64,
+    /// The bytes still live then, for each path that had any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub heap_live_bytes: BTreeMap<String, u64>,
+}

@@ -1,0 +1,220 @@
+//! What one call of a scope cost.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use super::fields::{FieldValue, Fields};
+
+/// What one call of a scope cost: the scope's event, typed.
+///
+/// Fields have the event's names. A figure that is not known is `None`, never 0. `Display` gives
+/// the event's message, whose wording may change.
+///
+/// ```
+/// let (sum, report) = memtrace::measure("sum", || (1..=100).sum::<u32>());
+/// assert_eq!((sum, &*report.scope), (5050, "sum"));
+/// println!("{report}");
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Tells this call from every other in the process.
+    pub id: u64,
+    /// The `id` of the call that this one began in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u64>,
+    /// The scope's name, such as `forward`.
+    pub scope: Cow<'static, str>,
+    /// The names of the scopes around this one, and its own: `train_step/forward`.
+    pub path: Cow<'static, str>,
+    /// The source file that holds the scope.
+    pub file: Cow<'static, str>,
+    /// The scope's line in `file`.
+    pub line: u32,
+    /// The thread that the call began on, numbered from 1 as threads open their first scope.
+    pub thread: u64,
+    /// When the call began, counted from memtrace's first use in the process.
+    pub start_ns: u64,
+    /// Wall time, from after the sync at entry to after the sync at exit.
+    pub elapsed_ns: u64,
+    /// How the call ended, if it did not return.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// With `every`, how many calls the peaks cover.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calls: Option<u64>,
+    /// The process's [rank](crate::rank()), in a distributed job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// Whether the scope called itself, so that its parent has the same path and covers its time.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub recursive: bool,
+    /// Whether the scope is a future, which shares its threads with other scopes.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub is_async: bool,
+
+    /// Every device in use. The event carries the [fullest](Self::fullest_device).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceReport>,
+
+    /// What the scope allocated less what it freed, nested scopes included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_delta_bytes: Option<i64>,
+    /// The highest that `heap_delta_bytes` stood between entry and exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_peak_delta_bytes: Option<u64>,
+    /// How many allocations and reallocations the scope made, nested scopes included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_allocs: Option<u64>,
+    /// Bytes in large blocks that any call with this path allocated and that are still live at
+    /// exit, nested scopes included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_live_bytes: Option<u64>,
+    /// The heap of all threads at entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process_heap_entry_bytes: Option<u64>,
+    /// The heap of all threads at exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process_heap_bytes: Option<u64>,
+    /// The highest that the heap of all threads stood between entry and exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process_heap_peak_bytes: Option<u64>,
+
+    /// The process's resident set at exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_bytes: Option<u64>,
+    /// The resident set at exit less that at entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_delta_bytes: Option<i64>,
+    /// The machine's memory, or the container's limit where that is smaller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_limit_bytes: Option<u64>,
+
+    /// The values of the `fields(...)` option, as they were at entry.
+    #[serde(default, skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
+}
+
+impl Report {
+    /// [`elapsed_ns`](Self::elapsed_ns) as a `Duration`.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.elapsed_ns)
+    }
+
+    /// The device whose peak is the highest share of its total. Devices with no known total come
+    /// after the others, by their peak in bytes.
+    pub fn fullest_device(&self) -> Option<&DeviceReport> {
+        self.devices.iter().rev().max_by_key(|device| device.fullness())
+    }
+}
+
+/// How a call ended when it did not return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// A panic unwound through the scope.
+    Panicked,
+    /// The future was dropped before it finished.
+    Cancelled,
+}
+
+impl Outcome {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Panicked => "panicked",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// One device's figures over one call. They are the whole process's: a driver cannot say which
+/// thread allocated.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeviceReport {
+    /// `cuda:0`, or a [probe](crate::Probe)'s name.
+    pub device: String,
+    /// Where the in-use figures come from.
+    pub vram_source: VramSource,
+    /// The device's capacity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_total_bytes: Option<u64>,
+    /// In use at exit less in use at entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_delta_bytes: Option<i64>,
+    /// In use at exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_current_bytes: Option<u64>,
+    /// The most in use between entry and exit: an absolute figure, not a rise.
+    pub vram_peak_bytes: u64,
+    /// Whether the peak is exact. If not, it is a lower bound.
+    pub vram_peak_exact: bool,
+    /// Held by this process's pool at exit. It contains what is in use: never add the two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_reserved_bytes: Option<u64>,
+    /// Used on the whole card at exit, by any process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_device_used_bytes: Option<u64>,
+    /// Whether the scope waited for this device, so that its time covers the work that it queued.
+    pub synced: bool,
+}
+
+impl DeviceReport {
+    /// The delta as a percentage of the total, rounded to 0.01.
+    pub fn vram_delta_pct(&self) -> Option<f64> {
+        self.percent(self.vram_delta_bytes? as f64)
+    }
+
+    /// What is in use at exit as a percentage of the total, rounded to 0.01.
+    pub fn vram_current_pct(&self) -> Option<f64> {
+        self.percent(self.vram_current_bytes? as f64)
+    }
+
+    /// The peak as a percentage of the total, rounded to 0.01.
+    pub fn vram_peak_pct(&self) -> Option<f64> {
+        self.percent(self.vram_peak_bytes as f64)
+    }
+
+    fn percent(&self, bytes: f64) -> Option<f64> {
+        crate::base::units::percent(bytes, self.vram_total_bytes?)
+    }
+
+    /// Orders devices as [`Report::fullest_device`] does.
+    pub(crate) fn fullness(&self) -> (Option<u128>, u64) {
+        let scaled = u128::from(self.vram_peak_bytes) << 64;
+        let share = self.vram_total_bytes.and_then(|total| scaled.checked_div(total.into()));
+        (share, self.vram_peak_bytes)
+    }
+}
+
+/// Where a device's in-use figures come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum VramSource {
+    /// The CUDA memory pool: this process's allocations, to the byte.
+    Pool,
+    /// The whole card, other processes included, because the pool was never used.
+    Device,
+    /// A registered [`Probe`](crate::Probe).
+    #[default]
+    Probe,
+}
+
+impl VramSource {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Pool => "pool",
+            Self::Device => "device",
+            Self::Probe => "probe",
+        }
+    }
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_false(flag: &bool) -> bool {
+    !flag
+}

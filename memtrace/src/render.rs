@@ -1,0 +1,4 @@
+//! Reports and overviews as text for people.
+
+mod line;
+mod table;

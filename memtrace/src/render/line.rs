@@ -1,0 +1,159 @@
+//! A report as one line for people.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::base::units::{Bytes, Nanos, Printable, SignedBytes, percent};
+use crate::model::report::{DeviceReport, Report, VramSource};
+
+/// A context and its libraries take several hundred MiB outside any pool, which is no news.
+const UNEXPLAINED_BYTES_WORTH_A_NOTE: u64 = 1 << 30;
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Printable(&self.path).fmt(f)?;
+        let device = self.fullest_device();
+        match device {
+            Some(device) if self.devices.len() > 1 => write!(f, "  {device}")?,
+            Some(device) => write!(f, "  {}", Figures(device))?,
+            None => {}
+        }
+        if let (Some(delta), Some(peak)) = (self.heap_delta_bytes, self.heap_peak_delta_bytes) {
+            write!(f, "  heap {}, peak {}", SignedBytes(delta), Bytes(peak))?;
+        }
+        if let Some(rss) = self.rss_bytes {
+            write!(f, "  RSS {}", Bytes(rss))?;
+            if let (None, Some(limit)) = (device, self.memory_limit_bytes)
+                && let Some(share) = percent(rss as f64, limit)
+            {
+                write!(f, " ({share:.2}% of {})", Bytes(limit))?;
+            }
+        }
+        write!(f, "  {}", Nanos(self.elapsed_ns))?;
+        if let Some(calls) = self.calls {
+            write!(f, "  (peaks over {calls} calls)")?;
+        }
+        self.outcome.map_or(Ok(()), |outcome| write!(f, "  {}", outcome.as_str()))
+    }
+}
+
+impl Display for DeviceReport {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", Printable(&self.device), Figures(self))
+    }
+}
+
+/// A device's figures without its name: in percent, or in bytes where the total is not known.
+struct Figures<'a>(&'a DeviceReport);
+
+impl Display for Figures<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let device = self.0;
+        let label = match (device.vram_delta_bytes, device.vram_delta_pct()) {
+            (None, _) => "VRAM",
+            (Some(delta), None) => &format!("ΔVRAM {} ", SignedBytes(delta)),
+            // On a large card, megabytes round to no percentage at all.
+            (Some(delta), Some(0.0)) if delta != 0 => &format!("ΔVRAM {} ", SignedBytes(delta)),
+            (Some(_), Some(share)) => &format!("ΔVRAM {share:+.2}% "),
+        };
+        write!(f, "{label} ")?;
+        match (device.vram_current_bytes, device.vram_current_pct()) {
+            (_, Some(share)) => write!(f, "current {share:.2}%  ")?,
+            (Some(current), None) => write!(f, "current {}  ", Bytes(current))?,
+            (None, None) => {}
+        }
+        let at_least = if device.vram_peak_exact { "" } else { "≥" };
+        match (device.vram_peak_pct(), device.vram_total_bytes) {
+            (Some(share), Some(total)) => {
+                write!(f, "peak {at_least}{share:.2}% of {}", Bytes(total))?;
+            }
+            _ => write!(f, "peak {at_least}{}", Bytes(device.vram_peak_bytes))?,
+        }
+
+        if device.vram_source == VramSource::Device {
+            return f.write_str(" (whole card)");
+        }
+        let explained = device.vram_reserved_bytes.or(device.vram_current_bytes).unwrap_or(0);
+        let unexplained = device.vram_device_used_bytes.unwrap_or(0).saturating_sub(explained);
+        if unexplained > UNEXPLAINED_BYTES_WORTH_A_NOTE.max(explained / 4) {
+            write!(f, " (the card holds {} more, outside the pool)", Bytes(unexplained))?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GIB: u64 = 1 << 30;
+
+    fn step(devices: Vec<DeviceReport>) -> String {
+        let report = Report {
+            path: "step".into(),
+            elapsed_ns: 212_400_000,
+            heap_delta_bytes: Some(0),
+            heap_peak_delta_bytes: Some(40 << 20),
+            rss_bytes: Some(GIB),
+            memory_limit_bytes: Some(8 * GIB),
+            devices,
+            ..Report::default()
+        };
+        report.to_string()
+    }
+
+    fn card() -> DeviceReport {
+        DeviceReport {
+            device: "cuda:0".into(),
+            vram_source: VramSource::Pool,
+            vram_total_bytes: Some(80 * GIB),
+            vram_delta_bytes: Some(GIB as i64),
+            vram_current_bytes: Some(20 * GIB),
+            vram_peak_bytes: 40 * GIB,
+            vram_peak_exact: true,
+            vram_reserved_bytes: Some(21 * GIB),
+            vram_device_used_bytes: Some(22 * GIB),
+            synced: true,
+        }
+    }
+
+    #[test]
+    fn a_device_leads_the_line() {
+        assert_eq!(
+            step(vec![card()]),
+            "step  ΔVRAM +1.25%  current 25.00%  peak 50.00% of 80.0 GiB  \
+             heap +0 B, peak 40.0 MiB  RSS 1.00 GiB  212.4 ms"
+        );
+    }
+
+    #[test]
+    fn without_a_device_rss_is_a_share_of_the_limit() {
+        assert_eq!(
+            step(vec![]),
+            "step  heap +0 B, peak 40.0 MiB  RSS 1.00 GiB (12.50% of 8.00 GiB)  212.4 ms"
+        );
+    }
+
+    #[test]
+    fn a_lower_bound_with_no_total_is_marked_and_in_bytes() {
+        let line =
+            step(vec![DeviceReport { vram_peak_exact: false, vram_total_bytes: None, ..card() }]);
+        assert!(line.contains("ΔVRAM +1.00 GiB  current 20.0 GiB  peak ≥40.0 GiB  "), "{line}");
+    }
+
+    #[test]
+    fn memory_that_the_pool_does_not_explain_is_pointed_out() {
+        let line = step(vec![DeviceReport { vram_device_used_bytes: Some(51 * GIB), ..card() }]);
+        assert!(line.contains("the card holds 30.0 GiB more, outside the pool"), "{line}");
+    }
+
+    #[test]
+    fn of_several_devices_the_highest_share_is_named() {
+        let small = DeviceReport {
+            device: "cuda:1".into(),
+            vram_total_bytes: Some(8 * GIB),
+            vram_peak_bytes: 6 * GIB,
+            ..card()
+        };
+        assert!(step(vec![card(), small]).starts_with("step  cuda:1 ΔVRAM"));
+    }
+}
