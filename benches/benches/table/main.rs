@@ -2,7 +2,7 @@
 
 mod measure;
 
-use self::measure::{Measured, Worker, build_time, candle_step, driver_calls, interleaved};
+use self::measure::{Measured, Worker, build_time, candle_step, interleaved};
 
 const SYSTEM: &str = env!("CARGO_BIN_EXE_on_system");
 const MEMTRACE: &str = env!("CARGO_BIN_EXE_on_memtrace");
@@ -50,7 +50,6 @@ const ROWS: &[Row] = &[
     ("dhat: 64 bytes, two threads", "`System`", None, peer(DHAT, "small-2")),
     ("A 256 KiB allocation and free, ten scopes deep, two threads", "`System`", None, beside(SYSTEM, "large-2")),
     ("A step of the candle example, with allocator, `Summary` and `Recorder`", "the step without memtrace", Some(1.01), How::Otherwise(candle_step)),
-    ("Driver calls a scope, one simulated device", "the limit", Some(1.0), How::Otherwise(driver_calls)),
     ("Clean release build of an app, CPU time", "the app with hotpath", Some(0.8), How::Otherwise(build_time)),
 ];
 

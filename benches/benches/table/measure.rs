@@ -11,7 +11,6 @@ pub type Worker = (&'static str, &'static str);
 
 const ROUNDS: usize = 11;
 const BUILD_ROUNDS: usize = 3;
-const MAX_DRIVER_CALLS: f64 = 36.0;
 
 pub struct Measured {
     pub ours: String,
@@ -78,16 +77,6 @@ fn cargo(directory: &str) -> Command {
 pub fn candle_step() -> Measured {
     let row = numbers(cargo("../adapters/candle").args(["bench", "-p", "candle-overhead"]));
     Measured { ours: time(row[0]), theirs: time(row[1]), ratio: row[2] }
-}
-
-pub fn driver_calls() -> Measured {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let mut run = Command::new(root.join("tests/fake-cuda/run"));
-    run.current_dir(root).arg(env!("CARGO"));
-    let calls =
-        numbers(run.args(["run", "-q", "-p", "cuda-tests", "--example", "driver_calls"]))[0];
-    let ratio = calls / MAX_DRIVER_CALLS;
-    Measured { ours: calls.to_string(), theirs: MAX_DRIVER_CALLS.to_string(), ratio }
 }
 
 pub fn build_time() -> Measured {

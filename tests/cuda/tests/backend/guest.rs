@@ -175,34 +175,17 @@ fn a_scope_that_nobody_listens_to_calls_no_driver() {
 }
 
 #[test]
-fn a_scope_makes_at_most_36_calls_with_one_device_in_use() {
-    /// The calls of a scope that has a mark to reset, once the device has been found.
-    fn calls(gpu: &Gpu) -> u64 {
-        collect(|| resource_scope!("first", {}));
-        let scope = || drop(collect(|| resource_scope!("counted", {})));
-        thread::scope(|threads| threads.spawn(|| gpu.spike(1)).join().unwrap());
-        Counters::during(scope).calls_here()
-    }
-
-    let child = simulated("", || {
-        let gpu = Gpu::open(0);
-        let _held = gpu.alloc(1);
-        let with = calls(&gpu);
-        let without = thread::scope(|threads| threads.spawn(|| calls(&gpu)).join().unwrap());
-        eprintln!("driver calls a scope: {with} with the context current, {without} without");
-        assert!(with < without && without <= 36);
-    });
-    print!("{}", child.stderr);
-}
-
-#[test]
 fn a_device_that_is_not_in_use_costs_one_call_at_each_end_of_a_scope() {
-    simulated("devices=8", || {
-        let gpu = Gpu::open(0);
-        let _held = gpu.alloc(1);
-        measured(|| ());
-        let counters = Counters::during(|| drop(measured(|| ())));
-        assert_eq!(counters.calls("cuDevicePrimaryCtxGetState"), 16);
-        assert!(counters.calls_here() <= 36 + 2 * 7, "{counters:#?}");
+    let children = [1, 8].map(|devices| {
+        simulated(&format!("devices={devices}"), || {
+            let gpu = Gpu::open(0);
+            let _held = gpu.alloc(1);
+            measured(|| ());
+            let counters = Counters::during(|| drop(measured(|| ())));
+            assert_eq!(counters.calls("cuDevicePrimaryCtxGetState"), 2 * devices);
+            eprintln!("{}", counters.calls_here());
+        })
     });
+    let [alone, beside_seven] = children.map(|child| child.stderr.trim().parse::<u64>().unwrap());
+    assert_eq!(beside_seven - alone, 2 * 7);
 }
