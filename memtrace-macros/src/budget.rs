@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::{Error, LitStr, Result};
 
-use crate::options::{comma_separated, value};
+use crate::syntax::{comma_separated, value};
 
 const BYTES: &[(&str, u64)] = &[
     ("B", 1),

@@ -7,7 +7,7 @@ use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::{Error, Result, Token};
 
-use crate::options::{comma_separated, entry_expression};
+use crate::syntax::{comma_separated, entry_expression};
 
 const BUILT_IN: &[&str] =
     &["calls", "device", "elapsed_ns", "message", "outcome", "path", "rank", "scope", "synced"];

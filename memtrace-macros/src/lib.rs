@@ -16,6 +16,7 @@ mod parameters;
 mod prepare;
 mod returned_future;
 mod scope;
+mod syntax;
 mod tokens;
 
 use proc_macro::TokenStream;

@@ -3,13 +3,13 @@
 use proc_macro2::{Delimiter, Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::parse::{Parse, ParseStream, Parser};
-use syn::{Error, Expr, ExprLit, Lit, LitBool, LitInt, LitStr, Path, Result, Token};
+use syn::parse::{ParseStream, Parser};
+use syn::{Error, Expr, ExprLit, Lit, LitBool, LitInt, LitStr, Path, Result};
 
 use crate::budget::{self, Limit};
 use crate::fields::{self, Field};
-use crate::nesting::first_await;
-use crate::tokens::{as_group, join, spelled};
+use crate::syntax::{at_end_of_option, comma_separated, entry_expression, equals_sign, value};
+use crate::tokens::as_group;
 
 const SHARED: &str = "`level`, `fields`, `every`, `device`, `sync`, `fast`";
 
@@ -153,34 +153,6 @@ fn device(input: ParseStream, key: &Ident) -> Result<TokenStream> {
     }
 }
 
-/// An expression that runs while the scope is being opened.
-pub(crate) fn entry_expression(input: ParseStream) -> Result<(Expr, TokenStream)> {
-    let (expression, trees) = spelled(input)?;
-    let tokens = join(&trees);
-    if let Some(span) = first_await(tokens.clone()) {
-        let message = "a scope cannot wait while it opens; await this into a variable first";
-        return Err(Error::new(span, message));
-    }
-    Ok((expression, tokens))
-}
-
-/// Parses the `= value` after `key`. Whatever is wrong with it, the error is `usage`.
-pub(crate) fn value<T: Parse>(input: ParseStream, key: &Ident, usage: &str) -> Result<T> {
-    equals_sign(input, key, usage)?;
-    let span = input.span();
-    match input.parse() {
-        Ok(value) if at_end_of_option(input) || input.peek(Ident::peek_any) => Ok(value),
-        _ => Err(Error::new(span, usage)),
-    }
-}
-
-fn equals_sign(input: ParseStream, key: &Ident, usage: &str) -> Result<()> {
-    match input.parse::<Token![=]>() {
-        Ok(_) if !at_end_of_option(input) => Ok(()),
-        _ => Err(Error::new(key.span(), usage)),
-    }
-}
-
 /// Parses the `(...)` after `key`.
 fn list<T>(
     input: ParseStream,
@@ -193,22 +165,4 @@ fn list<T>(
     let items = parse.parse2(group.ok_or_else(usage)?.stream())?;
     // A list of fields may come out empty from a user's macro; a budget without a limit is a slip.
     if items.is_empty() && key == "budget" { Err(usage()) } else { Ok(items) }
-}
-
-fn at_end_of_option(input: ParseStream) -> bool {
-    input.is_empty() || input.peek(Token![,])
-}
-
-/// Calls `each` for every element of a list that may end with a comma.
-pub(crate) fn comma_separated(
-    input: ParseStream,
-    mut each: impl FnMut(ParseStream) -> Result<()>,
-) -> Result<()> {
-    while !input.is_empty() {
-        each(input)?;
-        if !input.is_empty() {
-            input.parse::<Token![,]>()?;
-        }
-    }
-    Ok(())
 }

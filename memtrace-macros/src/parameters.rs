@@ -8,7 +8,7 @@ use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Result};
 
-use crate::options::comma_separated;
+use crate::syntax::comma_separated;
 use crate::tokens::{is_word, mentions, private, spelled};
 
 #[derive(Default)]

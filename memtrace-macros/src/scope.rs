@@ -7,8 +7,9 @@ use syn::{Error, Expr, ExprLit, Lit, Result, Token};
 
 use crate::body;
 use crate::nesting::{async_block_len, first_await};
-use crate::options::{Macro, Options, entry_expression, scope_name};
+use crate::options::{Macro, Options, scope_name};
 use crate::prepare::{Name, Scope};
+use crate::syntax::entry_expression;
 use crate::tokens::{as_group, is_punct, unwrap_fragment};
 
 const NAME_FIRST: &str = "a scope starts with its name: `resource_scope!(\"forward\", { ... })`";
