@@ -86,7 +86,33 @@ impl Isolated {
 }
 
 /// Says that the calling test was skipped, past the harness's capture of output.
+///
+/// # Panics
+///
+/// In CI, which must install what its tests need: when `CI` is set, and not to `false` or `0`.
+#[track_caller]
 pub fn skip(reason: &str) {
+    let in_ci = env::var_os("CI").is_some_and(|ci| !(ci.is_empty() || ci == "false" || ci == "0"));
+    assert!(!in_ci, "no test may be skipped in CI: {reason}");
     let thread = thread::current();
     let _ = writeln!(io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Isolated, skip};
+
+    #[test]
+    fn a_skip_is_announced_and_in_ci_it_fails() {
+        let Isolated(mut child) = Isolated::prepare(|| skip("no such tool")).unwrap();
+        for (ci, passes) in
+            [(None, true), (Some("false"), true), (Some("true"), false), (Some("1"), false)]
+        {
+            let output = child.env_remove("CI").envs(ci.map(|ci| ("CI", ci))).output().unwrap();
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.success(), passes, "CI={ci:?}: {stderr}");
+            assert_eq!(stderr.contains("SKIPPED"), passes, "CI={ci:?}: {stderr}");
+            assert!(stderr.contains("no such tool"), "CI={ci:?}: {stderr}");
+        }
+    }
 }
