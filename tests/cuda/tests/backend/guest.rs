@@ -8,7 +8,7 @@ use cuda_tests::simulated;
 use cudarc::driver::sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
 use cudarc::driver::{DriverError, result, sys};
 use memtrace::{measure, resource_scope};
-use test_support::{MIB, collect};
+use test_support::MIB;
 
 use crate::{assert_exact, assert_no_warning, measured};
 
