@@ -3,26 +3,25 @@
 //! This process only directs. Everything that calls the driver runs in a child, one for each
 //! check, so a crash, a hang or a ruined context costs that check and no other.
 
+mod answer;
 mod checks;
 mod child;
-mod driver;
+mod diagnosis;
 mod gpu;
 mod survey;
 mod text;
 mod timing;
-mod verdict;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde::Serialize;
-
+use answer::Stop;
 use checks::{CHECKS, DRIVER_STARTS};
 use child::Children;
+use diagnosis::{Diagnosis, Finding};
 use survey::Survey;
 use timing::Timing;
-use verdict::{Finding, Stop};
 
 use crate::output::unless_pipe_closed;
 
@@ -46,21 +45,6 @@ pub struct Args {
     /// Do one job as the doctor's child.
     #[arg(long, hide = true)]
     job: Option<String>,
-}
-
-/// Everything that the doctor found. It is the JSON output.
-#[derive(Debug, Serialize)]
-struct Diagnosis {
-    memtrace: &'static str,
-    os: &'static str,
-    arch: &'static str,
-    #[serde(flatten)]
-    survey: Survey,
-    memory_limit_bytes: Option<u64>,
-    rank: u32,
-    checked_device: u16,
-    checks: Vec<Finding>,
-    timings: Vec<Timing>,
 }
 
 /// Runs the checks and prints what they found. The exit code is 1 if one failed.
@@ -129,11 +113,11 @@ fn diagnose(children: &Children, out: &mut impl Write) -> io::Result<Diagnosis> 
     };
     record(Finding::new(&DRIVER_STARTS, started))?;
     for check in CHECKS {
-        let outcome = match &obstacle {
+        let answer = match &obstacle {
             None => children.ask(check.name)?,
             Some(stop) => Err(stop.clone()),
         };
-        record(Finding::new(check, outcome))?;
+        record(Finding::new(check, answer))?;
     }
 
     let timings = match obstacle {
@@ -148,6 +132,7 @@ fn diagnose(children: &Children, out: &mut impl Write) -> io::Result<Diagnosis> 
 
 /// A child's whole life.
 fn work(job: &str, device: u16) -> io::Result<()> {
+    memtrace::__private::cuda::load();
     match (job, CHECKS.iter().find(|check| check.name == job)) {
         (SURVEY, _) => child::answer(&Ok((Survey::take(), (DRIVER_STARTS.run)(device)))),
         (TIMING, _) => child::answer(&timing::measure(device)),

@@ -40,7 +40,6 @@
 mod analysis;
 mod base;
 mod context;
-#[cfg(all(feature = "cuda", target_os = "linux"))]
 mod cuda;
 mod helpers;
 mod init;
@@ -125,6 +124,12 @@ pub mod __private {
     pub use crate::meter::system::memory_limit;
     pub use crate::model::spec::Spec;
     pub use crate::scope::{Entry, Prepared, Scoped, Site, no_scope};
+
+    pub mod cuda {
+        pub use crate::cuda::api::*;
+        pub use crate::cuda::loader::load;
+        pub use crate::cuda::types::*;
+    }
 
     pub mod recording {
         pub use crate::model::record::*;

@@ -5,13 +5,13 @@ mod context;
 mod memory;
 mod scope;
 
-use super::verdict::Outcome;
+use super::answer::Answer;
 
 pub struct Check {
     pub name: &'static str,
     pub assumption: &'static str,
     /// Takes the device's ordinal.
-    pub run: fn(u16) -> Outcome,
+    pub run: fn(u16) -> Answer,
 }
 
 /// The other checks run only if this one passes.

@@ -9,7 +9,7 @@ use std::{env, thread};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::verdict::{Outcome, Stop};
+use super::answer::{Answer, Stop};
 
 /// What every child is started with.
 pub struct Children {
@@ -19,7 +19,7 @@ pub struct Children {
 
 impl Children {
     /// What a child answers. A crash or a hang is a failure.
-    pub fn ask<T: DeserializeOwned>(&self, job: &str) -> io::Result<Outcome<T>> {
+    pub fn ask<T: DeserializeOwned>(&self, job: &str) -> io::Result<Answer<T>> {
         let mut child = Command::new(env::current_exe()?)
             .args(["doctor", "--job", job, "--device", &self.device.to_string()])
             // These would turn off the very things that are being checked.
@@ -54,6 +54,6 @@ impl Children {
 }
 
 /// A child's reply to [`Children::ask`].
-pub fn answer<T: Serialize>(outcome: &Outcome<T>) -> io::Result<()> {
-    writeln!(io::stdout(), "\n{}", serde_json::to_string(outcome)?)
+pub fn answer<T: Serialize>(answer: &Answer<T>) -> io::Result<()> {
+    writeln!(io::stdout(), "\n{}", serde_json::to_string(answer)?)
 }

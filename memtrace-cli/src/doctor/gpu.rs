@@ -1,13 +1,12 @@
 //! A device as the checks use it. Nothing is cleaned up, because the process ends with its check.
 
-use super::driver::{self, Handle, PoolAttribute, Result, output};
-use super::verdict::{Outcome, Stop};
+use memtrace::__private::cuda::{
+    self, CaptureMode, DeviceAttribute, Handle, PoolAttribute, Result, output,
+};
+
+use super::answer::{Answer, Stop};
 
 pub const MIB: u64 = 1 << 20;
-
-/// Capture modes.
-const GLOBAL: u32 = 0;
-pub const RELAXED: u32 = 2;
 
 /// A device in an initialised driver.
 #[derive(Clone, Copy)]
@@ -15,48 +14,48 @@ pub struct Device(pub i32);
 
 impl Device {
     pub fn get(ordinal: u16) -> Result<Self> {
-        driver::cuInit(0)?;
-        output(|device| driver::cuDeviceGet(device, ordinal.into())).map(Self)
+        cuda::cuInit(0)?;
+        output(|device| cuda::cuDeviceGet(device, ordinal.into())).map(Self)
     }
 
     pub fn has_pools(self) -> Result<bool> {
-        self.flag(115)
+        self.flag(DeviceAttribute::HasPools)
     }
 
     pub fn is_integrated(self) -> Result<bool> {
-        self.flag(18)
+        self.flag(DeviceAttribute::Integrated)
     }
 
-    fn flag(self, attribute: u32) -> Result<bool> {
-        Ok(output(|value| driver::cuDeviceGetAttribute(value, attribute, self.0))? != 0)
+    fn flag(self, attribute: DeviceAttribute) -> Result<bool> {
+        Ok(output(|value| cuda::cuDeviceGetAttribute(value, attribute, self.0))? != 0)
     }
 
     /// Whether the primary context exists.
     pub fn is_active(self) -> Result<bool> {
-        Ok(output(|active| driver::cuDevicePrimaryCtxGetState(self.0, &mut 0, active))? != 0)
+        Ok(output(|active| cuda::cuDevicePrimaryCtxGetState(self.0, &mut 0, active))? != 0)
     }
 
     pub fn retain(self) -> Result<Handle> {
-        output(|context| driver::cuDevicePrimaryCtxRetain(context, self.0))
+        output(|context| cuda::cuDevicePrimaryCtxRetain(context, self.0))
     }
 
     /// Makes the primary context current on this thread, creating it if need be.
     pub fn enter(self) -> Result {
-        driver::cuCtxPushCurrent_v2(self.retain()?)
+        cuda::cuCtxPushCurrent_v2(self.retain()?)
     }
 
     /// Undoes [`enter`](Self::enter).
     pub fn leave(self) -> Result {
-        output(driver::cuCtxPopCurrent_v2)?;
-        driver::cuDevicePrimaryCtxRelease_v2(self.0)
+        output(cuda::cuCtxPopCurrent_v2)?;
+        cuda::cuDevicePrimaryCtxRelease_v2(self.0)
     }
 
     /// The current pool, or a skip on a device that has none.
-    pub fn pool(self) -> Outcome<Pool> {
+    pub fn pool(self) -> Answer<Pool> {
         if !self.has_pools()? {
             return Err(Stop::skip("the device has no memory pools"));
         }
-        Ok(Pool(output(|pool| driver::cuDeviceGetMemPool(pool, self.0))?))
+        Ok(Pool(output(|pool| cuda::cuDeviceGetMemPool(pool, self.0))?))
     }
 }
 
@@ -71,11 +70,11 @@ pub struct Pool(Handle);
 
 impl Pool {
     pub fn read(self, attribute: PoolAttribute) -> Result<u64> {
-        output(|value| driver::cuMemPoolGetAttribute(self.0, attribute, value))
+        output(|value| cuda::cuMemPoolGetAttribute(self.0, attribute, value))
     }
 
     pub fn reset_mark(self) -> Result {
-        driver::cuMemPoolSetAttribute(self.0, PoolAttribute::UsedHigh, &0)
+        cuda::cuMemPoolSetAttribute(self.0, PoolAttribute::UsedHigh, &0)
     }
 }
 
@@ -88,20 +87,20 @@ impl Stream {
     pub const PER_THREAD: Self = Self(Handle::PER_THREAD_STREAM);
 
     pub fn blocking() -> Result<Self> {
-        output(|stream| driver::cuStreamCreate(stream, 0)).map(Self)
+        output(|stream| cuda::cuStreamCreate(stream, 0)).map(Self)
     }
 
     pub fn non_blocking() -> Result<Self> {
-        output(|stream| driver::cuStreamCreate(stream, 1)).map(Self)
+        output(|stream| cuda::cuStreamCreate(stream, 1)).map(Self)
     }
 
     /// Allocates from the pool, and returns the address.
     pub fn alloc(self, bytes: u64) -> Result<u64> {
-        output(|address| driver::cuMemAllocAsync(address, bytes as usize, self.0))
+        output(|address| cuda::cuMemAllocAsync(address, bytes as usize, self.0))
     }
 
     pub fn free(self, address: u64) -> Result {
-        driver::cuMemFreeAsync(address, self.0)
+        cuda::cuMemFreeAsync(address, self.0)
     }
 
     /// Allocates and frees.
@@ -111,35 +110,35 @@ impl Stream {
 
     /// Begins a capture in the strictest mode.
     pub fn begin_capture(self) -> Result {
-        driver::cuStreamBeginCapture_v2(self.0, GLOBAL)
+        cuda::cuStreamBeginCapture_v2(self.0, CaptureMode::Global as u32)
     }
 
     pub fn is_capturing(self) -> Result<bool> {
-        Ok(output(|status| driver::cuStreamIsCapturing(self.0, status))? != 0)
+        Ok(output(|status| cuda::cuStreamIsCapturing(self.0, status))? != 0)
     }
 
     /// Ends the capture, and fails if it was ruined.
     pub fn end_capture(self) -> Result {
-        output(|graph| driver::cuStreamEndCapture(self.0, graph)).map(drop)
+        output(|graph| cuda::cuStreamEndCapture(self.0, graph)).map(drop)
     }
 }
 
 /// What is free on the current context's whole card.
 pub fn free_on_card() -> Result<u64> {
-    output(|free| driver::cuMemGetInfo_v2(free, &mut 0)).map(|free| free as u64)
+    output(|free| cuda::cuMemGetInfo_v2(free, &mut 0)).map(|free| free as u64)
 }
 
 /// Runs `work` with this thread in relaxed capture mode.
-pub fn relaxed<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-    let mut mode = RELAXED;
-    driver::cuThreadExchangeStreamCaptureMode(&mut mode)?;
-    let outcome = work();
-    driver::cuThreadExchangeStreamCaptureMode(&mut mode)?;
-    outcome
+pub fn relaxed<T>(work: impl FnOnce() -> Answer<T>) -> Answer<T> {
+    let mut mode = CaptureMode::Relaxed as u32;
+    cuda::cuThreadExchangeStreamCaptureMode(&mut mode)?;
+    let answer = work();
+    cuda::cuThreadExchangeStreamCaptureMode(&mut mode)?;
+    answer
 }
 
 /// Runs `work` on a new thread that has entered the device.
-pub fn on_another_thread(device: Device, work: impl FnOnce() -> Outcome + Send) -> Outcome {
+pub fn on_another_thread(device: Device, work: impl FnOnce() -> Answer + Send) -> Answer {
     std::thread::scope(|threads| {
         let visit = threads.spawn(|| {
             relaxed(|| Ok(device.enter()?))?;

@@ -2,9 +2,9 @@
 
 use std::io;
 
+use memtrace::__private::cuda::{self, output};
 use serde::{Deserialize, Serialize};
 
-use super::driver::{self, output};
 use super::gpu::Device;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -29,11 +29,10 @@ pub struct Card {
 
 impl Survey {
     pub fn take() -> Self {
-        // This loads the driver as cudarc would, before memtrace can find another.
-        let version = output(driver::cuDriverGetVersion).ok();
+        let version = output(cuda::cuDriverGetVersion).ok();
         let devices: Vec<_> = memtrace::devices().iter().filter_map(Card::of).collect();
         Self {
-            driver_path: driver::library_path(),
+            driver_path: cuda::driver_path().map(|path| path.display().to_string()),
             driver_cuda_version: version.map(|it| format!("{}.{}", it / 1000, it % 1000 / 10)),
             simulated: devices.iter().any(|card| card.name.contains("simulated")),
             devices,

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use memtrace::__private::units::{Bytes, Nanos};
 
-use super::Diagnosis;
+use super::answer::Stop;
+use super::diagnosis::{Diagnosis, Finding};
 use super::survey::{Card, Survey};
 use super::timing::Timing;
-use super::verdict::{Finding, Stop};
 
 pub fn machine(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let Diagnosis { memtrace, os, arch, survey, memory_limit_bytes, rank, .. } = diagnosis;

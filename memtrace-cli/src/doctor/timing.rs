@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use memtrace::__private::cuda::PoolAttribute::{Reserved, Used, UsedHigh};
+use memtrace::__private::cuda::{self, CaptureMode, Result, output};
 use serde::{Deserialize, Serialize};
 
-use super::driver::PoolAttribute::{Reserved, Used, UsedHigh};
-use super::driver::{self, Result, output};
-use super::gpu::{self, Device, MIB, Pool, RELAXED, Stream};
-use super::verdict::Outcome;
+use super::answer::Answer;
+use super::gpu::{self, Device, MIB, Pool, Stream};
 
 /// A timing ends at whichever comes first: on some hosts a call takes milliseconds.
 const MAX_SAMPLES: usize = 501;
@@ -22,31 +22,30 @@ pub struct Timing {
 }
 
 /// Times every call that a scope makes. One that fails is left out: the checks report it.
-pub fn measure(ordinal: u16) -> Outcome<Vec<Timing>> {
+pub fn measure(ordinal: u16) -> Answer<Vec<Timing>> {
     let device = gpu::open(ordinal)?;
-    let context = output(driver::cuCtxGetCurrent)?;
+    let context = output(cuda::cuCtxGetCurrent)?;
     // A pool that was never used would send scopes to the whole card's figures.
     let pool = device.pool().ok().filter(|_| Stream::LEGACY.alloc(MIB).is_ok());
-    let (push, pop) =
-        (|| driver::cuCtxPushCurrent_v2(context), || output(driver::cuCtxPopCurrent_v2));
-    let release = || driver::cuDevicePrimaryCtxRelease_v2(device.0);
-    let mut mode = RELAXED;
+    let (push, pop) = (|| cuda::cuCtxPushCurrent_v2(context), || output(cuda::cuCtxPopCurrent_v2));
+    let release = || cuda::cuDevicePrimaryCtxRelease_v2(device.0);
+    let mut mode = CaptureMode::Relaxed as u32;
 
     let timings = [
-        time("cuDeviceGetCount", || output(driver::cuDeviceGetCount)),
-        time("cuDeviceGet", || output(|device| driver::cuDeviceGet(device, ordinal.into()))),
+        time("cuDeviceGetCount", || output(cuda::cuDeviceGetCount)),
+        time("cuDeviceGet", || output(|device| cuda::cuDeviceGet(device, ordinal.into()))),
         time("cuDeviceGetAttribute", || device.has_pools()),
         time("cuDevicePrimaryCtxGetState", || device.is_active()),
         time("cuDevicePrimaryCtxRetain and Release", || device.retain().and_then(|_| release())),
-        time("cuCtxGetCurrent", || output(driver::cuCtxGetCurrent)),
+        time("cuCtxGetCurrent", || output(cuda::cuCtxGetCurrent)),
         time("cuCtxPushCurrent and PopCurrent", || push().and_then(|()| pop())),
         time("cuThreadExchangeStreamCaptureMode", || {
-            driver::cuThreadExchangeStreamCaptureMode(&mut mode)
+            cuda::cuThreadExchangeStreamCaptureMode(&mut mode)
         }),
         time("cuStreamIsCapturing", || Stream::LEGACY.is_capturing()),
-        time("cuCtxSynchronize", driver::cuCtxSynchronize),
+        time("cuCtxSynchronize", cuda::cuCtxSynchronize),
         time("cuMemGetInfo", gpu::free_on_card),
-        time("cuDeviceGetMemPool", || output(|pool| driver::cuDeviceGetMemPool(pool, device.0))),
+        time("cuDeviceGetMemPool", || output(|pool| cuda::cuDeviceGetMemPool(pool, device.0))),
         pool.and_then(|pool| time("cuMemPoolGetAttribute", || pool.read(Used))),
         pool.and_then(|pool| time("cuMemPoolSetAttribute", || pool.reset_mark())),
         time("a scope's figures from raw calls", || by_hand(pool)),
@@ -57,12 +56,12 @@ pub fn measure(ordinal: u16) -> Outcome<Vec<Timing>> {
 
 /// The fewest calls that give a scope's device figures, with none of its precautions.
 fn by_hand(pool: Option<Pool>) -> Result<u64> {
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     match pool {
         Some(pool) => pool.reset_mark().and_then(|()| pool.read(Used))?,
         None => gpu::free_on_card()?,
     };
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     if let Some(pool) = pool {
         [Used, UsedHigh, Reserved].into_iter().try_for_each(|it| pool.read(it).map(drop))?;
     }
@@ -78,7 +77,7 @@ fn whole_scope(device: Device) -> Option<Timing> {
 }
 
 fn time<T>(name: &str, mut call: impl FnMut() -> Result<T>) -> Option<Timing> {
-    // The first call looks the function up.
+    // The first call may set something up.
     call().ok()?;
     let (start, mut samples) = (Instant::now(), Vec::with_capacity(MAX_SAMPLES));
     while samples.is_empty() || samples.len() < MAX_SAMPLES && start.elapsed() < MAX_TIME {

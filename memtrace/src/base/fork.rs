@@ -23,7 +23,6 @@ pub(crate) fn generation() -> u32 {
 
 /// Runs `work`, which takes a lock of the C library's, so that no child inherits that lock held.
 /// Does not run it while a fork is under way.
-#[cfg(all(feature = "cuda", target_os = "linux"))]
 pub(crate) fn postponed<T>(work: impl FnOnce() -> T) -> Option<T> {
     generation();
     POSTPONING.fetch_add(1, SeqCst);

@@ -1,108 +1,125 @@
-//! Finds the driver before cudarc is asked to, since cudarc panics on a missing library or symbol.
+//! A shared library that stays open for as long as the process lives.
 
-#![allow(unsafe_code)]
+pub(crate) use self::system::{Library, file_of, loads_so_far};
 
-use std::ffi::{CStr, c_int, c_void};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+#[expect(unsafe_code, reason = "calls the dynamic loader")]
+mod system {
+    use std::ffi::{CStr, OsStr, c_int, c_void};
+    use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
+    use std::os::unix::ffi::OsStrExt;
+    use std::path::PathBuf;
 
-use super::driver::Driver;
-use crate::base::fork;
-use crate::base::sync::cached;
-use crate::base::warning::warn_once;
+    use libloading::os::unix;
 
-const REQUIRED: [&CStr; 13] = [
-    c"cuDeviceGetCount",
-    c"cuDeviceGet",
-    c"cuDeviceGetAttribute",
-    c"cuDevicePrimaryCtxGetState",
-    c"cuDevicePrimaryCtxRetain",
-    c"cuDevicePrimaryCtxRelease_v2",
-    c"cuCtxGetCurrent",
-    c"cuCtxPushCurrent_v2",
-    c"cuCtxPopCurrent_v2",
-    c"cuCtxSynchronize",
-    c"cuStreamIsCapturing",
-    c"cuThreadExchangeStreamCaptureMode",
-    c"cuMemGetInfo_v2",
-];
+    pub(crate) struct Library(ManuallyDrop<unix::Library>);
 
-/// `None` inside means a library that is there and cannot be used.
-static FOUND: OnceLock<Option<Driver>> = OnceLock::new();
-
-/// The driver, if the program has loaded it.
-pub(crate) fn loaded() -> Option<Driver> {
-    /// The loader's count of loads when the driver was last found missing. Looking takes 50 µs.
-    static MISSING_AT: AtomicU64 = AtomicU64::new(u64::MAX);
-
-    if let Some(&found) = FOUND.get() {
-        return found;
-    }
-    fork::postponed(|| {
-        let loads = loads_so_far();
-        if loads == Some(MISSING_AT.load(Ordering::Relaxed)) {
-            return None;
+    impl Library {
+        /// Loads one of NVIDIA's libraries. The error is the loader's own account.
+        pub(crate) fn open(name: impl AsRef<OsStr>) -> Result<Self, String> {
+            Self::open_with(name.as_ref(), 0)
+                .map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())
         }
-        let driver = open(libc::RTLD_NOLOAD);
-        if let (None, Some(loads)) = (FOUND.get(), loads) {
-            MISSING_AT.store(loads, Ordering::Relaxed);
+
+        /// The library, if something has loaded it.
+        pub(crate) fn already_open(name: impl AsRef<OsStr>) -> Option<Self> {
+            Self::open_with(name.as_ref(), libc::RTLD_NOLOAD).ok()
         }
-        driver
-    })?
-}
 
-/// The driver, loaded if need be.
-pub(crate) fn load() -> Option<Driver> {
-    FOUND.get().copied().unwrap_or_else(|| open(0))
-}
-
-/// A library that is never closed.
-#[derive(Clone, Copy)]
-pub(crate) struct Library(*mut c_void);
-
-impl Library {
-    /// The address of a function, if the library has it.
-    pub(crate) fn symbol(self, name: &CStr) -> Option<*mut c_void> {
-        // SAFETY: the handle came from `dlopen` and is still open; the name ends in NUL.
-        Some(unsafe { libc::dlsym(self.0, name.as_ptr()) }).filter(|address| !address.is_null())
-    }
-}
-
-fn open(flags: c_int) -> Option<Driver> {
-    let open = |name: &CStr, flags| {
-        // SAFETY: the name ends in NUL, and the driver's initialisers are sound on any thread.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), flags | libc::RTLD_LAZY) };
-        (!handle.is_null()).then_some(Library(handle))
-    };
-    let driver = open(c"libcuda.so.1", flags)?;
-    // cudarc prefers a file of this name, so where there is one, its symbols are the ones called.
-    let library = open(c"libcuda.so", 0).unwrap_or(driver);
-
-    let missing = REQUIRED.into_iter().find(|name| library.symbol(name).is_none());
-    if let Some(name) = missing {
-        warn_once!("no GPU figures: the CUDA driver has no {}", name.to_string_lossy());
-    }
-    // SAFETY: the library that cudarc will open has every required symbol, and stays loaded.
-    *cached(&FOUND, || missing.is_none().then(|| unsafe { Driver::new(library) }))
-}
-
-/// How many libraries the process has ever loaded.
-fn loads_so_far() -> Option<u64> {
-    unsafe extern "C" fn first(
-        info: *mut libc::dl_phdr_info,
-        size: usize,
-        loads: *mut c_void,
-    ) -> c_int {
-        if size >= std::mem::offset_of!(libc::dl_phdr_info, dlpi_subs) {
-            // SAFETY: `info` is valid for `size` bytes, which cover the field, and `loads` is the
-            // pointer that was passed below.
-            unsafe { *loads.cast::<Option<u64>>() = Some((*info).dlpi_adds) };
+        fn open_with(name: &OsStr, flags: c_int) -> Result<Self, libloading::Error> {
+            // SAFETY: NVIDIA's initialisers are sound on any thread, and nothing is ever unloaded.
+            let library = unsafe { unix::Library::open(Some(name), flags | unix::RTLD_LAZY) };
+            library.map(|library| Self(ManuallyDrop::new(library)))
         }
-        1
+
+        /// The program, with every library that it was linked to.
+        pub(crate) fn program() -> Self {
+            Self(ManuallyDrop::new(unix::Library::this()))
+        }
+
+        /// # Safety
+        ///
+        /// `F` is a pointer to a function with the symbol's signature.
+        pub(crate) unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
+            // SAFETY: the type is the caller's promise, and the library is never closed.
+            unsafe { self.0.get::<F>(name) }.ok().map(|function| *function)
+        }
+
+        pub(crate) fn has(&self, name: &str) -> bool {
+            // SAFETY: the symbol is taken as a bare address.
+            unsafe { self.0.get::<*const c_void>(name) }.is_ok()
+        }
     }
 
-    let mut loads: Option<u64> = None;
-    // SAFETY: the callback has the right signature, and `loads` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut loads).cast()) };
-    loads
+    /// The file that the code at `address` was loaded from.
+    pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
+        let mut found = MaybeUninit::uninit();
+        // SAFETY: `dladdr` fills `found` unless it returns 0, and names the file with a C string.
+        let name = unsafe {
+            (libc::dladdr(address, found.as_mut_ptr()) != 0)
+                .then(|| CStr::from_ptr(found.assume_init().dli_fname))
+        };
+        Some(OsStr::from_bytes(name?.to_bytes()).into())
+    }
+
+    /// How many libraries the process has ever loaded.
+    pub(crate) fn loads_so_far() -> Option<u64> {
+        unsafe extern "C" fn first(
+            info: *mut libc::dl_phdr_info,
+            size: usize,
+            loads: *mut c_void,
+        ) -> c_int {
+            if size >= offset_of!(libc::dl_phdr_info, dlpi_subs) {
+                // SAFETY: `info` is valid for `size` bytes, which cover the field, and `loads` is
+                // the pointer that was passed below.
+                unsafe { *loads.cast::<Option<u64>>() = Some((*info).dlpi_adds) };
+            }
+            1
+        }
+
+        let mut loads: Option<u64> = None;
+        // SAFETY: the callback has the right signature, and `loads` outlives the call.
+        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut loads).cast()) };
+        loads
+    }
+}
+
+#[cfg(not(all(feature = "cuda", target_os = "linux")))]
+#[expect(unsafe_code, reason = "has the signatures of the real thing")]
+#[expect(clippy::unused_self, clippy::unnecessary_wraps, reason = "likewise")]
+mod system {
+    use std::ffi::{OsStr, c_void};
+    use std::path::PathBuf;
+
+    pub(crate) struct Library;
+
+    impl Library {
+        pub(crate) fn open(_: impl AsRef<OsStr>) -> Result<Self, String> {
+            Err("this build of memtrace does not read CUDA".to_owned())
+        }
+
+        pub(crate) fn already_open(_: impl AsRef<OsStr>) -> Option<Self> {
+            None
+        }
+
+        pub(crate) fn program() -> Self {
+            Self
+        }
+
+        pub(crate) unsafe fn function<F>(&self, _: &str) -> Option<F> {
+            None
+        }
+
+        pub(crate) fn has(&self, _: &str) -> bool {
+            false
+        }
+    }
+
+    pub(crate) fn file_of(_: *const c_void) -> Option<PathBuf> {
+        None
+    }
+
+    pub(crate) fn loads_so_far() -> Option<u64> {
+        Some(0)
+    }
 }

@@ -27,11 +27,11 @@ const CPU: i32 = -1;
 pub fn devices() -> &'static [DeviceInfo] {
     static DEVICES: OnceLock<Vec<DeviceInfo>> = OnceLock::new();
     cached(&DEVICES, || {
-        let gpus = device::list_cuda().into_iter();
-        gpus.map(|(ordinal, name, total_bytes)| DeviceInfo {
-            index: ordinal as i32,
-            name,
-            total_bytes,
+        let gpus = device::list_cuda().into_iter().zip(0..);
+        gpus.map(|(gpu, index)| DeviceInfo {
+            index,
+            name: gpu.name().unwrap_or_else(|| format!("cuda:{index}")),
+            total_bytes: gpu.total_bytes(),
         })
         .chain([DeviceInfo::cpu()])
         .collect()

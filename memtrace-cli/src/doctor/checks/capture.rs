@@ -1,18 +1,19 @@
 //! A scope can read during a graph capture, and can find out that it must not sync.
 
-use crate::doctor::driver::{self, PoolAttribute};
+use memtrace::__private::cuda::{self, PoolAttribute};
+
+use crate::doctor::answer::{Answer, ensure, ensure_refused};
 use crate::doctor::gpu::{self, Device, Stream, on_another_thread, relaxed};
-use crate::doctor::verdict::{Outcome, ensure, ensure_refused};
 
 /// Runs `work` while `stream` captures, and fails if that ruins the capture.
-pub fn harmless(stream: Stream, work: impl FnOnce() -> Outcome) -> Outcome {
+pub fn harmless(stream: Stream, work: impl FnOnce() -> Answer) -> Answer {
     stream.begin_capture()?;
     work()?;
     Ok(stream.end_capture()?)
 }
 
 /// Every read and write that a scope makes.
-fn read_everything(device: Device) -> Outcome {
+fn read_everything(device: Device) -> Answer {
     relaxed(|| {
         gpu::free_on_card()?;
         if device.has_pools()? {
@@ -26,22 +27,26 @@ fn read_everything(device: Device) -> Outcome {
     })
 }
 
-pub fn reads_here(ordinal: u16) -> Outcome {
+pub fn reads_here(ordinal: u16) -> Answer {
     let device = gpu::open(ordinal)?;
     harmless(Stream::non_blocking()?, || read_everything(device))
 }
 
-pub fn reads_elsewhere(ordinal: u16) -> Outcome {
+pub fn reads_elsewhere(ordinal: u16) -> Answer {
     let device = gpu::open(ordinal)?;
     harmless(Stream::non_blocking()?, || on_another_thread(device, || read_everything(device)))
 }
 
-fn legacy_stream_tells() -> Outcome {
+fn legacy_stream_tells() -> Answer {
     let answer = relaxed(|| Ok(Stream::LEGACY.is_capturing()))?;
-    ensure_refused("cuStreamIsCapturing on the legacy stream", driver::CAPTURE_IMPLICIT, answer)
+    ensure_refused(
+        "cuStreamIsCapturing on the legacy stream",
+        cuda::code::STREAM_CAPTURE_IMPLICIT,
+        answer,
+    )
 }
 
-pub fn blocking_stream_is_seen(ordinal: u16) -> Outcome {
+pub fn blocking_stream_is_seen(ordinal: u16) -> Answer {
     let device = gpu::open(ordinal)?;
     let stream = Stream::blocking()?;
     ensure(!Stream::LEGACY.is_capturing()?, "no capture before one begins", "a capture")?;
@@ -51,7 +56,7 @@ pub fn blocking_stream_is_seen(ordinal: u16) -> Outcome {
     })
 }
 
-pub fn per_thread_stream_is_seen(ordinal: u16) -> Outcome {
+pub fn per_thread_stream_is_seen(ordinal: u16) -> Answer {
     let device = gpu::open(ordinal)?;
     harmless(Stream::PER_THREAD, || {
         let seen = Stream::PER_THREAD.is_capturing()?;
@@ -61,9 +66,9 @@ pub fn per_thread_stream_is_seen(ordinal: u16) -> Outcome {
     })
 }
 
-pub fn sync_is_refused(ordinal: u16) -> Outcome {
+pub fn sync_is_refused(ordinal: u16) -> Answer {
     gpu::open(ordinal)?;
     Stream::non_blocking()?.begin_capture()?;
-    let answer = relaxed(|| Ok(driver::cuCtxSynchronize()))?;
-    ensure_refused("cuCtxSynchronize", driver::CAPTURE_UNSUPPORTED, answer)
+    let answer = relaxed(|| Ok(cuda::cuCtxSynchronize()))?;
+    ensure_refused("cuCtxSynchronize", cuda::code::STREAM_CAPTURE_UNSUPPORTED, answer)
 }

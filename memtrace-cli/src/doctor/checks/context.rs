@@ -1,71 +1,55 @@
 //! A scope can look at the driver and its contexts without changing them.
 
-use crate::doctor::driver::{self, Cause, output};
+use memtrace::__private::cuda::{self, Cause, output};
+
+use crate::doctor::answer::{Answer, Stop, ensure, ensure_refused};
 use crate::doctor::gpu::Device;
-use crate::doctor::verdict::{Outcome, Stop, ensure, ensure_refused};
 
-/// Without any one of these, scopes leave the driver alone.
-const REQUIRED: [&str; 13] = [
-    "cuDeviceGetCount",
-    "cuDeviceGet",
-    "cuDeviceGetAttribute",
-    "cuDevicePrimaryCtxGetState",
-    "cuDevicePrimaryCtxRetain",
-    "cuDevicePrimaryCtxRelease_v2",
-    "cuCtxGetCurrent",
-    "cuCtxPushCurrent_v2",
-    "cuCtxPopCurrent_v2",
-    "cuCtxSynchronize",
-    "cuStreamIsCapturing",
-    "cuThreadExchangeStreamCaptureMode",
-    "cuMemGetInfo_v2",
-];
-
-pub fn driver_starts(_: u16) -> Outcome {
-    let Err(error) = driver::cuInit(0) else { return Ok(()) };
+pub fn driver_starts(_: u16) -> Answer {
+    let Err(error) = cuda::cuInit(0) else { return Ok(()) };
     Err(match error.cause {
         _ if cfg!(not(feature = "cuda")) => Stop::skip("built without the `cuda` feature"),
         _ if cfg!(not(target_os = "linux")) => Stop::skip("memtrace reads CUDA only on Linux"),
         Cause::Missing => Stop::skip("no CUDA driver was found"),
-        Cause::Code(driver::STUB_LIBRARY) => Stop::skip("the driver is a toolkit's stub"),
-        Cause::Code(driver::NO_DEVICE) => Stop::skip("the driver sees no GPU"),
+        Cause::Code(cuda::code::STUB_LIBRARY) => Stop::skip("the driver is a toolkit's stub"),
+        Cause::Code(cuda::code::NO_DEVICE) => Stop::skip("the driver sees no GPU"),
         Cause::Code(_) => error.into(),
     })
 }
 
-pub fn required_symbols(_: u16) -> Outcome {
-    let missing: Vec<_> = REQUIRED.into_iter().filter(|it| driver::symbol(it).is_none()).collect();
-    let expected = format_args!("all {} functions", REQUIRED.len());
+pub fn required_symbols(_: u16) -> Answer {
+    let missing: Vec<_> = cuda::missing().collect();
+    let expected = format_args!("all {} functions", cuda::REQUIRED.len());
     ensure(missing.is_empty(), expected, format_args!("no {}", missing.join(", ")))
 }
 
-pub fn uninitialised(_: u16) -> Outcome {
+pub fn uninitialised(_: u16) -> Answer {
     // The second call shows that the first did not initialise it.
     (0..2).try_for_each(|_| {
-        let count = output(driver::cuDeviceGetCount);
-        ensure_refused("cuDeviceGetCount", driver::NOT_INITIALIZED, count)
+        let count = output(cuda::cuDeviceGetCount);
+        ensure_refused("cuDeviceGetCount", cuda::code::NOT_INITIALIZED, count)
     })
 }
 
-pub fn state(ordinal: u16) -> Outcome {
+pub fn state(ordinal: u16) -> Answer {
     let device = Device::get(ordinal)?;
     ensure(!device.is_active()?, "no context at the start", "an active one")?;
     ensure(!device.is_active()?, "no context after asking about it", "an active one")?;
     device.retain()?;
     ensure(device.is_active()?, "an active context after a retain", "none")?;
-    driver::cuDevicePrimaryCtxRelease_v2(device.0)?;
+    cuda::cuDevicePrimaryCtxRelease_v2(device.0)?;
     ensure(!device.is_active()?, "no context after the last release", "an active one")
 }
 
-pub fn visit(ordinal: u16) -> Outcome {
+pub fn visit(ordinal: u16) -> Answer {
     let device = Device::get(ordinal)?;
     let program = device.retain()?;
-    let before = output(driver::cuCtxGetCurrent)?;
+    let before = output(cuda::cuCtxGetCurrent)?;
     device.enter()?;
-    let during = output(driver::cuCtxGetCurrent)?;
+    let during = output(cuda::cuCtxGetCurrent)?;
     ensure(during == program, "the program's context is current during a visit", "another")?;
     device.leave()?;
-    let after = output(driver::cuCtxGetCurrent)?;
+    let after = output(cuda::cuCtxGetCurrent)?;
     ensure(after == before, "the thread's context is afterwards what it was", "another")?;
     ensure(device.is_active()?, "the program's context outlives a visit", "it is gone")
 }

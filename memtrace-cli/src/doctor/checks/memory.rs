@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use memtrace::__private::cuda::PoolAttribute::{ReleaseThreshold, Reserved, Used, UsedHigh};
+use memtrace::__private::cuda::{self, output};
 use memtrace::__private::units::Bytes;
 
-use crate::doctor::driver::PoolAttribute::{ReleaseThreshold, Reserved, Used, UsedHigh};
-use crate::doctor::driver::{self, output};
+use crate::doctor::answer::{Answer, Stop, ensure, ensure_bytes};
 use crate::doctor::gpu::{self, MIB, Pool, Stream, free_on_card};
-use crate::doctor::verdict::{Outcome, Stop, ensure, ensure_bytes};
 
 const HELD: u64 = 4 * MIB;
 const SPIKE: u64 = 16 * MIB;
@@ -26,22 +26,22 @@ extern "C" fn keep_busy(milliseconds: usize) {
     WORK_DONE.store(true, Ordering::SeqCst);
 }
 
-pub fn sync_waits(ordinal: u16) -> Outcome {
+pub fn sync_waits(ordinal: u16) -> Answer {
     gpu::open(ordinal)?;
-    driver::cuLaunchHostFunc(Stream::non_blocking()?.0, keep_busy, 250)?;
-    driver::cuCtxSynchronize()?;
+    cuda::cuLaunchHostFunc(Stream::non_blocking()?.0, keep_busy, 250)?;
+    cuda::cuCtxSynchronize()?;
     ensure(WORK_DONE.load(Ordering::SeqCst), "the work is done after a sync", "it still runs")
 }
 
-pub fn whole_card(ordinal: u16) -> Outcome {
+pub fn whole_card(ordinal: u16) -> Answer {
     gpu::open(ordinal)?;
     // Other processes move the figure too, so one good try in several settles it.
     let mut falls = Vec::new();
     for _ in 0..5 {
         let before = free_on_card()?;
-        let address = output(|address| driver::cuMemAlloc_v2(address, SPIKE as usize))?;
+        let address = output(|address| cuda::cuMemAlloc_v2(address, SPIKE as usize))?;
         let fall = before.saturating_sub(free_on_card()?);
-        driver::cuMemFree_v2(address)?;
+        cuda::cuMemFree_v2(address)?;
         if fall >= SPIKE {
             return Ok(());
         }
@@ -51,11 +51,11 @@ pub fn whole_card(ordinal: u16) -> Outcome {
     Err(Stop::fail(expected, format_args!("falls of {}", falls.join(", "))))
 }
 
-pub fn pool_used(ordinal: u16) -> Outcome {
+pub fn pool_used(ordinal: u16) -> Answer {
     let pool = gpu::open(ordinal)?.pool()?;
     ensure_bytes("a fresh pool's high mark", 0, pool.read(UsedHigh)?)?;
     let address = Stream::LEGACY.alloc(HELD)?;
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     ensure_bytes("use after an allocation", HELD, pool.read(Used)?)?;
     let reserved = pool.read(Reserved)?;
     ensure(
@@ -64,38 +64,38 @@ pub fn pool_used(ordinal: u16) -> Outcome {
         Bytes(reserved),
     )?;
     Stream::LEGACY.free(address)?;
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     ensure_bytes("use after the free", 0, pool.read(Used)?)
 }
 
 /// Leaves `HELD` in use and the mark at `HELD + SPIKE`.
-fn hold_and_spike(pool: Pool) -> Outcome<Pool> {
+fn hold_and_spike(pool: Pool) -> Answer<Pool> {
     Stream::LEGACY.alloc(HELD)?;
     Stream::LEGACY.spike(SPIKE)?;
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     Ok(pool)
 }
 
-pub fn high_mark(ordinal: u16) -> Outcome {
+pub fn high_mark(ordinal: u16) -> Answer {
     let pool = hold_and_spike(gpu::open(ordinal)?.pool()?)?;
     ensure_bytes("the mark after a spike", HELD + SPIKE, pool.read(UsedHigh)?)
 }
 
-pub fn reset_to_current(ordinal: u16) -> Outcome {
+pub fn reset_to_current(ordinal: u16) -> Answer {
     let pool = hold_and_spike(gpu::open(ordinal)?.pool()?)?;
     pool.reset_mark()?;
     ensure_bytes("the mark after a reset", HELD, pool.read(UsedHigh)?)?;
     Stream::LEGACY.spike(SPIKE / 2)?;
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     ensure_bytes("the mark after a smaller spike", HELD + SPIKE / 2, pool.read(UsedHigh)?)
 }
 
-pub fn busy_stream(ordinal: u16) -> Outcome {
+pub fn busy_stream(ordinal: u16) -> Answer {
     let pool = gpu::open(ordinal)?.pool()?;
     let stream = Stream::non_blocking()?;
     // The pool is set up first, in case that waits for the device.
     stream.alloc(HELD)?;
-    driver::cuLaunchHostFunc(stream.0, keep_busy, 5000)?;
+    cuda::cuLaunchHostFunc(stream.0, keep_busy, 5000)?;
     let address = stream.alloc(SPIKE)?;
     let allocated = pool.read(Used)?;
     stream.free(address)?;
@@ -109,16 +109,16 @@ pub fn busy_stream(ordinal: u16) -> Outcome {
     ensure_bytes("the mark just after the free", HELD + SPIKE, mark)
 }
 
-pub fn sync_releases(ordinal: u16) -> Outcome {
+pub fn sync_releases(ordinal: u16) -> Answer {
     let pool = gpu::open(ordinal)?.pool()?;
     ensure_bytes("the release threshold", 0, pool.read(ReleaseThreshold)?)?;
     Stream::LEGACY.spike(SPIKE)?;
-    driver::cuCtxSynchronize()?;
+    cuda::cuCtxSynchronize()?;
     ensure_bytes("an unused pool's reserve after a sync", 0, pool.read(Reserved)?)
 }
 
 /// The pool after [`hold_and_spike`], the context's teardown and a new context.
-fn after_teardown(ordinal: u16) -> Outcome<Pool> {
+fn after_teardown(ordinal: u16) -> Answer<Pool> {
     let device = gpu::open(ordinal)?;
     hold_and_spike(device.pool()?)?;
     device.leave()?;
@@ -129,11 +129,11 @@ fn after_teardown(ordinal: u16) -> Outcome<Pool> {
     device.pool()
 }
 
-pub fn teardown_used(ordinal: u16) -> Outcome {
+pub fn teardown_used(ordinal: u16) -> Answer {
     ensure_bytes("use in the next context", HELD, after_teardown(ordinal)?.read(Used)?)
 }
 
-pub fn teardown_mark(ordinal: u16) -> Outcome {
+pub fn teardown_mark(ordinal: u16) -> Answer {
     let mark = after_teardown(ordinal)?.read(UsedHigh)?;
     ensure_bytes("the mark in the next context", HELD + SPIKE, mark)
 }

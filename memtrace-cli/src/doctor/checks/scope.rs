@@ -3,17 +3,17 @@
 use memtrace::{DeviceReport, Report, measure};
 
 use super::capture::harmless;
+use crate::doctor::answer::{Answer, Stop, ensure, ensure_bytes};
 use crate::doctor::gpu::{self, MIB, Stream};
-use crate::doctor::verdict::{Outcome, Stop, ensure, ensure_bytes};
 
-fn device_in(report: &Report) -> Outcome<&DeviceReport> {
+fn device_in(report: &Report) -> Answer<&DeviceReport> {
     report.fullest_device().ok_or_else(|| Stop::fail("a report with the device", "one without"))
 }
 
-pub fn figures(ordinal: u16) -> Outcome {
+pub fn figures(ordinal: u16) -> Answer {
     // A device with no pool, or a driver that cannot read it, has no exact figures to check.
     gpu::open(ordinal)?.pool()?.reset_mark()?;
-    let (inner, outer) = measure("outer", || -> Outcome<Report> {
+    let (inner, outer) = measure("outer", || -> Answer<Report> {
         Stream::LEGACY.spike(16 * MIB)?;
         Stream::LEGACY.alloc(4 * MIB)?;
         let (spike, inner) = measure("inner", || Stream::LEGACY.spike(8 * MIB));
@@ -30,7 +30,7 @@ pub fn figures(ordinal: u16) -> Outcome {
     Ok(())
 }
 
-pub fn in_capture(ordinal: u16) -> Outcome {
+pub fn in_capture(ordinal: u16) -> Answer {
     if gpu::open(ordinal)?.has_pools()? {
         // A scope reads a pool only once it has been used.
         Stream::LEGACY.alloc(MIB)?;

@@ -3,8 +3,9 @@
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::gauge::Gauge;
-use super::{CardReading, PROBES, cuda};
+use super::history::History;
+use super::registry;
+use super::visit::{CardReading, Visit};
 use crate::base::fork;
 use crate::base::sync::Lock;
 use crate::base::warning::warn_once;
@@ -20,21 +21,21 @@ struct Sampler {
     /// The thread, and the fork generation that it lives in.
     thread: Option<(u32, Thread)>,
     /// Each device with the number of open scopes that want it sampled.
-    wanted: Vec<(&'static Gauge, usize)>,
+    wanted: Vec<(&'static History, usize)>,
 }
 
 static SAMPLER: Lock<Sampler> = Lock::new(Sampler { thread: None, wanted: Vec::new() });
 
 /// Keeps a device sampled for as long as it lives.
 #[derive(Debug)]
-pub(super) struct Sampling(&'static Gauge);
+pub(super) struct Sampling(&'static History);
 
 impl Sampling {
-    pub(super) fn of(gauge: &'static Gauge) -> Self {
+    pub(super) fn of(history: &'static History) -> Self {
         let mut sampler = SAMPLER.lock();
-        match sampler.wanted.iter_mut().find(|(other, _)| std::ptr::eq(*other, gauge)) {
+        match sampler.wanted.iter_mut().find(|(other, _)| std::ptr::eq(*other, history)) {
             Some((_, scopes)) => *scopes += 1,
-            None => sampler.wanted.push((gauge, 1)),
+            None => sampler.wanted.push((history, 1)),
         }
         match &sampler.thread {
             Some((generation, thread)) if *generation == fork::generation() => thread.unpark(),
@@ -43,14 +44,14 @@ impl Sampling {
                 Err(error) => warn_once!("cannot start the thread that samples peaks: {error}"),
             },
         }
-        Self(gauge)
+        Self(history)
     }
 }
 
 impl Drop for Sampling {
     fn drop(&mut self) {
-        SAMPLER.lock().wanted.retain_mut(|(gauge, scopes)| {
-            *scopes -= usize::from(std::ptr::eq(*gauge, self.0));
+        SAMPLER.lock().wanted.retain_mut(|(history, scopes)| {
+            *scopes -= usize::from(std::ptr::eq(*history, self.0));
             *scopes > 0
         });
     }
@@ -62,9 +63,10 @@ fn run() {
     loop {
         // First, since the scope that woke the thread has just taken a reading itself.
         thread::sleep(rest);
-        let mut wanted: Vec<_> = SAMPLER.lock().wanted.iter().map(|(gauge, _)| *gauge).collect();
+        let mut wanted: Vec<_> =
+            SAMPLER.lock().wanted.iter().map(|(history, _)| *history).collect();
         // A pool may have come into use since the scope opened.
-        wanted.retain(|gauge| !gauge.keeps_its_own_peak());
+        wanted.retain(|history| !history.keeps_its_own_peak());
         if wanted.is_empty() {
             thread::park();
             continue;
@@ -75,17 +77,15 @@ fn run() {
     }
 }
 
-fn sample(gauge: &'static Gauge) {
-    let registered = PROBES.lock().iter().find(|each| std::ptr::eq(each.gauge, gauge)).cloned();
-    if let Some(registered) = registered {
+fn sample(history: &'static History) {
+    let is_this = |other: &History| std::ptr::eq(other, history);
+    if let Some(registered) = registry::probes(is_this).pop() {
         if registered.probe.allows_sampling() {
-            gauge.read(&*registered.probe);
+            history.read(&*registered.probe);
         }
-    } else if let Some(visit) =
-        cuda::Visit::begin(CardReading::OnlyIfNeeded, |other| std::ptr::eq(other, gauge))
-    {
-        visit.each(|gauge, device, _| {
-            gauge.read(device);
+    } else if let Some(visit) = Visit::begin(CardReading::OnlyIfNeeded, is_this) {
+        visit.each(|history, device, _| {
+            history.read(device);
         });
     }
 }

@@ -6,26 +6,11 @@ use cuda_tests::client::Gpu;
 use cuda_tests::driver::{self, Counters};
 use cuda_tests::{StandIn, simulated};
 use cudarc::driver::result;
+use memtrace::__private::cuda::{self, Cause, REQUIRED};
 use memtrace::{VramSource, measure};
 use test_support::{GIB, MIB};
 
 use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured, warnings};
-
-const REQUIRED: [&str; 13] = [
-    "cuDeviceGetCount",
-    "cuDeviceGet",
-    "cuDeviceGetAttribute",
-    "cuDevicePrimaryCtxGetState",
-    "cuDevicePrimaryCtxRetain",
-    "cuDevicePrimaryCtxRelease_v2",
-    "cuCtxGetCurrent",
-    "cuCtxPushCurrent_v2",
-    "cuCtxPopCurrent_v2",
-    "cuCtxSynchronize",
-    "cuStreamIsCapturing",
-    "cuThreadExchangeStreamCaptureMode",
-    "cuMemGetInfo_v2",
-];
 
 const POOL_FUNCTIONS: [&str; 3] =
     ["cuDeviceGetMemPool", "cuMemPoolGetAttribute", "cuMemPoolSetAttribute"];
@@ -61,13 +46,13 @@ fn a_machine_with_a_driver_and_no_gpu_is_not_worth_a_warning() {
 
 #[test]
 fn a_missing_required_symbol_is_named_once_and_the_driver_is_left_alone() {
-    let children = REQUIRED.map(|symbol| {
+    let children = REQUIRED.iter().map(|symbol| {
         StandIn::without(symbol).run(|| {
             result::init().unwrap();
             assert_eq!(Counters::during(scopes_report_no_device), Counters::default());
         })
     });
-    for (child, symbol) in children.iter().zip(REQUIRED) {
+    for (child, symbol) in children.collect::<Vec<_>>().iter().zip(REQUIRED) {
         assert_one_warning(child, symbol);
     }
 }
@@ -151,6 +136,17 @@ fn a_code_newer_than_the_bindings_is_reported_by_number() {
 }
 
 #[test]
+fn a_code_that_cudarcs_enum_lacks_arrives_as_the_integer_it_is() {
+    simulated("", || {
+        cuda::load();
+        for code in [31_337, 998, i32::MAX] {
+            driver::set(&format!("fail.cuInit={code}"));
+            assert_eq!(cuda::cuInit(0).unwrap_err().cause, Cause::Code(code));
+        }
+    });
+}
+
+#[test]
 fn an_error_is_reported_by_number_when_the_driver_cannot_name_it() {
     let child = StandIn::without("cuGetErrorName").run(|| fails_after_a_scope("dead=700"));
     assert_one_warning(&child, "700");
@@ -180,7 +176,7 @@ fn a_dead_device_does_not_take_the_others_with_it() {
 fn any_one_call_may_fail_without_a_wrong_figure_or_a_changed_context() {
     // A pop or a release that fails leaves something behind, whatever the caller does.
     let undoes = |name: &&str| name.contains("Pop") || name.contains("Release");
-    let functions = REQUIRED.into_iter().chain(POOL_FUNCTIONS).filter(|name| !undoes(name));
+    let functions = REQUIRED.iter().copied().chain(POOL_FUNCTIONS).filter(|name| !undoes(name));
     let children: Vec<_> = functions
         .map(|function| {
             simulated("", || {

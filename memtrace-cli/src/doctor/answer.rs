@@ -2,14 +2,12 @@
 
 use std::fmt::Display;
 
+use memtrace::__private::cuda::{self, Cause};
 use memtrace::__private::units::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::checks::Check;
-use super::driver::{self, Cause};
-
 /// A job's result, or why it has none.
-pub type Outcome<T = ()> = Result<T, Stop>;
+pub type Answer<T = ()> = Result<T, Stop>;
 
 /// Why a check did not pass.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,12 +27,12 @@ impl Stop {
     }
 }
 
-impl From<driver::Error> for Stop {
-    fn from(driver::Error { function, cause }: driver::Error) -> Self {
+impl From<cuda::Error> for Stop {
+    fn from(cuda::Error { function, cause }: cuda::Error) -> Self {
         match cause {
             Cause::Missing => Self::skip(format_args!("the driver has no {function}")),
             // A card that others are using says nothing about the driver.
-            Cause::Code(driver::OUT_OF_MEMORY | driver::DEVICE_UNAVAILABLE) => {
+            Cause::Code(cuda::code::OUT_OF_MEMORY | cuda::code::DEVICE_UNAVAILABLE) => {
                 Self::skip(format_args!("the device is full or taken: {function} gave {cause}"))
             }
             Cause::Code(_) => Self::fail(format_args!("{function} succeeds"), cause),
@@ -43,47 +41,22 @@ impl From<driver::Error> for Stop {
 }
 
 /// Fails unless something `holds`.
-pub fn ensure(holds: bool, expected: impl Display, seen: impl Display) -> Outcome {
+pub fn ensure(holds: bool, expected: impl Display, seen: impl Display) -> Answer {
     if holds { Ok(()) } else { Err(Stop::fail(expected, seen)) }
 }
 
 /// Fails unless a figure, described by `what`, is right to the byte.
-pub fn ensure_bytes(what: &str, expected: u64, seen: u64) -> Outcome {
+pub fn ensure_bytes(what: &str, expected: u64, seen: u64) -> Answer {
     let exactly = |bytes| format!("{} ({bytes} bytes)", Bytes(bytes));
     ensure(expected == seen, format_args!("{what} is {}", exactly(expected)), exactly(seen))
 }
 
 /// Fails unless a call is refused with this code.
-pub fn ensure_refused<T: Copy>(function: &str, code: i32, answer: driver::Result<T>) -> Outcome {
+pub fn ensure_refused<T: Copy>(function: &str, code: i32, answer: cuda::Result<T>) -> Answer {
     let expected = format_args!("{function} gives {}", Cause::Code(code));
     match answer {
         Ok(_) => Err(Stop::fail(expected, "success")),
         Err(error) if error.cause == Cause::Missing => Err(error.into()),
         Err(error) => ensure(error.cause == Cause::Code(code), expected, error.cause),
-    }
-}
-
-/// A check and how it ended.
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub name: &'static str,
-    pub assumption: &'static str,
-    status: &'static str,
-    #[serde(flatten)]
-    pub stop: Option<Stop>,
-}
-
-impl Finding {
-    pub fn new(check: &Check, outcome: Outcome) -> Self {
-        let status = match outcome {
-            Ok(()) => "pass",
-            Err(Stop::Fail { .. }) => "fail",
-            Err(Stop::Skip { .. }) => "skipped",
-        };
-        Self { name: check.name, assumption: check.assumption, status, stop: outcome.err() }
-    }
-
-    pub fn failed(&self) -> bool {
-        matches!(self.stop, Some(Stop::Fail { .. }))
     }
 }

@@ -3,15 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::sampler::Sampling;
-use super::{Probe, ProbeError, Reading};
+use super::probe::{Probe, ProbeError, Reading};
 use crate::base::sync::Lock;
 use crate::base::units::Printable;
 use crate::base::warning::Warning;
 use crate::context::epochs::Epochs;
 use crate::model::report::{DeviceReport, VramSource};
 
-static GAUGES: Lock<Vec<&'static Gauge>> = Lock::new(Vec::new());
+static HISTORIES: Lock<Vec<&'static History>> = Lock::new(Vec::new());
 static READINGS: AtomicU64 = AtomicU64::new(0);
 
 /// How many readings have been tried, of any device. It orders them against scopes' entries.
@@ -20,7 +19,7 @@ pub(super) fn readings() -> u64 {
 }
 
 #[derive(Debug)]
-pub(super) struct Gauge {
+pub(super) struct History {
     name: String,
     ordinal: Option<usize>,
     /// Held from a reading to the reset that follows it, and never across a sync.
@@ -33,7 +32,7 @@ struct State {
     epochs: Epochs,
     /// The highest figure since the last reset.
     mark: u64,
-    series: Option<Series>,
+    stretch: Option<Stretch>,
     /// The numbers of the first and the latest reading that were tried; 0 before there is one.
     first_tried: u64,
     last_tried: u64,
@@ -43,7 +42,7 @@ struct State {
 
 /// Readings that may be subtracted from one another, because they count the same thing.
 #[derive(Clone, Copy, Debug)]
-struct Series {
+struct Stretch {
     /// The number of its first reading.
     began: u64,
     /// Whether no pool of this device had been used before it.
@@ -55,39 +54,40 @@ struct Series {
 /// A device as a scope found it.
 #[derive(Debug)]
 pub(super) struct Opened {
-    pub(super) gauge: &'static Gauge,
+    pub(super) history: &'static History,
     pub(super) reading: Reading,
-    series_began: u64,
+    stretch_began: u64,
     epoch: u64,
     synced: bool,
-    _sampling: Option<Sampling>,
+    /// Whether only readings taken while the scope is open can tell its peak.
+    pub(super) needs_sampling: bool,
 }
 
 impl Drop for Opened {
     fn drop(&mut self) {
-        self.gauge.state.lock().epochs.release(self.epoch);
+        self.history.state.lock().epochs.release(self.epoch);
     }
 }
 
-impl Gauge {
-    /// The one gauge for this name.
+impl History {
+    /// The one history for this name.
     pub(super) fn named(name: &str) -> &'static Self {
-        let mut gauges = GAUGES.lock();
-        gauges.iter().copied().find(|gauge| gauge.name == name).unwrap_or_else(|| {
-            let gauge = Box::leak(Box::new(Self {
+        let mut histories = HISTORIES.lock();
+        histories.iter().copied().find(|history| history.name == name).unwrap_or_else(|| {
+            let history = Box::leak(Box::new(Self {
                 name: name.to_owned(),
                 ordinal: name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()),
                 state: Lock::default(),
                 failure: Warning::new(),
             }));
-            gauges.push(gauge);
-            gauge
+            histories.push(history);
+            history
         })
     }
 
     pub(super) fn for_each(visit: impl FnMut(&'static Self)) {
-        let gauges = GAUGES.lock().clone();
-        gauges.into_iter().for_each(visit);
+        let histories = HISTORIES.lock().clone();
+        histories.into_iter().for_each(visit);
     }
 
     pub(super) fn name(&self) -> &str {
@@ -100,13 +100,13 @@ impl Gauge {
     }
 
     pub(super) fn keeps_its_own_peak(&self) -> bool {
-        self.state.lock().series.is_some_and(|series| series.latest.peak.is_some())
+        self.state.lock().stretch.is_some_and(|stretch| stretch.latest.peak.is_some())
     }
 
     /// Sets the next reading apart from all earlier ones, because it will be another probe's.
     pub(super) fn restart(&self) {
         let mut state = self.state.lock();
-        state.series = None;
+        state.stretch = None;
         state.distrusts_peaks = false;
     }
 
@@ -131,7 +131,7 @@ impl Gauge {
         Some(self.observe(&mut self.state.lock(), probe)?.latest)
     }
 
-    fn observe(&self, state: &mut State, probe: &dyn Probe) -> Option<Series> {
+    fn observe(&self, state: &mut State, probe: &dyn Probe) -> Option<Stretch> {
         let number = READINGS.fetch_add(1, Ordering::SeqCst) + 1;
         state.last_tried = number;
         if state.first_tried == 0 {
@@ -141,26 +141,26 @@ impl Gauge {
         reading.peak = reading.peak.filter(|_| !state.distrusts_peaks);
 
         let counts = |reading: &Reading| (reading.source, reading.pool);
-        let mut series = match state.series {
-            Some(series) if counts(&series.latest) == counts(&reading) => series,
+        let mut stretch = match state.stretch {
+            Some(stretch) if counts(&stretch.latest) == counts(&reading) => stretch,
             earlier => {
                 state.mark = 0;
                 let is_first_pool = reading.source == VramSource::Pool
-                    && earlier.is_none_or(|series| series.latest.source == VramSource::Device);
-                Series { began: number, is_first_pool, highest: 0, latest: reading }
+                    && earlier.is_none_or(|stretch| stretch.latest.source == VramSource::Device);
+                Stretch { began: number, is_first_pool, highest: 0, latest: reading }
             }
         };
         state.mark = state.mark.max(reading.in_use).max(reading.peak.unwrap_or(0));
-        series.highest = series.highest.max(state.mark);
-        series.latest = reading;
-        state.series = Some(series);
-        state.series
+        stretch.highest = stretch.highest.max(state.mark);
+        stretch.latest = reading;
+        state.stretch = Some(stretch);
+        state.stretch
     }
 
     /// Reads the device at a scope's entry, and resets its mark without erasing another's peak.
     pub(super) fn open(&'static self, probe: &dyn Probe, synced: bool) -> Option<Opened> {
         let mut state = self.state.lock();
-        let Series { began, latest: mut reading, .. } = self.observe(&mut state, probe)?;
+        let Stretch { began, latest: mut reading, .. } = self.observe(&mut state, probe)?;
         // A spike between the reading and the reset is lost, so there is no needless reset.
         if reading.peak > Some(reading.in_use)
             && self.ask("reset the peak of", || probe.reset_peak()).is_none()
@@ -175,15 +175,7 @@ impl Gauge {
         drop(state);
 
         let needs_sampling = reading.peak.is_none() && probe.allows_sampling();
-        let sampling = needs_sampling.then(|| Sampling::of(self));
-        Some(Opened {
-            gauge: self,
-            reading,
-            series_began: began,
-            epoch,
-            synced,
-            _sampling: sampling,
-        })
+        Some(Opened { history: self, reading, stretch_began: began, epoch, synced, needs_sampling })
     }
 
     /// Reads the device at a scope's exit. `entry` is `None` if it was not in use at entry.
@@ -195,17 +187,17 @@ impl Gauge {
         synced: bool,
     ) -> Option<DeviceReport> {
         let mut state = self.state.lock();
-        let series = self.observe(&mut state, probe)?;
-        let now = series.latest;
-        let span = state.span(&series, entry, readings_before);
+        let stretch = self.observe(&mut state, probe)?;
+        let now = stretch.latest;
+        let extent = state.extent(&stretch, entry, readings_before);
         Some(DeviceReport {
-            vram_delta_bytes: span.from.map(|from| now.in_use as i64 - from as i64),
+            vram_delta_bytes: extent.from.map(|from| now.in_use as i64 - from as i64),
             vram_current_bytes: Some(now.in_use),
-            vram_peak_exact: span.from.is_some() && now.peak.is_some(),
+            vram_peak_exact: extent.from.is_some() && now.peak.is_some(),
             vram_reserved_bytes: now.reserved,
             vram_device_used_bytes: now.card_used,
             synced: synced && entry.is_none_or(|entry| entry.synced),
-            ..self.report(&now, span.peak.unwrap_or(now.in_use))
+            ..self.report(&now, extent.peak.unwrap_or(now.in_use))
         })
     }
 
@@ -216,10 +208,10 @@ impl Gauge {
         readings_before: u64,
     ) -> Option<DeviceReport> {
         let state = self.state.lock();
-        let series =
-            state.series.filter(|_| entry.is_some() || state.last_tried > readings_before)?;
-        let peak = state.span(&series, entry, readings_before).peak?;
-        Some(self.report(&series.latest, peak))
+        let stretch =
+            state.stretch.filter(|_| entry.is_some() || state.last_tried > readings_before)?;
+        let peak = state.extent(&stretch, entry, readings_before).peak?;
+        Some(self.report(&stretch.latest, peak))
     }
 
     fn report(&self, reading: &Reading, peak: u64) -> DeviceReport {
@@ -233,31 +225,31 @@ impl Gauge {
     }
 }
 
-/// What is known of a series over one scope.
-struct Span {
+/// What is known of a stretch over one scope.
+struct Extent {
     /// In use at entry.
     from: Option<u64>,
     peak: Option<u64>,
 }
 
 impl State {
-    fn span(&self, series: &Series, entry: Option<&Opened>, readings_before: u64) -> Span {
+    fn extent(&self, stretch: &Stretch, entry: Option<&Opened>, readings_before: u64) -> Extent {
         let new_device = entry.is_none() && self.first_tried > readings_before;
         let unused_pool = entry.is_some_and(|entry| entry.reading.source == VramSource::Device);
         match entry {
-            Some(entry) if entry.series_began == series.began => Span {
+            Some(entry) if entry.stretch_began == stretch.began => Extent {
                 from: Some(entry.reading.in_use),
                 peak: Some(self.epochs.highest_since(entry.epoch).max(self.mark)),
             },
             // The pool was first used inside the scope, so all that it ever held is the scope's.
-            _ if series.is_first_pool && (new_device || unused_pool) => {
-                Span { from: Some(0), peak: Some(series.highest) }
+            _ if stretch.is_first_pool && (new_device || unused_pool) => {
+                Extent { from: Some(0), peak: Some(stretch.highest) }
             }
             // A device's own mark might be older than the scope, but readings inside it are not.
-            _ if series.began > readings_before && series.latest.peak.is_none() => {
-                Span { from: None, peak: Some(series.highest) }
+            _ if stretch.began > readings_before && stretch.latest.peak.is_none() => {
+                Extent { from: None, peak: Some(stretch.highest) }
             }
-            _ => Span { from: None, peak: None },
+            _ => Extent { from: None, peak: None },
         }
     }
 }
