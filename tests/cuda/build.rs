@@ -1,22 +1,29 @@
-//! Compiles the simulated driver. Doing it here, once, leaves parallel tests nothing to race for.
+//! Compiles the simulated driver and its companions. Doing it here, once, leaves parallel tests
+//! nothing to race for.
 
-use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 fn main() {
-    println!("cargo::rerun-if-changed=../fake-cuda/src");
-    println!("cargo::rerun-if-changed=../fake-cuda/rustc.args");
+    for input in ["src", "rustc.args", "libraries"] {
+        println!("cargo::rerun-if-changed=../fake-cuda/{input}");
+    }
     let variable = |name| env::var_os(name).expect("cargo sets it for build scripts");
     if variable("CARGO_CFG_TARGET_OS") != "linux" {
         return;
     }
-    let status = Command::new(variable("RUSTC"))
-        .args(["@../fake-cuda/rustc.args", "../fake-cuda/src/lib.rs", "--target"])
-        .arg(variable("TARGET"))
-        .arg("-o")
-        .arg(PathBuf::from(variable("OUT_DIR")).join("libcuda.so.1"))
-        .status()
-        .expect("rustc starts");
-    assert!(status.success(), "the simulated driver did not compile");
+    let libraries = fs::read_to_string("../fake-cuda/libraries").expect("the list is there");
+    for (name, source) in libraries.lines().filter_map(|line| line.split_once(' ')) {
+        let status = Command::new(variable("RUSTC"))
+            .args(["@../fake-cuda/rustc.args", &format!("-Clink-arg=-Wl,-soname,{name}")])
+            .arg(Path::new("../fake-cuda").join(source))
+            .arg("--target")
+            .arg(variable("TARGET"))
+            .arg("-o")
+            .arg(PathBuf::from(variable("OUT_DIR")).join(name))
+            .status()
+            .expect("rustc starts");
+        assert!(status.success(), "the simulated {name} did not compile");
+    }
 }

@@ -42,7 +42,12 @@ pub fn set(settings: &str) {
 /// | `broken.RULE` | Calls that broke a rule |
 /// | `contexts-created` | Contexts made, or made again |
 /// | `pool-changes` | Trims, swaps and changes of a release threshold |
-/// | `syncs.N` | Syncs begun on device N |
+/// | `syncs.N` | Syncs of a context, a stream or an event begun on device N |
+/// | `context-events.N` | Context events recorded on device N |
+/// | `cache-releases` | Waits after which a pool handed memory back |
+/// | `events` | Events now alive |
+/// | `subscribers` | CUPTI's subscribers now: 0 or 1 |
+/// | `FUNCTION` | Calls of a function of CUPTI's or NVML's, other than `cuptiGetDeviceId` |
 /// | `references.N` | References now held to device N's primary context |
 /// | `context-stack`, `capture-mode` | This thread's depth of contexts and its mode, now |
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -87,15 +92,18 @@ impl Counters {
 
     /// Calls of one function, from any thread.
     pub fn calls(&self, function: &str) -> u64 {
-        self.get(&format!("here.{function}")) + self.get(&format!("elsewhere.{function}"))
+        ["here.", "elsewhere.", ""]
+            .map(|place| self.get(&format!("{place}{function}")))
+            .iter()
+            .sum()
     }
 
-    /// Calls of any function from this thread.
+    /// Calls of any of the driver's functions from this thread.
     pub fn calls_here(&self) -> u64 {
         self.under("here.").map(|(_, calls)| calls).sum()
     }
 
-    /// Calls of any function from other threads.
+    /// Calls of any of the driver's functions from other threads.
     pub fn calls_elsewhere(&self) -> u64 {
         self.under("elsewhere.").map(|(_, calls)| calls).sum()
     }

@@ -6,6 +6,15 @@ use std::ffi::CStr;
 pub type Code = i32;
 pub type Result<T = ()> = std::result::Result<T, Code>;
 
+pub fn to_code(result: Result) -> Code {
+    result.err().unwrap_or(0)
+}
+
+/// Fails unless the arguments are valid.
+pub fn require(valid: bool) -> Result {
+    if valid { Ok(()) } else { Err(INVALID_VALUE) }
+}
+
 macro_rules! codes {
     ($($name:ident = $code:literal,)*) => {
         $(#[allow(dead_code, reason = "some are only ever injected")] pub const $name: Code = $code;)*
@@ -34,14 +43,17 @@ codes! {
     ECC_UNCORRECTABLE = 214,
     INVALID_HANDLE = 400,
     ILLEGAL_STATE = 401,
+    NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
     CONTEXT_IS_DESTROYED = 709,
     ASSERT = 710,
     LAUNCH_FAILED = 719,
+    NOT_PERMITTED = 800,
     NOT_SUPPORTED = 801,
     SYSTEM_DRIVER_MISMATCH = 803,
     STREAM_CAPTURE_UNSUPPORTED = 900,
     STREAM_CAPTURE_INVALIDATED = 901,
     STREAM_CAPTURE_IMPLICIT = 906,
+    STREAM_CAPTURE_WRONG_THREAD = 908,
     UNKNOWN = 999,
 }

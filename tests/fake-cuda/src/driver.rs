@@ -1,60 +1,44 @@
-//! The driver's state, and its devices, contexts and threads.
+//! The driver's state, and the rules that span more than one of its books.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use crate::books::blocks::Blocks;
+use crate::books::contexts::{Context, Contexts};
+use crate::books::events::Events;
+use crate::books::graphs::Graphs;
+use crate::books::pinned::Pinned;
+use crate::books::pools::Pools;
+use crate::books::streams::{Stream, Streams};
+use crate::books::virtual_memory::VirtualMemory;
 use crate::code::{self, Result};
-use crate::memory::Memory;
-use crate::settings::{Card, MAX_DEVICES, Quirk, Settings};
-use crate::stream::Streams;
-
-/// What the C interface passes as an opaque pointer.
-pub type Handle = usize;
-
-/// A context's handle is this plus its index. Device N's primary context has index N, and keeps
-/// its handle when it is released.
-const FIRST_CONTEXT: Handle = 0xc000;
+use crate::handle::{Handle, Handles};
+use crate::quirk::Quirk;
+use crate::settings::{Card, Settings};
+use crate::thread::{Thread, current_context, thread_id};
 
 pub struct Driver {
     pub settings: Settings,
     pub initialised: bool,
-    pub contexts: Vec<Context>,
+    /// Calls of `nvmlInit_v2` that no `nvmlShutdown` has answered.
+    pub nvml_users: u64,
     pub threads: BTreeMap<u64, Thread>,
-    pub memory: Memory,
+    pub handles: Handles,
+    pub contexts: Contexts,
+    pub pools: Pools,
+    pub blocks: Blocks,
+    pub pinned: Pinned,
+    pub virtual_memory: VirtualMemory,
     pub streams: Streams,
-    /// Whatever is counted other than calls, by name.
+    pub events: Events,
+    pub graphs: Graphs,
+    /// Whatever is counted other than the driver's calls, by name.
     pub counters: BTreeMap<String, u64>,
-}
-
-pub struct Context {
-    pub device: usize,
-    /// The context is alive while this is above 0.
-    pub references: u64,
-}
-
-#[derive(Default)]
-pub struct Thread {
-    /// The last is the current context.
-    pub contexts: Vec<Handle>,
-    pub capture_mode: u32,
-    pub calls: BTreeMap<&'static str, u64>,
 }
 
 pub fn lock() -> MutexGuard<'static, Driver> {
     static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| Mutex::new(Driver::new()));
     DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Numbers the calling thread. It needs no destructor, so it works while a thread exits.
-pub fn thread_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    thread_local!(static ID: Cell<u64> = const { Cell::new(0) });
-    if ID.get() == 0 {
-        ID.set(NEXT.fetch_add(1, Ordering::Relaxed));
-    }
-    ID.get()
 }
 
 impl Driver {
@@ -64,10 +48,17 @@ impl Driver {
         Self {
             settings,
             initialised: false,
-            contexts: (0..MAX_DEVICES).map(|device| Context { device, references: 0 }).collect(),
+            nvml_users: 0,
             threads: BTreeMap::new(),
-            memory: Memory::new(),
+            handles: Handles::default(),
+            contexts: Contexts::new(),
+            pools: Pools::new(),
+            blocks: Blocks::default(),
+            pinned: Pinned::default(),
+            virtual_memory: VirtualMemory::default(),
             streams: Streams::default(),
+            events: Events::default(),
+            graphs: Graphs::default(),
             counters: BTreeMap::new(),
         }
     }
@@ -94,6 +85,11 @@ impl Driver {
         Ok(self.settings.cards[self.device(ordinal)?])
     }
 
+    /// The device, if it has pools.
+    pub fn with_pools(&self, ordinal: i32) -> Result<usize> {
+        if self.card(ordinal)?.pools { self.device(ordinal) } else { Err(code::NOT_SUPPORTED) }
+    }
+
     /// Fails with the device's sticky error, if it has one.
     pub fn healthy(&self, device: usize) -> Result {
         match self.settings.cards[device].dead {
@@ -102,60 +98,105 @@ impl Driver {
         }
     }
 
-    pub fn context(&mut self, handle: Handle) -> Result<&mut Context> {
-        self.contexts.get_mut(handle.wrapping_sub(FIRST_CONTEXT)).ok_or(code::INVALID_CONTEXT)
+    /// The calling thread's context, for a call that needs it to work.
+    pub fn current(&mut self) -> Result<Context> {
+        self.working_context(current_context())
     }
 
-    /// The calling thread's context and its device, for a call that needs them to work.
-    pub fn current(&mut self) -> Result<(Handle, usize)> {
-        let Some(&handle) = self.thread().contexts.last() else {
-            self.broke("call-without-context");
-            return Err(code::INVALID_CONTEXT);
-        };
-        let &mut Context { device, references } = self.context(handle)?;
-        if references == 0 {
-            self.broke("call-in-dead-context");
-            return Err(code::CONTEXT_IS_DESTROYED);
+    /// A context, for a call that needs it to work.
+    pub fn working_context(&mut self, handle: Handle) -> Result<Context> {
+        let context = self.contexts.get(handle).inspect_err(|&error| match error {
+            code::CONTEXT_IS_DESTROYED => self.broke("call-in-dead-context"),
+            _ => self.broke("call-without-context"),
+        })?;
+        self.healthy(context.device)?;
+        Ok(context)
+    }
+
+    /// Ends a context and all that is its own. It stays current on the threads that have it.
+    pub fn end_context(&mut self, context: Context) {
+        self.contexts.end(context);
+        self.streams.destroy_all_in(context.handle);
+        self.pinned.free_all_in(context.handle);
+        if !Quirk::TeardownKeepsPlain.is_on() {
+            self.blocks.remove_all_in(context.handle);
         }
-        self.healthy(device)?;
-        Ok((handle, device))
-    }
-
-    pub fn retain_primary(&mut self, device: usize) -> Handle {
-        if self.contexts[device].references == 0 {
-            self.count("contexts-created");
+        if Quirk::TeardownFreesPool.is_on() {
+            self.pools.current_of(context.device).used.current = 0;
         }
-        self.contexts[device].references += 1;
-        FIRST_CONTEXT + device
+        if Quirk::TeardownClearsMarks.is_on() {
+            self.pools.current_of(context.device).used.reset();
+        }
     }
 
-    pub fn release_primary(&mut self, device: usize) -> Result {
-        self.release(FIRST_CONTEXT + device)
+    /// What this process's contexts take from a card.
+    pub fn held_by_contexts(&self, device: usize) -> u64 {
+        self.contexts.count_on(device) * self.settings.cards[device].context
     }
 
-    pub fn create_context(&mut self, device: usize) -> Handle {
-        self.count("contexts-created");
-        self.contexts.push(Context { device, references: 1 });
-        FIRST_CONTEXT + self.contexts.len() - 1
+    /// All that this process takes from a card.
+    pub fn held(&self, device: usize) -> u64 {
+        let counts_plain = !Quirk::CardMissesAllocations.is_on();
+        self.held_by_contexts(device)
+            + self.pools.reserved_on(device)
+            + self.graphs.memory[device].pool.reserved.current
+            + self.virtual_memory.bytes[device]
+            + if counts_plain { self.blocks.plain_bytes[device] } else { 0 }
     }
 
-    /// Drops a reference. A context that dies stays current on the threads that have it.
-    pub fn release(&mut self, handle: Handle) -> Result {
-        let context = self.context(handle)?;
-        let device = context.device;
-        let Some(references) = context.references.checked_sub(1) else {
-            self.broke("release-without-retain");
-            return Err(code::INVALID_CONTEXT);
-        };
-        context.references = references;
-        if references == 0 {
-            self.streams.destroy_all_in(handle);
-            self.memory.free_all_in(handle);
-            if self.settings.has(Quirk::TeardownFreesPool) {
-                self.memory.current_pool(device).used.current = 0;
-            }
-            if self.settings.has(Quirk::TeardownClearsMarks) {
-                self.memory.current_pool(device).used.reset();
+    /// What neither this process nor the other tenant holds.
+    pub fn free_on_card(&self, device: usize) -> u64 {
+        let card = self.settings.cards[device];
+        card.total.saturating_sub(card.tenant).saturating_sub(self.held(device))
+    }
+
+    pub fn require_room(&self, device: usize, bytes: u64) -> Result {
+        if bytes <= self.free_on_card(device) { Ok(()) } else { Err(code::OUT_OF_MEMORY) }
+    }
+
+    /// Makes a device's pools hand back what they hold above their thresholds.
+    pub fn release_caches(&mut self, device: usize) {
+        let before = self.pools.reserved_on(device);
+        self.pools.all_on(device).for_each(|pool| pool.trim(pool.release_threshold));
+        if self.pools.reserved_on(device) < before {
+            self.count("cache-releases");
+        }
+    }
+
+    /// A stream of the current context.
+    pub fn stream(&mut self, handle: Handle) -> Result<&mut Stream> {
+        let context = self.current()?;
+        self.streams.get(context.handle, handle)
+    }
+
+    /// Guards a call that a capture's mode may forbid. Making it anyway ruins the capture.
+    pub fn refuse_during_capture(&mut self) -> Result {
+        let mode = self.thread().capture_mode;
+        let mut refused = false;
+        for capture in self.streams.captures().filter(|capture| capture.binds_caller(mode)) {
+            capture.ruined = true;
+            refused = true;
+        }
+        if refused {
+            self.broke("strict-call-during-capture");
+            return Err(code::STREAM_CAPTURE_UNSUPPORTED);
+        }
+        Ok(())
+    }
+
+    /// Guards a wait for a whole context, which ruins every capture in it, from any thread and in
+    /// any mode.
+    pub fn refuse_wait_during_capture(&mut self, context: Context) -> Result {
+        let mut ruined = false;
+        for capture in self.streams.all_in(context.handle).filter_map(|(_, it)| it.capture.as_mut())
+        {
+            capture.ruined = true;
+            ruined = true;
+        }
+        if ruined {
+            self.broke("sync-during-capture");
+            if !Quirk::SyncRuinsSilently.is_on() {
+                return Err(code::STREAM_CAPTURE_UNSUPPORTED);
             }
         }
         Ok(())

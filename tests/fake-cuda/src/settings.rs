@@ -1,72 +1,21 @@
 //! What a test can change: `NAME=VALUE` or `NAME.SUBJECT=VALUE`, separated by commas.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::code::Code;
+use crate::quirk::Quirk;
 
 /// The most devices that can be simulated.
 pub const MAX_DEVICES: usize = 8;
 
-macro_rules! quirks {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
-        /// A way to behave that memtrace assumes no driver does.
-        #[derive(Clone, Copy, PartialEq, Eq)]
-        pub enum Quirk {
-            $($(#[$doc])* $variant,)*
-        }
+/// Read without the lock, which it exists to avoid.
+static KEEPS_BOOKS: AtomicBool = AtomicBool::new(true);
 
-        impl FromStr for Quirk {
-            type Err = String;
-
-            fn from_str(name: &str) -> Result<Self, String> {
-                match name {
-                    $($name => Ok(Self::$variant),)*
-                    _ => Err(format!("the quirks are {}", [$($name),*].join(", "))),
-                }
-            }
-        }
-    };
-}
-
-quirks! {
-    /// Any call initialises the driver.
-    InitsItself = "inits-itself",
-    /// Asking for a primary context's state creates it.
-    StateCreatesContext = "state-creates-context",
-    /// A pop leaves the context current.
-    PopKeepsContext = "pop-keeps-context",
-    /// A pool counts what it has reserved as used.
-    UsedIsReserved = "used-is-reserved",
-    /// A high mark follows the current value down.
-    MarkForgets = "mark-forgets",
-    /// A reset leaves a high mark at 0.
-    ResetToZero = "reset-to-zero",
-    /// A pool's use stands still from when work is queued until the next sync.
-    UsedLags = "used-lags",
-    /// A sync does not wait for queued work.
-    SyncReturnsEarly = "sync-returns-early",
-    /// A sync hands no pool memory back.
-    SyncKeepsReserve = "sync-keeps-reserve",
-    /// The card's free memory ignores plain allocations.
-    CardMissesAllocations = "card-misses-allocations",
-    /// Relaxed mode does not help the thread that captures.
-    RelaxedRefusedHere = "relaxed-refused-here",
-    /// Relaxed mode does not help the other threads.
-    RelaxedRefusedElsewhere = "relaxed-refused-elsewhere",
-    /// The legacy stream does not tell of any capture.
-    LegacyBlind = "legacy-blind",
-    /// The legacy stream does not tell of a capture on a per-thread stream.
-    LegacyBlindToPerThread = "legacy-blind-to-per-thread",
-    /// Asking the legacy stream ruins the capture that it tells of.
-    LegacyRuinsCapture = "legacy-ruins-capture",
-    /// A sync that ruins a capture reports success.
-    SyncRuinsSilently = "sync-ruins-silently",
-    /// A pool's memory goes with the device's primary context.
-    TeardownFreesPool = "teardown-frees-pool",
-    /// A pool's high marks go with the device's primary context.
-    TeardownClearsMarks = "teardown-clears-marks",
+/// Whether `cuMemAllocAsync` and `cuMemFreeAsync` do more than make their callbacks.
+pub fn keeps_books() -> bool {
+    KEEPS_BOOKS.load(Ordering::Relaxed)
 }
 
 /// One device's settings.
@@ -75,6 +24,8 @@ pub struct Card {
     pub total: u64,
     /// What other processes hold.
     pub tenant: u64,
+    /// What a context takes.
+    pub context: u64,
     pub pools: bool,
     pub integrated: bool,
     /// The sticky error that the device answers with, or 0.
@@ -94,19 +45,44 @@ pub struct Settings {
     pub cards: [Card; MAX_DEVICES],
     /// By function; the empty name stands for all.
     faults: BTreeMap<String, Fault>,
-    quirks: Vec<Quirk>,
+    /// Whether another tool is CUPTI's subscriber.
+    pub cupti_taken: bool,
+    /// The driver-domain ids that CUPTI does not know.
+    pub cupti_lacks: Vec<u32>,
+    /// Whether NVML lists this process under a pid other than its own.
+    pub container: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let card = Card { total: 16 << 30, tenant: 0, pools: true, integrated: false, dead: 0 };
-        Self { devices: 1, cards: [card; MAX_DEVICES], faults: BTreeMap::new(), quirks: Vec::new() }
+        let card = Card {
+            total: 16 << 30,
+            tenant: 0,
+            context: 300 << 20,
+            pools: true,
+            integrated: false,
+            dead: 0,
+        };
+        Self {
+            devices: 1,
+            cards: [card; MAX_DEVICES],
+            faults: BTreeMap::new(),
+            cupti_taken: false,
+            cupti_lacks: Vec::new(),
+            container: false,
+        }
     }
 }
 
 impl Settings {
-    pub fn has(&self, quirk: Quirk) -> bool {
-        self.quirks.contains(&quirk)
+    /// Whether a library that looks for a GPU finds one.
+    pub fn has_gpu(&self) -> bool {
+        self.devices > 0 && self.fault("").code == 0
+    }
+
+    /// The fault of a function of CUPTI's or NVML's, which the driver's own faults do not reach.
+    pub fn fault_by_name(&self, function: &str) -> Fault {
+        self.faults.get(function).copied().unwrap_or_default()
     }
 
     pub fn fault(&self, function: &str) -> Fault {
@@ -130,7 +106,11 @@ impl Settings {
         let number = || parse_number(value);
         match name {
             "devices" => self.devices = at_most(MAX_DEVICES, value)?,
-            "quirk" => self.quirks.push(value.parse()?),
+            "quirk" => value.parse::<Quirk>()?.turn_on(),
+            "books" => KEEPS_BOOKS.store(number()? != 0, Ordering::Relaxed),
+            "cupti_taken" => self.cupti_taken = number()? != 0,
+            "cupti_lacks" => self.cupti_lacks.push(number()? as u32),
+            "container" => self.container = number()? != 0,
             "stub" => self.fault_mut("").code = crate::code::STUB_LIBRARY,
             "fail" => self.fault_mut(subject).code = number()? as Code,
             "delay_ms" => self.fault_mut(subject).delay = Duration::from_millis(number()?),
@@ -140,10 +120,11 @@ impl Settings {
                     match name {
                         "total" => card.total = number()?,
                         "tenant" => card.tenant = number()?,
+                        "context" => card.context = number()?,
                         "pools" => card.pools = number()? != 0,
                         "integrated" => card.integrated = number()? != 0,
                         "dead" => card.dead = number()? as Code,
-                        _ => return Err("docs/cuda.md lists the settings".to_owned()),
+                        _ => return Err("docs/stand-in.md lists the settings".to_owned()),
                     }
                 }
             }

@@ -1,9 +1,10 @@
-//! The two exports that a real driver lacks: a test's way in.
+//! A test's way in: two exports that a real driver lacks.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use crate::driver::{self, thread_id};
+use crate::thread::thread_id;
+use crate::{callbacks, driver};
 
 /// Applies settings, written as in `FAKE_CUDA`.
 #[unsafe(no_mangle)]
@@ -35,8 +36,10 @@ fn counters() -> BTreeMap<String, u64> {
         }
     }
     for device in 0..driver.settings.devices {
-        counters.insert(format!("references.{device}"), driver.contexts[device].references);
+        counters.insert(format!("references.{device}"), driver.contexts.primary(device).references);
     }
+    counters.insert("events".to_owned(), driver.events.live());
+    counters.insert("subscribers".to_owned(), callbacks::subscriber().is_some().into());
     if let Some(thread) = driver.threads.get(&thread_id()) {
         counters.insert("context-stack".to_owned(), thread.contexts.len() as u64);
         counters.insert("capture-mode".to_owned(), thread.capture_mode.into());

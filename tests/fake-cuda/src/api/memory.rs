@@ -1,224 +1,144 @@
-//! Allocations, copies and pools. Copies and fills happen at once, whatever is queued.
+//! Allocations and frees. A pool counts bytes at the call, however much work is queued.
 
-use std::ffi::c_void;
+use super::entry::call;
+use super::pointer::{Out, put};
+use crate::books::blocks::{ALIGNMENT, Block, Owner};
+use crate::books::graphs::Node;
+use crate::code::{self, Code, Result, require};
+use crate::driver::Driver;
+use crate::handle::Handle;
+use crate::quirk::Quirk;
+use crate::thread::current_context;
 
-use super::{Out, call, put};
-use crate::code::{self, Code, Result};
-use crate::driver::{Driver, Handle};
-use crate::memory::{Memory, Owner, Pool};
-use crate::settings::Quirk;
-
-const RELEASE_THRESHOLD: u32 = 4;
-const RESERVED: u32 = 5;
-const RESERVED_HIGH: u32 = 6;
-const USED: u32 = 7;
-const USED_HIGH: u32 = 8;
-
-/// The start of a `CUmemPoolProps`.
-#[repr(C)]
-struct PoolProperties {
-    _allocation_handle_and_location_types: [u32; 3],
-    device: i32,
-}
+/// Managed memory may exceed the card, but not this.
+const MAX_MANAGED_BYTES: u64 = 1 << 40;
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemGetInfo_v2(free: Out<usize>, total: Out<usize>) -> Code {
+extern "C" fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) -> Code {
     call("cuMemGetInfo_v2", |driver| {
-        let (_, device) = driver.current()?;
+        let device = driver.current()?.device;
         driver.refuse_during_capture()?;
-        put(free, driver.free_on_card(device) as usize)?;
-        put(total, driver.settings.cards[device].total as usize)
+        put(free, driver.free_on_card(device))?;
+        put(total, driver.settings.cards[device].total)
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cuMemAlloc_v2(address: Out<u64>, bytes: usize) -> Code {
-    call("cuMemAlloc_v2", |driver| {
-        let (context, device) = driver.current()?;
-        driver.refuse_during_capture()?;
-        put(address, driver.allocate(Owner::Context(context), device, bytes as u64)?)
-    })
+pub fn allocate(driver: &mut Driver, address: Out<u64>, bytes: u64) -> Result {
+    address.check()?;
+    let context = driver.current()?;
+    driver.refuse_during_capture()?;
+    driver.require_room(context.device, bytes)?;
+    put(address, driver.blocks.insert(Owner::Plain(context.handle), context.device, bytes))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cuMemFree_v2(address: u64) -> Code {
-    call("cuMemFree_v2", |driver| {
-        driver.current()?;
-        driver.refuse_during_capture()?;
-        driver.memory.free(address)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemAllocAsync(address: Out<u64>, bytes: usize, stream: Handle) -> Code {
-    call("cuMemAllocAsync", |driver| {
-        let (_, device) = driver.current()?;
-        let pool = driver.memory.current_pools[with_pools(driver, device as i32)?];
-        put(address, allocate_async(driver, pool, bytes, stream)?)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemAllocFromPoolAsync(
+pub fn allocate_pitched(
+    driver: &mut Driver,
     address: Out<u64>,
-    bytes: usize,
+    pitch: Out<u64>,
+    width: u64,
+    height: u64,
+    element_bytes: u32,
+) -> Result {
+    pitch.check()?;
+    require([4, 8, 16].contains(&element_bytes))?;
+    let row = width.checked_next_multiple_of(ALIGNMENT).ok_or(code::OUT_OF_MEMORY)?;
+    allocate(driver, address, row.saturating_mul(height))?;
+    put(pitch, row)
+}
+
+pub fn allocate_managed(driver: &mut Driver, address: Out<u64>, bytes: u64, flags: u32) -> Result {
+    address.check()?;
+    require(bytes > 0 && [1, 2].contains(&flags))?;
+    let context = driver.current()?;
+    driver.refuse_during_capture()?;
+    if bytes > MAX_MANAGED_BYTES {
+        return Err(code::OUT_OF_MEMORY);
+    }
+    put(address, driver.blocks.insert(Owner::Managed(context.handle), context.device, bytes))
+}
+
+/// Frees any block. A pool goes on counting one of its own as used, as the real driver's does.
+pub fn free(driver: &mut Driver, address: u64) -> Result {
+    driver.current()?;
+    driver.refuse_during_capture()?;
+    if address != 0 {
+        match *driver.blocks.get(address)? {
+            Block { owner: Owner::Graph, device, .. } => driver.graphs.memory[device].free(address),
+            _ => driver.blocks.remove(address),
+        }
+    }
+    Ok(())
+}
+
+pub fn allocate_async(
+    driver: &mut Driver,
+    address: Out<u64>,
+    bytes: u64,
+    stream: Handle,
+) -> Result {
+    let device = driver.current()?.device;
+    let pool = driver.pools.current[driver.with_pools(device as i32)?];
+    allocate_from_pool(driver, address, bytes, pool, stream)
+}
+
+pub fn allocate_from_pool(
+    driver: &mut Driver,
+    address: Out<u64>,
+    bytes: u64,
     pool: Handle,
     stream: Handle,
-) -> Code {
-    call("cuMemAllocFromPoolAsync", |driver| {
-        put(address, allocate_async(driver, pool, bytes, stream)?)
-    })
+) -> Result {
+    address.check()?;
+    let device = driver.pools.get(pool)?.device;
+    let is_captured = driver.stream(stream)?.capture.is_some();
+    if bytes == 0 {
+        return put(address, 0);
+    }
+    if bytes > driver.settings.cards[device].total {
+        return Err(code::OUT_OF_MEMORY);
+    }
+    if !is_captured || Quirk::CaptureAllocatesAtOnce.is_on() {
+        let free_on_card = driver.free_on_card(device);
+        driver.pools.get(pool)?.take(bytes, free_on_card)?;
+    }
+    let owner = if is_captured { Owner::Graph } else { Owner::Pool(pool) };
+    let block = driver.blocks.insert(owner, device, bytes);
+    if is_captured && let Some(capture) = &mut driver.stream(stream)?.capture {
+        capture.nodes.push(Node::Allocate { address: block, bytes });
+    }
+    put(address, block)
 }
 
-fn allocate_async(driver: &mut Driver, pool: Handle, bytes: usize, stream: Handle) -> Result<u64> {
-    let device = driver.memory.pool(pool)?.device;
-    let capturing = driver.stream(stream)?.capture.is_some();
-    driver.allocate(if capturing { Owner::Graph } else { Owner::Pool(pool) }, device, bytes as u64)
+/// It needs no context: cudarc frees a slice on whichever thread drops it, and binds none first.
+pub fn free_async(driver: &mut Driver, address: u64, stream: Handle) -> Result {
+    if address == 0 {
+        return Ok(());
+    }
+    let &Block { owner, device, bytes, .. } = driver.blocks.get(address)?;
+    if let Some(capture) = driver.streams.capture_on(current_context(), stream) {
+        require(owner == Owner::Graph)?;
+        capture.nodes.push(Node::Free { address });
+        return Ok(());
+    }
+    match owner {
+        Owner::Graph => driver.graphs.memory[device].free(address),
+        Owner::Pool(pool) => {
+            driver.pools.give_back(pool, bytes);
+            driver.blocks.remove(address);
+        }
+        Owner::Plain(_) | Owner::Managed(_) => driver.blocks.remove(address),
+    }
+    Ok(())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cuMemFreeAsync(address: u64, _stream: Handle) -> Code {
-    // cudarc frees a slice on whichever thread drops it, and makes no context current first.
-    call("cuMemFreeAsync", |driver| driver.memory.free(address))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemsetD8Async(address: u64, value: u8, length: usize, stream: Handle) -> Code {
-    call("cuMemsetD8Async", |driver| {
-        driver.stream(stream)?;
-        driver.memory.fill(address, length, value)
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
-    to: u64,
-    from: *const c_void,
-    length: usize,
-    stream: Handle,
-) -> Code {
-    call("cuMemcpyHtoDAsync_v2", |driver| {
-        driver.stream(stream)?;
-        let to = driver.memory.contents(to, length)?;
-        // SAFETY: the caller has `length` bytes at `from`, and `to` is as long.
-        unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from.cast(), length) };
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
-    to: *mut c_void,
-    from: u64,
-    length: usize,
-    stream: Handle,
-) -> Code {
-    call("cuMemcpyDtoHAsync_v2", |driver| {
-        driver.stream(stream)?;
-        let from = driver.memory.contents(from, length)?;
-        // SAFETY: the caller has room for `length` bytes at `to`, and `from` is as long.
-        unsafe { from.as_ptr().copy_to_nonoverlapping(to.cast(), length) };
-        Ok(())
-    })
-}
-
-/// The device, if it has pools.
-fn with_pools(driver: &Driver, ordinal: i32) -> Result<usize> {
-    if driver.card(ordinal)?.pools { driver.device(ordinal) } else { Err(code::NOT_SUPPORTED) }
-}
-
-/// The pool, if it may be looked at now.
-fn visit_pool(driver: &mut Driver, pool: Handle) -> Result<&mut Pool> {
-    let device = driver.memory.pool(pool)?.device;
-    driver.healthy(device)?;
+pub fn allocate_pinned(driver: &mut Driver, address: Out<usize>, bytes: usize) -> Result {
+    address.check()?;
+    let context = driver.current()?;
     driver.refuse_during_capture()?;
-    driver.memory.pool(pool)
+    put(address, driver.pinned.allocate(context.handle, bytes)?)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cuDeviceGetDefaultMemPool(pool: Out<Handle>, device: i32) -> Code {
-    call("cuDeviceGetDefaultMemPool", |driver| {
-        put(pool, Memory::default_pool(with_pools(driver, device)?))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuDeviceGetMemPool(pool: Out<Handle>, device: i32) -> Code {
-    call("cuDeviceGetMemPool", |driver| {
-        let current = driver.memory.current_pools[with_pools(driver, device)?];
-        visit_pool(driver, current)?;
-        put(pool, current)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuDeviceSetMemPool(device: i32, pool: Handle) -> Code {
-    call("cuDeviceSetMemPool", |driver| {
-        let device = with_pools(driver, device)?;
-        if visit_pool(driver, pool)?.device != device {
-            return Err(code::INVALID_VALUE);
-        }
-        driver.memory.current_pools[device] = pool;
-        driver.count("pool-changes");
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemPoolCreate(pool: Out<Handle>, properties: Option<&PoolProperties>) -> Code {
-    call("cuMemPoolCreate", |driver| {
-        let device = with_pools(driver, properties.ok_or(code::INVALID_VALUE)?.device)?;
-        put(pool, driver.memory.create_pool(device))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemPoolTrimTo(pool: Handle, keep: usize) -> Code {
-    call("cuMemPoolTrimTo", |driver| {
-        visit_pool(driver, pool)?.trim(keep as u64);
-        driver.count("pool-changes");
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: Out<u64>) -> Code {
-    call("cuMemPoolGetAttribute", |driver| {
-        let &mut Pool { used, reserved, stale_used, release_threshold, .. } =
-            visit_pool(driver, pool)?;
-        let miscounts = driver.settings.has(Quirk::UsedIsReserved);
-        let used = if miscounts { reserved } else { stale_used.unwrap_or(used) };
-        let answer = match attribute {
-            RELEASE_THRESHOLD => release_threshold,
-            RESERVED => reserved.current,
-            RESERVED_HIGH => reserved.high,
-            USED => used.current,
-            USED_HIGH if driver.settings.has(Quirk::MarkForgets) => used.current,
-            USED_HIGH => used.high,
-            _ => return Err(code::INVALID_VALUE),
-        };
-        put(value, answer)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: Option<&u64>) -> Code {
-    call("cuMemPoolSetAttribute", |driver| {
-        let to_zero = driver.settings.has(Quirk::ResetToZero);
-        let pool = visit_pool(driver, pool)?;
-        match (attribute, *value.ok_or(code::INVALID_VALUE)?) {
-            (RELEASE_THRESHOLD, bytes) => {
-                pool.release_threshold = bytes;
-                driver.count("pool-changes");
-            }
-            (RESERVED_HIGH, 0) => pool.reserved.reset(),
-            (USED_HIGH, 0) if to_zero => pool.used.high = 0,
-            (USED_HIGH, 0) => pool.used.reset(),
-            _ => {
-                driver.broke("bad-pool-write");
-                return Err(code::INVALID_VALUE);
-            }
-        }
-        Ok(())
-    })
+pub fn free_pinned(driver: &mut Driver, address: usize) -> Result {
+    driver.refuse_during_capture()?;
+    driver.pinned.free(address)
 }

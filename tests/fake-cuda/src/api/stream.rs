@@ -1,32 +1,32 @@
-//! Streams, events, syncs and captures.
+//! Streams and syncs.
 
-use std::thread;
-
-use super::{Out, call, put, to_code, when_initialised};
-use crate::code::{self, Code, Result};
-use crate::driver::{self, Driver, Handle, thread_id};
-use crate::settings::Quirk;
-use crate::stream::{Capture, RELAXED, Work, is_legacy};
+use super::entry::{call, when_initialised};
+use super::pointer::{Out, put};
+use crate::books::graphs::HostFunction;
+use crate::books::streams::{Work, wait_for};
+use crate::code::{self, Code, Result, to_code};
+use crate::driver::{self, Driver};
+use crate::handle::Handle;
+use crate::quirk::Quirk;
 
 const NON_BLOCKING: u32 = 1;
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Code {
     call("cuStreamCreate", |driver| {
-        let (context, _) = driver.current()?;
-        put(stream, driver.streams.create(context, flags & NON_BLOCKING != 0))
+        let context = driver.current()?;
+        let handle = driver.handles.fresh();
+        driver.streams.create(context.handle, handle, flags & NON_BLOCKING != 0);
+        put(stream, handle)
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Code {
-    call("cuStreamDestroy_v2", |driver| {
-        let (context, _) = driver.current()?;
-        driver.streams.destroy(context, stream)
-    })
+pub fn destroy(driver: &mut Driver, stream: Handle) -> Result {
+    let context = driver.current()?;
+    driver.streams.destroy(context.handle, stream)
 }
 
-/// The only work that takes time here. It runs on a thread of its own, after what is queued.
+/// The only work that takes time here.
 #[unsafe(no_mangle)]
 extern "C" fn cuLaunchHostFunc(
     stream: Handle,
@@ -34,142 +34,62 @@ extern "C" fn cuLaunchHostFunc(
     data: usize,
 ) -> Code {
     call("cuLaunchHostFunc", |driver| {
-        let (_, device) = driver.current()?;
-        if driver.settings.has(Quirk::UsedLags) {
-            let pool = driver.memory.current_pool(device);
+        let device = driver.current()?.device;
+        if Quirk::UsedLags.is_on() {
+            let pool = driver.pools.current_of(device);
             pool.stale_used = Some(pool.used);
         }
-        let stream = driver.stream(stream)?;
-        if stream.capture.is_none() {
-            let work = Work::default();
-            let earlier = std::mem::replace(&mut stream.queued, vec![work.clone()]);
-            thread::spawn(move || {
-                wait_for(&earlier);
-                work.get_or_init(|| function(data));
-            });
-        }
+        driver.stream(stream)?.launch(HostFunction { function, data });
         Ok(())
     })
 }
 
-fn wait_for(queued: &[Work]) {
-    for work in queued {
-        work.wait();
-    }
-}
-
-/// Waits, without the lock, for the work that `select` picks.
-fn synchronize(name: &'static str, select: impl FnOnce(&mut Driver) -> Result<Vec<Work>>) -> Code {
+/// Waits, without the lock, for the work that `select` picks on the device that `device_of` names.
+/// Then the device's pools hand back their cache.
+pub fn synchronize(
+    name: &'static str,
+    device_of: impl FnOnce(&mut Driver) -> Result<usize>,
+    select: impl FnOnce(&mut Driver) -> Result<Vec<Work>>,
+) -> Code {
     let begun = when_initialised(name, |driver| {
-        let (_, device) = driver.current()?;
+        let device = device_of(driver)?;
         driver.count(&format!("syncs.{device}"));
-        let work = select(driver)?;
-        Ok((device, if driver.settings.has(Quirk::SyncReturnsEarly) { Vec::new() } else { work }))
+        Ok((device, select(driver)?))
     });
     to_code(begun.map(|(device, work)| {
-        wait_for(&work);
-        driver::lock().settle_pools(device);
+        if !Quirk::SyncReturnsEarly.is_on() {
+            wait_for(&work);
+        }
+        let mut driver = driver::lock();
+        driver.pools.all_on(device).for_each(|pool| pool.stale_used = None);
+        if !Quirk::SyncKeepsReserve.is_on() {
+            driver.release_caches(device);
+        }
     }))
+}
+
+fn current_device(driver: &mut Driver) -> Result<usize> {
+    Ok(driver.current()?.device)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> Code {
-    synchronize("cuCtxSynchronize", Driver::work_in_context)
+    synchronize("cuCtxSynchronize", current_device, |driver| {
+        let context = driver.current()?;
+        driver.refuse_wait_during_capture(context)?;
+        Ok(driver.streams.work_in(context.handle, |_| true))
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
-    synchronize("cuStreamSynchronize", |driver| {
-        let stream = driver.stream(stream)?;
-        let Some(capture) = &mut stream.capture else { return Ok(stream.queued.clone()) };
-        capture.ruined = true;
-        driver.broke("sync-during-capture");
-        Err(code::STREAM_CAPTURE_UNSUPPORTED)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventCreate(event: Out<Handle>, _flags: u32) -> Code {
-    call("cuEventCreate", |driver| {
-        driver.current()?;
-        let handle = driver.streams.new_handle();
-        driver.streams.events.insert(handle, Vec::new());
-        put(event, handle)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> Code {
-    call("cuEventRecord", |driver| {
-        let queued = driver.stream(stream)?.queued.clone();
-        *driver.streams.events.get_mut(&event).ok_or(code::INVALID_HANDLE)? = queued;
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> Code {
-    call("cuStreamWaitEvent", |driver| {
-        let earlier = driver.streams.events.get(&event).ok_or(code::INVALID_HANDLE)?.clone();
-        driver.stream(stream)?.queued.extend(earlier);
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventDestroy_v2(event: Handle) -> Code {
-    call("cuEventDestroy_v2", |driver| {
-        driver.streams.events.remove(&event).map(drop).ok_or(code::INVALID_HANDLE)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuThreadExchangeStreamCaptureMode(mode: Option<&mut u32>) -> Code {
-    call("cuThreadExchangeStreamCaptureMode", |driver| {
-        let mode = mode.filter(|mode| **mode <= RELAXED).ok_or(code::INVALID_VALUE)?;
-        std::mem::swap(mode, &mut driver.thread().capture_mode);
-        Ok(())
-    })
-}
-
-/// Every capture is as strict as one in global mode.
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamBeginCapture_v2(stream: Handle, _mode: u32) -> Code {
-    call("cuStreamBeginCapture_v2", |driver| match &mut driver.stream(stream)?.capture {
-        _ if is_legacy(stream) => Err(code::STREAM_CAPTURE_UNSUPPORTED),
-        Some(_) => Err(code::ILLEGAL_STATE),
-        capture => {
-            *capture = Some(Capture { thread: thread_id(), ruined: false });
-            Ok(())
+    synchronize("cuStreamSynchronize", current_device, |driver| {
+        if let Some(capture) = &mut driver.stream(stream)?.capture {
+            capture.ruined = true;
+            driver.broke("sync-during-capture");
+            return Err(code::STREAM_CAPTURE_UNSUPPORTED);
         }
+        driver.refuse_during_capture()?;
+        Ok(driver.stream(stream)?.queued.clone())
     })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<u32>) -> Code {
-    call("cuStreamIsCapturing", |driver| {
-        if is_legacy(stream) {
-            driver.probe_legacy_stream()?;
-        }
-        match driver.stream(stream)?.capture {
-            None => put(status, 0),
-            Some(Capture { ruined: false, .. }) => put(status, 1),
-            Some(Capture { ruined: true, .. }) => put(status, 2),
-        }
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Code {
-    call("cuStreamEndCapture", |driver| {
-        if driver.stream(stream)?.capture.take().ok_or(code::ILLEGAL_STATE)?.ruined {
-            return put(graph, 0).and(Err(code::STREAM_CAPTURE_INVALIDATED));
-        }
-        put(graph, driver.streams.new_handle())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuGraphDestroy(_graph: Handle) -> Code {
-    call("cuGraphDestroy", |_| Ok(()))
 }
