@@ -8,13 +8,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use memtrace::__private::render::counted;
 use memtrace::__private::units::Printable;
 
-use crate::input;
-use crate::output::{self, counted};
-use crate::run::Run;
+use crate::{input, output, run};
 use change::{Change, Percent, Thresholds};
-use compare::{Comparison, Side};
+use compare::Comparison;
 
 /// Compare two runs. Exit with 1 if memory grew or a new leak appeared, and with 2 on an error.
 #[derive(Debug, clap::Args)]
@@ -34,7 +33,7 @@ pub struct Args {
 /// Prints the comparison, and returns the verdict as the status.
 pub fn run(args: &Args) -> Result<ExitCode> {
     input::check_stdin_once([&args.base, &args.new])?;
-    let (base, new) = (Run::read(&args.base, |_| {})?, Run::read(&args.new, |_| {})?);
+    let (base, new) = (run::read(&args.base, |_| {})?, run::read(&args.new, |_| {})?);
     let thresholds = Thresholds { memory: args.fail_above, time: args.fail_time_above };
     let comparison = Comparison::new(&base, &new, thresholds);
     // A check that compared nothing must not pass.
@@ -88,14 +87,5 @@ fn write_verdict(
     match comparison.failures() {
         0 => writeln!(out, "ok: no regression ({allowed})"),
         count => writeln!(out, "FAIL: {} ({allowed})", counted(count, "regression")),
-    }
-}
-
-impl Side {
-    fn not_compared(self) -> &'static str {
-        match self {
-            Self::Base => "only in base: not compared",
-            Self::New => "only in new: not compared",
-        }
     }
 }

@@ -1,10 +1,10 @@
 //! The `memtrace` command.
 
+mod destination;
 mod diff;
 mod doctor;
 mod input;
 mod output;
-mod reading;
 mod report;
 mod run;
 mod spikes;

@@ -1,6 +1,6 @@
 //! `memtrace report`: the summary and the verdicts, as text, JSON or a page.
 
-mod ending;
+mod buckets;
 mod html;
 mod job;
 mod text;
@@ -12,9 +12,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::input;
-use crate::output::{self, Destination};
-use crate::run::Run;
+use crate::destination::Destination;
+use crate::{input, output, run};
 use job::Job;
 
 /// Print what each scope cost, what leaks, and where the run ended.
@@ -38,7 +37,7 @@ pub fn run(args: &Args) -> Result<()> {
         return html::write(Destination::new(page)?, &args.files);
     }
 
-    let runs = args.files.iter().map(|file| Run::read(file, |_| {}));
+    let runs = args.files.iter().map(|file| run::read(file, |_| {}));
     let job = Job::new(runs.collect::<Result<_, _>>()?);
     output::print(|out| {
         if args.json {

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::input::{self, Recording};
-use crate::output::Destination;
+use crate::destination::Destination;
+use crate::input::{self, DamagedLine, Recording};
 use event::Events;
 use process::Process;
 
@@ -43,7 +43,13 @@ pub fn run(args: &Args) -> Result<()> {
                 pid += 1;
             }
             let mut process = Process::new(&mut events, &recording, pid, origin_ms);
-            recording.read::<anyhow::Error>(|record| Ok(process.add(record)?))?;
+            recording.read::<anyhow::Error>(|line| {
+                match line {
+                    Ok(record) => process.add(record)?,
+                    Err(DamagedLine) => process.note_damaged_line(),
+                }
+                Ok(())
+            })?;
             process.finish()?;
         }
         Ok(events.end()?)

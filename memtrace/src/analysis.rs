@@ -1,13 +1,20 @@
 //! Pure functions over records. They read no clock and no meter, so a recording gives the same
 //! answers as the run itself.
 
-pub(crate) mod alarm;
-pub(crate) mod growth;
-pub(crate) mod histogram;
-pub(crate) mod leak;
+mod alarm;
+mod growth;
+mod histogram;
+pub(crate) mod job;
+mod leak;
+pub(crate) mod memory;
+pub(crate) mod observation;
+pub(crate) mod open;
 pub(crate) mod overview;
-pub(crate) mod row;
-pub(crate) mod series;
+mod point;
+mod row;
+pub(crate) mod run;
+mod series;
 pub(crate) mod shard;
-pub(crate) mod totals;
+pub(crate) mod space;
+mod totals;
 pub(crate) mod tree;

@@ -119,7 +119,6 @@ pub mod __private {
     pub use memtrace_macros::resource_scope;
     pub use tracing::Level;
 
-    pub use crate::analysis::tree::Analysis;
     pub use crate::base::env::wants_color;
     pub use crate::meter::system::memory_limit;
     pub use crate::model::spec::Spec;
@@ -129,6 +128,21 @@ pub mod __private {
         pub use crate::cuda::api::*;
         pub use crate::cuda::loader::load;
         pub use crate::cuda::types::*;
+    }
+
+    pub mod analysis {
+        pub use crate::analysis::job::{Fullest, fullest, resources_in};
+        pub use crate::analysis::memory::Memory;
+        pub use crate::analysis::observation::{Observation, Peak, at_entry, at_exit, end_ns};
+        pub use crate::analysis::open::OpenCalls;
+        pub use crate::analysis::run::{Analysis, Run};
+        pub use crate::analysis::space::{PerSpace, Space};
+    }
+
+    pub mod render {
+        pub use crate::render::columns::{Cell, Column, Medium, columns};
+        pub use crate::render::run::describe_process;
+        pub use crate::render::words::{at_least, counted, resource_name};
     }
 
     pub mod recording {

@@ -3,10 +3,24 @@
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
+use memtrace::__private::render::at_least;
 use memtrace::__private::units::{Bytes, Nanos, SignedBytes};
 
-use super::compare::Side;
-use crate::output::at_least;
+/// One of the two runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Base,
+    New,
+}
+
+impl Side {
+    pub fn not_compared(self) -> &'static str {
+        match self {
+            Self::Base => "only in base: not compared",
+            Self::New => "only in new: not compared",
+        }
+    }
+}
 
 /// A share that a figure may grow by.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +57,7 @@ pub struct Thresholds {
 pub enum Kind {
     /// A scope's own heap: counted to the byte, but names and hash maps vary a little.
     OwnHeap,
-    /// The same, with a sign.
+    /// A scope's net heap, which varies as little and may be negative.
     NetHeap,
     /// The process's heap and a device's pool, which other threads move too.
     Shared,
@@ -67,7 +81,7 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub struct Value {
     pub amount: i128,
-    /// If not, it is a lower bound.
+    /// Whether it is exact, and not a lower bound.
     pub exact: bool,
 }
 

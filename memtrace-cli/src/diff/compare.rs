@@ -1,19 +1,13 @@
 //! Pairs up two runs' scopes, figures and leaks.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
 
-use memtrace::summary::{Leak, ScopeStats};
+use memtrace::__private::analysis::{Run, resources_in};
+use memtrace::__private::render::resource_name;
+use memtrace::summary::{Leak, Resource, ScopeStats};
 
-use super::change::{Change, Kind, Thresholds, Value, Verdict, judge};
-use crate::reading::Resource;
-use crate::run::Run;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Base,
-    New,
-}
+use super::change::{Change, Kind, Side, Thresholds, Value, Verdict, judge};
 
 pub struct Comparison<'a> {
     /// The whole process, the new run's scopes in its order, then those that are gone.
@@ -83,21 +77,18 @@ impl<'a> Comparison<'a> {
 
 /// Devices are compared by the highest peak on any, since a job may be given another card each time.
 fn process_changes(runs: [&Run; 2], limits: Thresholds) -> Vec<Change> {
-    let memories = runs.iter().flat_map(|run| &run.memory);
-    let resources: BTreeSet<_> = memories.map(|memory| memory.gauge.resource).collect();
     let change = |resource: Resource| {
         let peaks = runs.map(|run| {
-            let memories = run.memory.iter().filter(|memory| memory.gauge.resource == resource);
-            let highest = memories.max_by_key(|memory| memory.peak_bytes)?;
+            let highest = run.highest(resource)?;
             Some(Value { amount: highest.peak_bytes.into(), exact: highest.peak_exact })
         });
         let kind = match resource {
             Resource::Heap | Resource::Vram => Kind::Shared,
-            Resource::Rss | Resource::WholeCard => Kind::Sampled,
+            _ => Kind::Sampled,
         };
-        Change::new(&format!("{} peak", resource.name()), kind, peaks, limits)
+        Change::new(&format!("{} peak", resource_name(resource)), kind, peaks, limits)
     };
-    resources.into_iter().filter_map(change).collect()
+    resources_in(runs).into_iter().filter_map(change).collect()
 }
 
 fn scope_changes(scopes: [&ScopeStats; 2], limits: Thresholds) -> Vec<Change> {

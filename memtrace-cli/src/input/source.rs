@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use memtrace::__private::units::Printable;
 
-use super::Cause;
+use super::error::Cause;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const OTHER_PACKING: [(&[u8], &str); 4] =
@@ -22,7 +22,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn open(path: &Path, name: &str) -> Result<Self, Cause> {
+    pub(super) fn open(path: &Path, name: &str) -> Result<Self, Cause> {
         if path.is_dir() && !is_stdin(path) {
             return Err(Cause::Directory);
         }

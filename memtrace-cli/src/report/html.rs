@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use askama::Template;
-use memtrace::__private::units::{Bytes, Nanos, Printable, SignedBytes};
+use memtrace::__private::analysis::Run;
+use memtrace::__private::render::{self, Cell, Column, Medium};
+use memtrace::__private::units::Printable;
 use memtrace::summary::{Overview, ScopeStats};
 
-use super::ending;
-use super::job::{Comparison, Job};
+use super::job::{Job, RankTable};
 use super::timeline::{Chart, Timeline};
-use crate::output::{Destination, at_least};
-use crate::run::Run;
+use crate::destination::Destination;
+use crate::run;
 
 /// Rows of the tree on a whole page, shared among its runs, which keeps the page small and quick.
 const PAGE_ROWS: usize = 3_000;
@@ -27,7 +28,7 @@ pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<()> {
     let mut charted = Vec::new();
     for file in files {
         let mut timeline = Timeline::default();
-        let run = Run::read(file, |record| timeline.add(record))?;
+        let run = run::read(file, |record| timeline.add(record))?;
         charted.push((timeline.into_chart(&run, files.len()), run));
     }
     charted.sort_by_key(|(_, run)| Job::order(run));
@@ -41,7 +42,7 @@ pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<()> {
 struct Page {
     title: String,
     verdicts: Vec<Verdict>,
-    comparison: Option<Comparison>,
+    comparison: Option<RankTable>,
     sections: Vec<Section>,
 }
 
@@ -66,14 +67,9 @@ impl Page {
         let several = job.runs.len() > 1;
         let expanded = job.fullest().map_or(0, |fullest| fullest.index);
         let section = |(index, (run, chart)): (usize, (&Run, Chart))| Section {
-            heading: format!(
-                "{}: {}, {}",
-                Printable(&run.file),
-                run.process(),
-                Nanos(run.duration_ns)
-            ),
+            heading: run.heading(),
             expanded: index == expanded,
-            peaks: run.memory.iter().map(|it| (it.gauge.label(), it.peak_of_limit())).collect(),
+            peaks: run.memory.iter().map(|it| (it.space.label(), it.peak_of_limit())).collect(),
             chart,
             tree: Tree::new(&run.overview, PAGE_ROWS / job.runs.len()),
         };
@@ -105,7 +101,7 @@ fn verdicts(job: &Job, several: bool) -> Vec<Verdict> {
 
     let mut verdicts: Vec<_> = of_each_run("bad", leaks).collect();
     let no_leak = verdicts.is_empty();
-    verdicts.extend(of_each_run("warn", ending::lines));
+    verdicts.extend(of_each_run("warn", Run::ending));
     if no_leak {
         let has_memory = job.runs.iter().any(|run| !run.memory.is_empty());
         let (tone, text) = if has_memory {
@@ -121,7 +117,7 @@ fn verdicts(job: &Job, several: bool) -> Vec<Verdict> {
 }
 
 struct Tree {
-    columns: Vec<&'static Column>,
+    columns: Vec<Column>,
     rows: Vec<Row>,
     hidden_rows: usize,
 }
@@ -132,87 +128,15 @@ struct Row {
     cells: Vec<Option<Cell>>,
 }
 
-struct Cell {
-    /// What the column sorts by.
-    value: i128,
-    text: String,
-}
-
-struct Column {
-    title: &'static str,
-    meaning: &'static str,
-    cell: fn(&ScopeStats) -> Option<Cell>,
-}
-
-static COLUMNS: [Column; 9] = [
-    Column {
-        title: "calls",
-        meaning: "Finished calls",
-        cell: |it| (it.calls > 0).then(|| Cell::new(it.calls, at_least(it.calls, it.counts_exact))),
-    },
-    Column {
-        title: "total",
-        meaning: "The time of all calls together",
-        cell: |it| it.total_ns.map(|ns| Cell::new(ns, at_least(Nanos(ns), it.counts_exact))),
-    },
-    Column { title: "median", meaning: "The median time of a call", cell: |it| time(it.median_ns) },
-    Column { title: "p99", meaning: "99% of calls took no longer", cell: |it| time(it.p99_ns) },
-    Column {
-        title: "heap net",
-        meaning: "What a call allocated less what it freed, on average",
-        cell: |it| it.heap_delta_bytes.map(|bytes| Cell::new(bytes, SignedBytes(bytes))),
-    },
-    Column {
-        title: "heap peak",
-        meaning: "The most that one call added to the heap at once",
-        cell: |it| size(it.heap_peak_delta_bytes),
-    },
-    Column {
-        title: "still live",
-        meaning: "Large blocks that the scope allocated and nothing has freed",
-        cell: |it| size(it.heap_live_bytes),
-    },
-    Column {
-        title: "RSS",
-        meaning: "The highest resident set at a call's exit",
-        cell: |it| size(it.rss_bytes),
-    },
-    Column {
-        title: "VRAM peak",
-        meaning: "The most in use on the fullest device during a call",
-        cell: |it| {
-            let peak = at_least(Bytes(it.vram_peak_bytes?), it.vram_peak_exact?);
-            let share = it.vram_peak_pct.map(|pct| format!(" ({pct:.1}%)")).unwrap_or_default();
-            Some(Cell::new(it.vram_peak_bytes?, peak + &share))
-        },
-    },
-];
-
 impl Tree {
     fn new(overview: &Overview, max_rows: usize) -> Self {
-        let has_figures =
-            |column: &&Column| overview.scopes.iter().any(|it| (column.cell)(it).is_some());
-        let columns: Vec<_> = COLUMNS.iter().filter(has_figures).collect();
+        let columns = render::columns(Medium::Page, &overview.scopes);
         let row = |stats: &ScopeStats| Row {
             name: Printable(&stats.scope).to_string(),
             depth: stats.depth,
-            cells: columns.iter().map(|column| (column.cell)(stats)).collect(),
+            cells: columns.iter().map(|column| column.cell(stats)).collect(),
         };
         let rows: Vec<_> = overview.scopes.iter().take(max_rows.max(1)).map(row).collect();
         Self { hidden_rows: overview.scopes.len() - rows.len(), columns, rows }
     }
-}
-
-impl Cell {
-    fn new(value: impl Into<i128>, text: impl std::fmt::Display) -> Self {
-        Self { value: value.into(), text: text.to_string() }
-    }
-}
-
-fn time(nanos: Option<u64>) -> Option<Cell> {
-    nanos.map(|nanos| Cell::new(nanos, Nanos(nanos)))
-}
-
-fn size(bytes: Option<u64>) -> Option<Cell> {
-    bytes.map(|bytes| Cell::new(bytes, Bytes(bytes)))
 }

@@ -1,29 +1,19 @@
 //! Sets the ranks of one job side by side.
 
-use std::collections::BTreeSet;
-
+use memtrace::__private::analysis::{self, Fullest, Memory, Run};
+use memtrace::__private::render::resource_name;
 use memtrace::__private::units::{Nanos, Printable};
 use serde::{Serialize, Serializer};
 
 use crate::output;
-use crate::reading::Resource;
-use crate::run::{Memory, Run};
 
 /// The runs, by rank.
 pub struct Job {
     pub runs: Vec<Run>,
 }
 
-/// The run that came closest to a limit, and in which memory.
-pub struct Fullest<'a> {
-    /// The run's place in [`Job::runs`].
-    pub index: usize,
-    run: &'a Run,
-    memory: &'a Memory,
-}
-
 /// A row for each rank. The first column and the last two are text, and the rest are figures.
-pub struct Comparison {
+pub struct RankTable {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
@@ -51,10 +41,7 @@ impl Job {
 
     /// `None` unless there are several runs and one has a figure for memory. Of equals, the first.
     pub fn fullest(&self) -> Option<Fullest<'_>> {
-        let candidates = self.runs.iter().enumerate().flat_map(|(index, run)| {
-            run.memory.iter().map(move |memory| Fullest { index, run, memory })
-        });
-        candidates.rev().max_by_key(|it| fullness(it.memory)).filter(|_| self.runs.len() > 1)
+        analysis::fullest(&self.runs).filter(|_| self.runs.len() > 1)
     }
 
     /// `rank 2`, with the file where that alone would not say which run is meant.
@@ -69,50 +56,33 @@ impl Job {
     /// `fullest: rank 2, cuda:2 VRAM peak 50.2 GiB (63.1% of 79.6 GiB)`.
     pub fn verdict(&self) -> Option<String> {
         let Fullest { run, memory, .. } = self.fullest()?;
-        let (label, gauge) = (self.label(run), memory.gauge.label());
-        Some(format!("fullest: {label}, {gauge} peak {}", memory.peak_of_limit()))
+        let (label, space) = (self.label(run), memory.space.label());
+        Some(format!("fullest: {label}, {space} peak {}", memory.peak_of_limit()))
     }
 
-    pub fn comparison(&self) -> Comparison {
-        let memories = self.runs.iter().flat_map(|run| &run.memory);
-        let resources: BTreeSet<_> = memories.map(|memory| memory.gauge.resource).collect();
-        let peaks = resources.iter().map(|resource| format!("{} peak", resource.name()));
+    pub fn comparison(&self) -> RankTable {
+        let resources = analysis::resources_in(&self.runs);
+        let peaks = resources.iter().map(|&resource| format!("{} peak", resource_name(resource)));
         let header = ["rank".into(), "time".into()].into_iter().chain(peaks);
         let header = header.chain(["leaks".into(), "ending".into()]).collect();
 
         let row = |run: &Run| {
             let mut row = vec![run.rank.to_string(), Nanos(run.duration_ns).to_string()];
-            row.extend(resources.iter().map(|&resource| peak_cell(run, resource)));
+            row.extend(resources.iter().map(|&resource| {
+                run.fullest(resource).map_or_else(|| "-".to_owned(), Memory::peak_with_share)
+            }));
             let leaks = run.overview.leaks.len();
             row.push(if leaks == 0 { "none".into() } else { leaks.to_string() });
             row.push(if run.ended { "orderly" } else { "cut short" }.into());
             row
         };
-        Comparison { header, rows: self.runs.iter().map(row).collect() }
+        RankTable { header, rows: self.runs.iter().map(row).collect() }
     }
 }
 
-impl Comparison {
+impl RankTable {
     pub fn is_figure(&self, column: usize) -> bool {
         (1..self.header.len() - 2).contains(&column)
-    }
-}
-
-/// Orders by the share of the limit, since cards and containers differ. Figures with no known limit
-/// come after the others, by their bytes.
-fn fullness(memory: &Memory) -> (Option<u128>, u64) {
-    let scaled = u128::from(memory.peak_bytes) << 64;
-    (memory.limit_bytes.map(|limit| scaled / u128::from(limit)), memory.peak_bytes)
-}
-
-fn peak_cell(run: &Run, resource: Resource) -> String {
-    let memories = run.memory.iter().filter(|memory| memory.gauge.resource == resource);
-    match memories.max_by_key(|memory| fullness(memory)) {
-        None => "-".to_owned(),
-        Some(memory) => match memory.peak_pct() {
-            Some(pct) => format!("{} ({pct:.1}%)", memory.peak()),
-            None => memory.peak(),
-        },
     }
 }
 

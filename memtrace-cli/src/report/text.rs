@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
-use memtrace::__private::units::{Nanos, Printable};
+use memtrace::__private::analysis::Run;
 
-use super::ending;
 use super::job::Job;
 use crate::output;
-use crate::run::Run;
 
 /// Each run, then how they compare: what comes last is what stays on the screen.
 pub fn write(out: &mut dyn Write, job: &Job, color: bool) -> io::Result<()> {
@@ -30,11 +28,11 @@ pub fn write(out: &mut dyn Write, job: &Job, color: bool) -> io::Result<()> {
 }
 
 fn write_run(out: &mut dyn Write, run: &Run, color: bool) -> io::Result<()> {
-    writeln!(out, "{}: {}, {}\n", Printable(&run.file), run.process(), Nanos(run.duration_ns))?;
+    writeln!(out, "{}\n", run.heading())?;
     writeln!(out, "{}", run.overview.styled(color))?;
 
     let notes = run.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
-    let closing: Vec<_> = notes.chain(ending::lines(run)).collect();
+    let closing: Vec<_> = notes.chain(run.ending()).collect();
     if !closing.is_empty() {
         writeln!(out, "\n{}", closing.join("\n"))?;
     }

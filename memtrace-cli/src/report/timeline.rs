@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use memtrace::__private::analysis::{self, Observation, PerSpace, Run, Space};
+use memtrace::__private::recording::Record;
 use memtrace::__private::units::Printable;
 use serde::Serialize;
 
-use super::thinned::{Merge, Thinned};
-use crate::input::Record;
-use crate::reading::{self, Gauge, PerGauge, Reading};
-use crate::run::Run;
+use super::buckets::{Calls, Extremes, Moment, Point};
+use super::thinned::Thinned;
 use crate::spikes::Spikes;
 
 /// Buckets for one line or one lane: a pixel or two each, on a wide screen.
@@ -25,13 +25,13 @@ const CHART_LANE_BUCKETS: usize = 6_000;
 /// A run's records so far, in bounded memory.
 #[derive(Default)]
 pub struct Timeline {
-    lines: PerGauge<(Thinned<Extremes>, Spikes)>,
+    lines: PerSpace<(Thinned<Extremes>, Spikes)>,
     path_numbers: HashMap<String, usize>,
     lanes: Vec<Thinned<Calls>>,
     /// Where the chart starts: later than 0 once the size cap has removed the beginning.
     start_ns: u64,
-    /// Among the old openings that follow a `dropped` line. A line from them to the newest records
-    /// would draw levels that nobody knows.
+    /// Set from a `dropped` line until the next report. The openings between the two are older
+    /// than the gap, and are not drawn: a line from them would show levels that are not on record.
     in_gap: bool,
 }
 
@@ -65,74 +65,45 @@ struct Lane {
     open_since_ns: Option<u64>,
 }
 
-/// The time, the bytes, what was read, and the number of the scope's path.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-struct Point(u64, u64, Moment, Option<usize>);
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Moment {
-    Entry,
-    Exit,
-    Peak,
-    /// A lower bound on the peak.
-    Bound,
-}
-
-/// The four points that draw a bucket as all of its points would.
-struct Extremes {
-    first: Point,
-    low: Point,
-    high: Point,
-    last: Point,
-}
-
-impl Merge for Extremes {
-    fn merge(&mut self, other: Self) {
-        use std::cmp::{max_by_key, min_by_key};
-        self.first = min_by_key(self.first, other.first, |point| point.0);
-        self.last = max_by_key(self.last, other.last, |point| point.0);
-        self.low = min_by_key(self.low, other.low, |point| point.1);
-        self.high = max_by_key(other.high, self.high, |point| point.1);
-    }
-}
-
-/// Calls with one path: the first start, the last end, how many, and their time together.
-#[derive(Clone, Copy, Serialize)]
-struct Calls(u64, u64, u64, u64);
-
-impl Merge for Calls {
-    fn merge(&mut self, other: Self) {
-        let (start, end) = (self.0.min(other.0), self.1.max(other.1));
-        *self = Self(start, end, self.2 + other.2, self.3.saturating_add(other.3));
-    }
+/// A path that could have a lane.
+struct Candidate {
+    path: usize,
+    open_since_ns: Option<u64>,
+    /// Its place in the tree.
+    row: Option<usize>,
+    total_ns: Option<u64>,
 }
 
 impl Timeline {
-    pub fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, record: Record<'_>) {
         match record {
             Record::Open(opening) => {
                 let path = self.path_number(&opening.path);
                 let is_drawn = !self.in_gap;
-                for reading in reading::at_entry(opening).filter(|_| is_drawn) {
-                    self.draw(&reading, Moment::Entry, opening.start_ns, path);
+                for observation in analysis::at_entry(opening).filter(|_| is_drawn) {
+                    self.draw(&observation, Moment::Entry, opening.start_ns, path);
                 }
             }
-            Record::Scope(report) => {
-                let (path, end_ns) = (self.path_number(&report.path), reading::end_ns(report));
+            Record::Report(report) => {
+                let (path, end_ns) = (self.path_number(&report.path), analysis::end_ns(report));
                 if std::mem::take(&mut self.in_gap) || end_ns < self.start_ns {
                     self.start_ns = end_ns;
                 }
-                for reading in reading::at_exit(report) {
-                    self.draw(&reading, Moment::Exit, report.start_ns, path);
+                for observation in analysis::at_exit(report) {
+                    self.draw(&observation, Moment::Exit, report.start_ns, path);
                 }
                 if let Some(path) = path.filter(|_| !report.recursive) {
-                    let call = Calls(report.start_ns, end_ns, 1, report.elapsed_ns);
+                    let call = Calls {
+                        start_ns: report.start_ns,
+                        end_ns,
+                        count: 1,
+                        total_ns: report.elapsed_ns,
+                    };
                     self.lanes[path].add(report.start_ns, call, MAX_BUCKETS);
                 }
             }
             Record::Dropped(_) => self.in_gap = true,
-            Record::Close(_) | Record::End(_) | Record::Damaged => {}
+            Record::Header(_) | Record::Close(_) | Record::End(_) => {}
         }
     }
 
@@ -148,15 +119,21 @@ impl Timeline {
         })
     }
 
-    /// Draws a reading at one edge of the call that began at `start_ns`.
-    fn draw(&mut self, reading: &Reading<'_>, edge: Moment, start_ns: u64, path: Option<usize>) {
-        let Some((_, (line, spikes))) = self.lines.entry(reading) else { return };
-        if let Some((at_ns, peak)) = spikes.add(reading, start_ns.max(self.start_ns)) {
+    /// Draws an observation at one edge of the call that began at `start_ns`.
+    fn draw(
+        &mut self,
+        observation: &Observation<'_>,
+        edge: Moment,
+        start_ns: u64,
+        path: Option<usize>,
+    ) {
+        let Some((_, (line, spikes))) = self.lines.entry(observation) else { return };
+        if let Some((at_ns, peak)) = spikes.add(observation, start_ns.max(self.start_ns)) {
             let moment = if peak.exact { Moment::Peak } else { Moment::Bound };
-            add_point(line, Point(at_ns, peak.bytes, moment, path));
+            add_point(line, Point { at_ns, bytes: peak.bytes, moment, path });
         }
-        if let Some(bytes) = reading.bytes {
-            add_point(line, Point(reading.at_ns, bytes, edge, path));
+        if let Some(bytes) = observation.bytes {
+            add_point(line, Point { at_ns: observation.at_ns, bytes, moment: edge, path });
         }
     }
 
@@ -165,19 +142,18 @@ impl Timeline {
         let scopes = self.lanes(run, CHART_LANE_BUCKETS.min(PAGE_LANE_BUCKETS / runs));
         let lines = self.lines.into_vec();
         let buckets_each = PAGE_LINE_BUCKETS / runs / lines.len().max(1);
-        let line = |(gauge, (mut thinned, _)): (Gauge, (Thinned<Extremes>, _))| {
+        let line = |(space, (mut thinned, _)): (Space, (Thinned<Extremes>, _))| {
             thinned.thin_to(buckets_each);
-            let mut points: Vec<_> =
-                thinned.iter().flat_map(|it| [it.first, it.low, it.high, it.last]).collect();
-            points.sort_by_key(|point| (point.0, point.1));
+            let mut points: Vec<_> = thinned.iter().flat_map(Extremes::points).collect();
+            points.sort_by_key(|point| (point.at_ns, point.bytes));
             points.dedup();
-            let memory = run.memory.iter().find(|memory| memory.gauge == gauge);
+            let memory = run.memory.iter().find(|memory| memory.space == space);
             let limit_bytes = memory.and_then(|memory| memory.limit_bytes);
-            Line { label: gauge.label(), on_device: gauge.device.is_some(), limit_bytes, points }
+            Line { label: space.label(), on_device: space.device.is_some(), limit_bytes, points }
         };
 
         let lines: Vec<_> = lines.into_iter().map(line).collect();
-        let at_points = lines.iter().flat_map(|line| &line.points).filter_map(|point| point.3);
+        let at_points = lines.iter().flat_map(|line| &line.points).filter_map(|point| point.path);
         let named: HashSet<_> = at_points.chain(scopes.iter().map(|lane| lane.path)).collect();
         let paths = (self.path_numbers.iter().filter(|(_, number)| named.contains(number)))
             .map(|(path, &number)| (number, label(path)))
@@ -199,18 +175,23 @@ impl Timeline {
                 let open = run.open.iter().find(|call| call.path == *path);
                 let row = run.overview.scopes.iter().position(|stats| stats.path == *path);
                 let total_ns = row.and_then(|row| run.overview.scopes[row].total_ns);
-                (number, open.map(|call| call.start_ns), row, total_ns)
+                Candidate {
+                    path: number,
+                    open_since_ns: open.map(|call| call.start_ns),
+                    row,
+                    total_ns,
+                }
             })
-            .filter(|(_, open, row, _)| open.is_some() || row.is_some())
+            .filter(|it| it.open_since_ns.is_some() || it.row.is_some())
             .collect();
-        candidates.sort_by_key(|&(number, open, _, total_ns)| {
-            (open.is_none(), std::cmp::Reverse(total_ns), number)
+        candidates.sort_by_key(|it| {
+            (it.open_since_ns.is_none(), std::cmp::Reverse(it.total_ns), it.path)
         });
         candidates.truncate(MAX_LANES);
-        candidates.sort_by_key(|&(number, _, row, _)| (row.is_none(), row, number));
+        candidates.sort_by_key(|it| (it.row.is_none(), it.row, it.path));
 
         let buckets_each = max_buckets / candidates.len().max(1);
-        let lane = |(path, open_since_ns, ..): (usize, _, _, _)| {
+        let lane = |Candidate { path, open_since_ns, .. }| {
             self.lanes[path].thin_to(buckets_each);
             Lane { path, bars: self.lanes[path].iter().copied().collect(), open_since_ns }
         };
@@ -232,5 +213,5 @@ fn label(path: &str) -> String {
 }
 
 fn add_point(line: &mut Thinned<Extremes>, point: Point) {
-    line.add(point.0, Extremes { first: point, low: point, high: point, last: point }, MAX_BUCKETS);
+    line.add(point.at_ns, Extremes::of(point), MAX_BUCKETS);
 }

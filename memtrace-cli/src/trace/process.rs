@@ -6,17 +6,17 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use memtrace::__private::recording::{Header, Opening};
+use memtrace::__private::analysis::{self, Observation, OpenCalls, PerSpace};
+use memtrace::__private::recording::{Header, Opening, Record};
+use memtrace::__private::render::describe_process;
 use memtrace::__private::units::Bytes;
 use serde::Serialize;
 use serde_json::json;
 
 use super::event::{Event, Events, OwnTrack, Phase, Time};
-use crate::input::{Record, Recording};
+use crate::input::Recording;
 use crate::output;
-use crate::reading::{self, PerGauge, Reading};
-use crate::run::{OpenCalls, describe_process};
-use crate::spikes::Spikes;
+use crate::spikes::{Mark, Spikes};
 
 /// Later threads are shown by their number alone.
 const MAX_NAMED_THREADS: usize = 4096;
@@ -26,10 +26,10 @@ pub struct Process<'a, 'out> {
     file: String,
     header: Header,
     open: OpenCalls,
-    /// The synchronous calls that are open: the thread, the start and the id of each.
-    stacks: BTreeSet<(u64, u64, u64)>,
+    /// The synchronous calls that are open.
+    stacks: BTreeSet<StackKey>,
     threads: BTreeSet<u64>,
-    counters: PerGauge<Counter>,
+    counters: PerSpace<Counter>,
 }
 
 /// Writes events with one pid, on the trace's clock.
@@ -69,27 +69,27 @@ impl<'a, 'out> Process<'a, 'out> {
         }
     }
 
-    pub fn add(&mut self, record: Record) -> io::Result<()> {
+    pub fn add(&mut self, record: Record<'_>) -> io::Result<()> {
         match record {
             Record::Open(opening) => {
-                self.count(reading::at_entry(&opening), opening.start_ns)?;
+                self.count(analysis::at_entry(opening), opening.start_ns)?;
                 if !opening.is_async {
-                    self.stacks.insert(stack_key(&opening));
+                    self.stacks.insert(StackKey::of(opening));
                     if self.threads.len() < MAX_NAMED_THREADS {
                         self.threads.insert(opening.thread);
                     }
                 }
                 if let Some(unfollowed) = self.open.open(opening) {
-                    self.stacks.remove(&stack_key(&unfollowed));
+                    self.stacks.remove(&StackKey::of(&unfollowed));
                 }
             }
-            Record::Scope(report) => {
+            Record::Report(report) => {
                 self.header.rank = report.rank.unwrap_or(self.header.rank);
                 let thread = self.open.close(report.id).and_then(|opening| self.leave(&opening));
-                let (start_ns, end_ns) = (report.start_ns, Some(reading::end_ns(&report)));
+                let (start_ns, end_ns) = (report.start_ns, Some(analysis::end_ns(report)));
                 let slice = Slice { name: &report.scope, id: report.id, thread, start_ns, end_ns };
-                self.track.slice(&slice, &report)?;
-                self.count(reading::at_exit(&report), start_ns)?;
+                self.track.slice(&slice, report)?;
+                self.count(analysis::at_exit(report), start_ns)?;
             }
             Record::Close(closing) => {
                 if let Some(opening) = self.open.close(closing.id) {
@@ -102,17 +102,21 @@ impl<'a, 'out> Process<'a, 'out> {
                 let note = "older records were dropped at the size cap";
                 output::tell("note", format_args!("{file}: {note} ({size})"));
             }
-            // The line may have ended any open call, which would then seem to cover all that follows.
-            Record::Damaged => self.stacks.clear(),
-            Record::End(_) => {}
+            Record::Header(_) | Record::End(_) => {}
         }
         Ok(())
+    }
+
+    /// A damaged line may have ended any open call, which would then seem to cover all that
+    /// follows. So those calls move to tracks of their own.
+    pub fn note_damaged_line(&mut self) {
+        self.stacks.clear();
     }
 
     /// Writes the calls that never ended, and the names.
     pub fn finish(mut self) -> io::Result<()> {
         for opening in self.open.openings() {
-            let thread = self.stacks.contains(&stack_key(opening)).then_some(opening.thread);
+            let thread = self.stacks.contains(&StackKey::of(opening)).then_some(opening.thread);
             self.track.unreported(opening, thread, None)?;
         }
         let Header { rank, pid, host, .. } = self.header;
@@ -133,29 +137,28 @@ impl<'a, 'out> Process<'a, 'out> {
 
     /// Takes a call off its thread's stack, and returns the thread if the call was on top.
     fn leave(&mut self, opening: &Opening) -> Option<u64> {
-        let key = stack_key(opening);
+        let key = StackKey::of(opening);
         let was_stacked = self.stacks.remove(&key);
         let is_outlived =
-            self.stacks.range(key..).next().is_some_and(|later| later.0 == opening.thread);
+            self.stacks.range(key..).next().is_some_and(|later| later.thread == opening.thread);
         (was_stacked && !is_outlived).then_some(opening.thread)
     }
 
-    /// Moves the counters to the readings at one edge of the call that began at `start_ns`.
+    /// Moves the counters to the observations at one edge of the call that began at `start_ns`.
     fn count<'r>(
         &mut self,
-        readings: impl Iterator<Item = Reading<'r>>,
+        observations: impl Iterator<Item = Observation<'r>>,
         start_ns: u64,
     ) -> io::Result<()> {
-        for reading in readings {
-            let Some((gauge, counter)) = self.counters.entry(&reading) else { continue };
-            let spike =
-                counter.spikes.add(&reading, start_ns).map(|(at_ns, peak)| (at_ns, peak.bytes));
-            for (at_ns, bytes) in
-                spike.into_iter().chain(reading.bytes.map(|it| (reading.at_ns, it)))
-            {
-                if counter.moves_to(at_ns, bytes) {
-                    let name = counter.name.get_or_insert_with(|| gauge.label());
-                    self.track.write(name, Phase::Counter, at_ns, Level { bytes })?;
+        for observation in observations {
+            let Some((space, counter)) = self.counters.entry(&observation) else { continue };
+            let spike = (counter.spikes.add(&observation, start_ns))
+                .map(|(at_ns, peak)| Mark { at_ns, bytes: peak.bytes });
+            let edge = observation.bytes.map(|bytes| Mark { at_ns: observation.at_ns, bytes });
+            for mark @ Mark { at_ns, bytes } in spike.into_iter().chain(edge) {
+                if counter.moves_to(mark) {
+                    let name = counter.name.get_or_insert_with(|| space.label());
+                    self.track.write(name, Phase::Counter, at_ns, CounterArgs { bytes })?;
                 }
             }
         }
@@ -166,30 +169,40 @@ impl<'a, 'out> Process<'a, 'out> {
 #[derive(Default)]
 struct Counter {
     name: Option<String>,
-    /// The time and the value of the latest point written.
-    latest: Option<(u64, u64)>,
+    /// The latest point written.
+    latest: Option<Mark>,
     spikes: Spikes,
 }
 
 impl Counter {
     /// Whether the point is worth writing: a counter holds its value until the next.
-    fn moves_to(&mut self, at_ns: u64, bytes: u64) -> bool {
+    fn moves_to(&mut self, mark: Mark) -> bool {
         match self.latest {
-            Some((latest_ns, _)) if at_ns < latest_ns => {}
-            Some((_, latest)) if bytes == latest => return false,
-            _ => self.latest = Some((at_ns, bytes)),
+            Some(latest) if mark.at_ns < latest.at_ns => {}
+            Some(latest) if mark.bytes == latest.bytes => return false,
+            _ => self.latest = Some(mark),
         }
         true
     }
 }
 
 #[derive(Serialize)]
-struct Level {
+struct CounterArgs {
     bytes: u64,
 }
 
-fn stack_key(opening: &Opening) -> (u64, u64, u64) {
-    (opening.thread, opening.start_ns, opening.id)
+/// Orders open calls by thread, and on each thread from the outermost to the innermost.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct StackKey {
+    thread: u64,
+    start_ns: u64,
+    id: u64,
+}
+
+impl StackKey {
+    fn of(opening: &Opening) -> Self {
+        Self { thread: opening.thread, start_ns: opening.start_ns, id: opening.id }
+    }
 }
 
 impl Writer<'_, '_> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hint::black_box;
 use std::process::Command;
 
-use memtrace::layer::Recorder;
+use memtrace::layer::{Recorder, Summary};
 use memtrace::resource_scope;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -55,6 +55,45 @@ fn the_report_repeats_what_the_program_printed() {
     assert_contains(&report, "LEAK step: heap +1.00 MiB a call");
     let (_heading, summary) = report.split_once("\n\n").unwrap();
     assert_contains(&program.stderr, summary);
+}
+
+/// Runs hot scopes that leak unevenly, and more names than the summary has rows or a shard has
+/// batches, on each of `threads` threads. The summary is also read along the way.
+fn assert_summary_equals_report(threads: usize) {
+    let folder = Folder::new();
+    let (summary, recorder) = (Summary::new(), Recorder::new(folder.path("run.jsonl")));
+    let layers = tracing_subscriber::registry().with(summary.clone()).with(recorder.clone());
+    tracing::subscriber::set_global_default(layers).unwrap();
+
+    let work = || {
+        for name in 0..300 {
+            resource_scope!(format!("name{name}"), fast, {});
+        }
+        for step in 0..6000 {
+            let _step = resource_scope!("step", fast);
+            let kept = Vec::<u8>::with_capacity(1024 * (1 + step % 13));
+            resource_scope!("forward", fast, { black_box(step) });
+            std::mem::forget(black_box(kept));
+            if step % 1500 == 700 {
+                assert!(summary.overview().scope("step").unwrap().calls >= step as u64);
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    recorder.finish();
+
+    let overview = summary.overview();
+    assert_eq!(overview.scope("step").unwrap().calls, 6000 * threads as u64);
+    assert!(overview.overflow_reports > 0 && !overview.leaks.is_empty(), "{overview}");
+    let report = folder.summary();
+    for (key, live) in serde_json::to_value(overview).unwrap().as_object().unwrap() {
+        assert_eq!(live, &report[key], "{key}");
+    }
+}
+
+#[test]
+fn a_summary_of_hot_scopes_equals_the_report_of_its_recording() {
+    isolated(|| assert_summary_equals_report(1));
 }
 
 #[test]

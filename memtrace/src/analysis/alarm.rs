@@ -6,9 +6,10 @@ use super::leak::{self, MIB, MIN_BYTES, Suspect};
 use super::overview::Leak;
 use super::row::Row;
 
-/// Longer than a cache usually takes to fill.
+/// How many points a rise must span: more than a cache usually takes to fill.
 const MIN_POINTS: usize = 32;
-/// Inside a parent's first call, the scope may be one of a model's layers.
+/// How many calls a rise must span during its parent's first call, when the scope may only be
+/// loading a model's layers.
 const MIN_CALLS_IN_FIRST_CALL: u64 = 256;
 /// A rise that is over in a moment, as when a server takes on its first requests, must be larger.
 const BRIEF_NS: u64 = 1_000_000_000;
@@ -17,10 +18,10 @@ const MAX_WARNINGS: u32 = 4;
 
 /// Warns once of each rise. One that ends, such as a model being loaded, does not use up the
 /// warning for a leak that begins later.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Alarm {
     warnings: u32,
-    /// Until when the rise that was last warned of has been seen to go on.
+    /// The latest time at which the rise last warned of was still going on.
     known_until_ns: Option<u64>,
 }
 

@@ -1,6 +1,6 @@
 //! Whether a series' floor keeps rising.
 
-use super::series::{Point, RECENT};
+use super::point::{Point, RECENT};
 
 /// A collection that doubles more often than this may be no more than a cache filling.
 const MIN_DOUBLING_CALLS: u64 = 32;
@@ -48,7 +48,7 @@ impl Growth {
 
 struct Curve<'a> {
     points: &'a [Point],
-    /// At each point, what was never given back after it.
+    /// For each point, the lowest figure from that point on.
     floors: Vec<u64>,
     last: usize,
 }
@@ -78,12 +78,13 @@ impl<'a> Curve<'a> {
         let height = |at: usize| self.rise(at - 1, at) as f64;
         let doubles = |pair: &[usize]| (1.5..2.5).contains(&(height(pair[0]) / height(pair[1])));
         let [latest, before, start] = steps;
-        // Merged points blur when a step came.
+        // A merged point hides when its step came, so the next may take 2.5 pauses, not 2.
         let pause = self.calls(before, latest);
         let is_overdue = self.calls(latest, self.last) / 5 > pause / 2;
         let is_doubling =
             steps.windows(2).all(doubles) && pause >= MIN_DOUBLING_CALLS && !is_overdue;
-        // A collection doubles when it is full, so it had filled up by the step before.
+        // A collection doubles only when full, so the bytes of the earliest step were already
+        // earned before it, and only the later steps count toward `min_bytes`.
         (is_doubling
             && self.rise(start, self.last) >= min_bytes
             && !self.was_given_back_before(start))
@@ -139,8 +140,8 @@ impl<'a> Curve<'a> {
         }
     }
 
-    /// The median rate of the stretch's four quarters, if each has its part in the rise. A single
-    /// step, a warm-up and growth that is levelling off all leave some quarter without one.
+    /// The median rate of the stretch's four quarters, if each holds over a tenth of the rise.
+    /// That rules out a single step, a warm-up and growth that is levelling off.
     fn steady_rate(&self, start: usize) -> Option<f64> {
         let (rise, calls) = (self.rise(start, self.last), self.calls(start, self.last));
         let boundary = |quarter: u64| {
@@ -167,8 +168,8 @@ impl<'a> Curve<'a> {
         latest_step.is_none_or(|at| self.calls(at, self.last) / 2 > longest_pause)
     }
 
-    /// Whether a rise like this one, as high and as long, came before and was given back. Then
-    /// this is only the latest tooth of a saw.
+    /// Whether an earlier rise of a similar height and length was freed again. If so, this one is
+    /// taken for the latest round of a cycle, such as an epoch, and not for a leak.
     fn was_given_back_before(&self, start: usize) -> bool {
         let (rise, calls) = (self.rise(start, self.last), self.calls(start, self.last));
         let mut held_for = 0;

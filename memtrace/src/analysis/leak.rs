@@ -8,8 +8,8 @@ use super::row::{Floor, Row};
 use crate::model::resource::Resource;
 
 pub(super) const MIB: u64 = 1 << 20;
-/// Less is noise. It is above what memtrace's own tables of names can grow by.
-pub(crate) const MIN_BYTES: u64 = 2 * MIB;
+/// The smallest rise that can be a leak: more than memtrace's own tables of names can grow by.
+pub(super) const MIN_BYTES: u64 = 2 * MIB;
 /// Allocators hold pages back and hand them out again, so the resident set wanders far more.
 const MIN_RSS_BYTES: u64 = 16 * MIB;
 /// Slower growth is bookkeeping, such as a list of losses, until it has come to [`SLOW_BYTES`].
@@ -39,7 +39,8 @@ impl<'a> Suspect<'a> {
         let calls_left = floor.headroom.map(|bytes| (bytes as f64 / growth.per_call) as u64);
         let suspect = Self { row, floor, growth, calls_left };
         let matters = growth.per_call >= MIN_BYTES_A_CALL || growth.bytes() >= SLOW_BYTES;
-        // Calls that began together found each other's memory, and nothing that one had left.
+        // A rise shorter than two calls comes from calls that overlap: each sees at entry what the
+        // others are still using.
         let is_a_burst = growth.lasted_ns() / 2 < row.totals.median_ns().unwrap_or(0);
         let has_lasted = growth.points >= MIN_POINTS || suspect.is_urgent();
         (matters && has_lasted && !is_a_burst).then_some(suspect)
@@ -49,9 +50,9 @@ impl<'a> Suspect<'a> {
         self.calls_left.is_some_and(|calls| calls <= URGENT_CALLS)
     }
 
-    /// Whether the scope has stopped being called, as when a cache is full or a model's layers are
-    /// loaded, and `other` has gone on for long enough to be the judge of the floor. An evaluation
-    /// at the end does not excuse the training before it.
+    /// Whether this scope is no longer called, as when a cache is full or a model's layers are
+    /// loaded, while `other` has gone on for long enough that its floor would show a real leak.
+    /// A short evaluation after a leaking training loop is not long enough.
     fn is_outlasted_by(&self, other: &Row) -> bool {
         let ended = self.row.totals.last_end_ns;
         let calls_after =
@@ -65,8 +66,8 @@ impl<'a> Suspect<'a> {
                 || other.totals.last_end_ns.saturating_sub(ended) > self.growth.lasted_ns())
     }
 
-    /// Whether the growth was inside a call of `outer` that gave it back, as a request does its
-    /// cache. A scope that is called only once may be the whole program, which frees even leaks.
+    /// Whether a call of `outer` freed the growth before it ended, as a request frees its cache.
+    /// An `outer` that ran once does not count: it may be `main`, which frees even leaks.
     fn is_given_back_by(&self, outer: &Row) -> bool {
         let is_back = |floor: &Floor| {
             floor.kind() == self.floor.kind()

@@ -1,10 +1,11 @@
 //! What is kept of all the reports with one path.
 
+use super::observation::resource_of;
 use super::overview::ScopeStats;
 use super::series::Series;
 use super::totals::{MAX_TEXT_BYTES, Totals, VramPeak};
 use crate::base::units::shortened;
-use crate::model::report::{Report, VramSource};
+use crate::model::report::Report;
 use crate::model::resource::Resource;
 
 /// More devices than any machine has, so that a damaged recording cannot use up memory.
@@ -27,7 +28,7 @@ pub(super) struct Row {
     pub(super) live_series: Series,
 }
 
-/// One kind of memory, as each call found it.
+/// The level of one space at the entry of each call.
 #[derive(Clone, Debug)]
 pub(super) struct Floor {
     pub(super) resource: Resource,
@@ -35,12 +36,13 @@ pub(super) struct Floor {
     pub(super) series: Series,
     /// What the calls' own deltas add up to.
     pub(super) net: i128,
-    /// What the latest call left below the limit at its highest.
+    /// The limit less the latest call's peak.
     pub(super) headroom: Option<u64>,
-    /// What the latest call found, and what it left.
+    /// The level at the latest call's entry.
     pub(super) latest: u64,
+    /// The level at its exit.
     pub(super) latest_exit: u64,
-    /// The floor that it must pass to be worth judging again during the run.
+    /// The alarm judges this floor again once `latest` is above this.
     pub(super) judge_above: u64,
 }
 
@@ -108,8 +110,7 @@ impl Row {
         for device in &report.devices {
             if let (Some(exit), Some(delta)) = (device.vram_current_bytes, device.vram_delta_bytes)
             {
-                let whole_card = device.vram_source == VramSource::Device;
-                let resource = if whole_card { Resource::WholeCard } else { Resource::Vram };
+                let resource = resource_of(device.vram_source);
                 // What others hold on the card is not ours to grow into.
                 let ours = device.vram_reserved_bytes.unwrap_or(exit);
                 let others = device.vram_device_used_bytes.unwrap_or(0).saturating_sub(ours);

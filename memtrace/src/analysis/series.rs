@@ -3,36 +3,17 @@
 use std::collections::VecDeque;
 
 use super::growth::Growth;
+use super::point::{Point, RECENT};
 
-/// The newest samples are kept one by one, so that a leak that starts late is still seen early.
-pub(super) const RECENT: usize = 32;
 /// Older samples are merged into no more than this many points.
 const OLDER: usize = 32;
-
-/// One sample, or the lowest of several.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Point {
-    pub(super) call: u64,
-    pub(super) at_ns: u64,
-    /// How many calls before this one had raised the figure.
-    pub(super) rises: u64,
-    pub(super) low: u64,
-    /// The highest of the samples.
-    pub(super) high: u64,
-}
-
-impl Point {
-    fn merged(self, later: Self) -> Self {
-        Self { high: self.high.max(later.high), ..if later.low < self.low { later } else { self } }
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Series {
     older: Vec<Point>,
-    /// Each older point stands for 2^this samples.
+    /// Each older point stands for `2^doublings` samples.
     doublings: u32,
-    /// How many more the last of them has room for.
+    /// How many more samples the last older point has room for.
     room: u64,
     recent: VecDeque<Point>,
 }

@@ -1,6 +1,7 @@
 //! What some reports with one path add up to, in whatever order they come.
 
 use super::histogram::Histogram;
+use super::observation::end_ns;
 use super::overview::ScopeStats;
 use crate::base::units::shortened;
 use crate::model::report::{DeviceReport, Report, VramSource};
@@ -9,14 +10,14 @@ use crate::model::report::{DeviceReport, Report, VramSource};
 pub(super) const MAX_TEXT_BYTES: usize = 512;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Totals {
+pub(super) struct Totals {
     pub(super) calls: u64,
     pub(super) reports: u64,
     pub(super) last_end_ns: u64,
     total_ns: u64,
     times: Histogram,
-    /// The sum of the heap deltas, and how many there were.
-    heap_deltas: (i128, u64),
+    heap_delta_sum: i128,
+    heap_delta_count: u64,
     heap_peak: Option<u64>,
     /// What was live at the latest exit.
     heap_live: Option<u64>,
@@ -25,7 +26,7 @@ pub(crate) struct Totals {
 
 impl Totals {
     #[inline]
-    pub(crate) fn add(&mut self, report: &Report) {
+    pub(super) fn add(&mut self, report: &Report) {
         let calls = report.calls.map_or(1, |calls| calls.clamp(1, u32::MAX.into()));
         self.calls = self.calls.saturating_add(calls);
         self.reports += 1;
@@ -34,11 +35,12 @@ impl Totals {
         }
         self.times.add(report.elapsed_ns);
         if let Some(delta) = report.heap_delta_bytes {
-            self.heap_deltas = (self.heap_deltas.0 + i128::from(delta), self.heap_deltas.1 + 1);
+            self.heap_delta_sum += i128::from(delta);
+            self.heap_delta_count += 1;
         }
         self.heap_peak = self.heap_peak.max(report.heap_peak_delta_bytes);
         self.rss = self.rss.max(report.rss_bytes);
-        self.ended(report.start_ns.saturating_add(report.elapsed_ns), report.heap_live_bytes);
+        self.ended(end_ns(report), report.heap_live_bytes);
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
@@ -46,8 +48,8 @@ impl Totals {
         self.reports += other.reports;
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
         self.times.merge(&other.times);
-        self.heap_deltas.0 += other.heap_deltas.0;
-        self.heap_deltas.1 += other.heap_deltas.1;
+        self.heap_delta_sum += other.heap_delta_sum;
+        self.heap_delta_count += other.heap_delta_count;
         self.heap_peak = self.heap_peak.max(other.heap_peak);
         self.rss = self.rss.max(other.rss);
         self.ended(other.last_end_ns, other.heap_live);
@@ -64,13 +66,14 @@ impl Totals {
         self.times.percentile(50)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.reports == 0
     }
 
-    /// All but the scope's place in the tree.
+    /// The figures, with `scope`, `path` and `depth` left for the caller to fill in.
     pub(super) fn stats(&self, vram: &VramPeak) -> ScopeStats {
-        let ((sum, count), fullest) = (self.heap_deltas, vram.fullest.as_ref());
+        let fullest = vram.fullest.as_ref();
+        let mean_heap_delta = self.heap_delta_sum.checked_div(self.heap_delta_count.into());
         ScopeStats {
             calls: self.calls,
             reports: self.reports,
@@ -78,7 +81,7 @@ impl Totals {
             total_ns: (self.reports > 0).then_some(self.total_ns),
             median_ns: self.median_ns(),
             p99_ns: self.times.percentile(99),
-            heap_delta_bytes: sum.checked_div(count.into()).map(|mean| mean as i64),
+            heap_delta_bytes: mean_heap_delta.map(|mean| mean as i64),
             heap_peak_delta_bytes: self.heap_peak,
             heap_live_bytes: self.heap_live,
             rss_bytes: self.rss,

@@ -1,5 +1,4 @@
-//! Adds reports up into an [`Overview`]. It reads no clock and no meter, so a recording gives the
-//! same answer as the run itself.
+//! A row for each path, and the [`Overview`] that the rows make.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -12,50 +11,48 @@ use super::totals::Totals;
 use crate::model::report::Report;
 
 const MAX_ROWS: usize = 1024;
-/// A line of source that makes up names, with the scopes inside it, cannot take all the rows: the
-/// last quarter is for lines that have few.
+/// Keeps a line of source that generates names from taking every row.
 const MAX_ROWS_A_LINE: usize = 256;
+/// The last quarter of the rows goes only to lines that have fewer than this.
 const FEW_ROWS: usize = 4;
 const MAX_PATH_BYTES: usize = 1 << 20;
-/// How many levels of scopes that never finished are made up from one path.
+/// The most rows that one path adds for ancestors that have not finished a call.
 const MAX_UNFINISHED_LEVELS: usize = 33;
 const OVERFLOW: &str = "(other names)";
 
-/// Every report so far, in bounded memory.
-#[derive(Debug, Default)]
-pub struct Analysis {
+/// The reports that the shards have passed on, in bounded memory.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tree {
     rows: Vec<Row>,
     by_path: HashMap<String, usize>,
     path_bytes: usize,
-    rows_by_line: HashMap<(String, u32), usize>,
+    /// How many rows each line of each source file has.
+    rows_by_line: HashMap<String, HashMap<u32, usize>>,
     /// The row of the latest report, which in a hot loop is the next one's too.
     latest: usize,
     overflow: Option<Row>,
     alarm: Alarm,
-    live_now: Option<BTreeMap<String, u64>>,
 }
 
-impl Analysis {
-    /// Adds one report.
-    #[inline]
-    pub fn add(&mut self, report: &Report) {
-        self.add_to_row(report);
-    }
+/// A row's place in its [`Tree`].
+#[derive(Clone, Copy)]
+pub(crate) struct RowIndex(usize);
 
-    /// Adds one report, and gives the leaks that it makes clear enough to warn of.
+impl Tree {
+    /// The leaks that the row's latest report has made clear enough to warn of. Asking has no
+    /// effect on the overview.
     #[inline]
-    pub(crate) fn add_and_watch(&mut self, report: &Report) -> Vec<Leak> {
-        let index = self.add_to_row(report);
-        let Some(index) = index.filter(|&index| self.alarm.is_due(&mut self.rows[index])) else {
+    pub(crate) fn leaks_to_warn_of(&mut self, RowIndex(index): RowIndex) -> Vec<Leak> {
+        if !self.alarm.is_due(&mut self.rows[index]) {
             return Vec::new();
-        };
+        }
         let row = &self.rows[index];
         let in_first_call = row.parent_path().is_some_and(|path| !self.by_path.contains_key(path));
         self.alarm.judge(row, in_first_call, &self.rows)
     }
 
     /// Adds the totals of more reports with a path that has been added before.
-    pub(crate) fn merge(&mut self, path: &str, totals: &Totals) {
+    pub(super) fn merge(&mut self, path: &str, totals: &Totals) {
         if !totals.is_empty() {
             let row = self.by_path.get(path).map(|&index| &mut self.rows[index]);
             if let Some(row) = row.or(self.overflow.as_mut()) {
@@ -64,9 +61,9 @@ impl Analysis {
         }
     }
 
-    /// The report's row, unless it overflowed.
+    /// Adds a report, and gives its row unless that is the one for all other names.
     #[inline]
-    fn add_to_row(&mut self, report: &Report) -> Option<usize> {
+    pub(super) fn add(&mut self, report: &Report) -> Option<RowIndex> {
         if self.rows.get(self.latest).is_none_or(|row| row.path != report.path) {
             let known = self.by_path.get(&*report.path).copied();
             let Some(index) = known.or_else(|| self.new_row(report)) else {
@@ -78,7 +75,7 @@ impl Analysis {
         let row = &mut self.rows[self.latest];
         row.add(report);
         row.sample_floors(report);
-        Some(self.latest)
+        Some(RowIndex(self.latest))
     }
 
     #[cold]
@@ -87,7 +84,8 @@ impl Analysis {
             return None;
         }
         let row = Row::of(report);
-        let rows_of_line = self.rows_by_line.entry((row.file.clone(), row.line)).or_default();
+        let lines = self.rows_by_line.entry(row.file.clone()).or_default();
+        let rows_of_line = lines.entry(row.line).or_default();
         let is_crowded = self.rows.len() >= MAX_ROWS / 4 * 3;
         if *rows_of_line >= if is_crowded { FEW_ROWS } else { MAX_ROWS_A_LINE } {
             return None;
@@ -99,16 +97,12 @@ impl Analysis {
         Some(self.rows.len() - 1)
     }
 
-    /// Says what each path has live now. Otherwise it has what it had at its last exit.
-    pub fn set_live(&mut self, bytes_by_path: &BTreeMap<String, u64>) {
-        self.live_now = Some(bytes_by_path.clone());
-    }
-
-    /// The tree and the verdicts.
-    pub fn overview(&self) -> Overview {
+    /// The tree and the verdicts. `live_now` is the live bytes of each path, as an end record has
+    /// them. Without it, a path has what was live at its last exit.
+    pub(crate) fn overview(&self, live_now: Option<&BTreeMap<String, u64>>) -> Overview {
         let leaks: Vec<_> = leak::verdicts(&self.rows).into_iter().map(|(leak, _)| leak).collect();
-        let mut scopes = self.tree();
-        if let Some(live_now) = &self.live_now {
+        let mut scopes = self.scopes();
+        if let Some(live_now) = live_now {
             // A program frees even what it leaked on its way out, so a leak keeps its last figure.
             let owners = leaks.iter().flat_map(|leak| &leak.still_live);
             let leaks = |path: &str| owners.clone().any(|owner| leak::contains(path, &owner.path));
@@ -117,7 +111,7 @@ impl Analysis {
                 stats.heap_live_bytes = stats.heap_live_bytes.and(Some(now));
             }
         }
-        // What is live under one of many names says nothing of the rest.
+        // The overflow row knows only its latest path's live bytes, which are not the row's.
         let overflow = self.overflow.as_ref().map(|row| row.stats(0));
         scopes.extend(overflow.map(|stats| ScopeStats { heap_live_bytes: None, ..stats }));
         Overview {
@@ -127,14 +121,15 @@ impl Analysis {
         }
     }
 
-    fn tree(&self) -> Vec<ScopeStats> {
+    /// Each scope before its children, and siblings in the order that they began.
+    fn scopes(&self) -> Vec<ScopeStats> {
         let mut rows: Vec<_> = self.rows.iter().map(Cow::Borrowed).collect();
         rows.sort_by_key(|row| row.first_start_ns);
         let mut index_of: HashMap<_, _> =
             rows.iter().enumerate().map(|(index, row)| (row.path.clone(), index)).collect();
 
-        // Each row's children, with the roots under `None`. A parent that has yet to finish is
-        // made up, and takes the place among its siblings of its first descendant.
+        // Each row's children, with the roots under `None`. A parent that has yet to finish gets
+        // an empty row, which takes the place among its siblings of its first descendant.
         let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
         for finished in 0..rows.len() {
             let mut child = finished;

@@ -1,21 +1,21 @@
 //! Adds reports up as they come.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 
+use crossbeam_utils::CachePadded;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 use crate::analysis::overview::Overview;
-use crate::analysis::shard::Shard;
-use crate::analysis::tree::Analysis;
+use crate::analysis::shard::{self, SHARDS, Shard};
+use crate::analysis::tree::Tree;
 use crate::base::sync::Lock;
-use crate::base::{rank, sys, thread};
+use crate::base::{rank, sys};
 use crate::meter::heap;
+use crate::model::record::Record;
 use crate::model::report::Report;
 use crate::publish::event;
 use crate::scope;
-
-const SHARDS: usize = 32;
 
 /// Adds reports up into a tree of scopes and finds leaks, in bounded memory. Clones share it.
 ///
@@ -42,14 +42,10 @@ pub struct Summary(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    shards: [OwnCacheLine<Lock<Shard>>; SHARDS],
+    shards: [CachePadded<Lock<Shard>>; SHARDS],
     /// Taken after a shard's lock, never before.
-    analysis: Lock<Analysis>,
+    tree: Lock<Tree>,
 }
-
-#[derive(Debug, Default)]
-#[repr(align(128))]
-struct OwnCacheLine<T>(T);
 
 impl Summary {
     /// An empty summary.
@@ -60,23 +56,30 @@ impl Summary {
     /// Every scope that has finished so far, and the leaks.
     pub fn overview(&self) -> Overview {
         heap::on_behalf(|| {
-            for OwnCacheLine(shard) in &self.0.shards {
-                shard.lock().pass_all_on(&mut self.0.analysis.lock());
-            }
-            let mut analysis = self.0.analysis.lock();
-            analysis.set_live(&scope::live_bytes_by_path());
-            analysis.overview()
+            // With every lock held, no report is on its way from a shard to the tree.
+            let shards = self.0.shards.each_ref().map(|shard| shard.lock());
+            let tree = shard::settled(&self.0.tree.lock(), shards.iter().map(|shard| &**shard));
+            drop(shards);
+            tree.overview(Some(&scope::live_bytes_by_path()))
         })
     }
 
+    /// Only reports count: an overview depends on no other record but the end, for which
+    /// [`overview`](Self::overview) puts in the present.
     #[inline]
-    fn add(&self, report: &Report) {
-        let mut shard = self.0.shards[thread::number() as usize % SHARDS].0.lock();
-        if shard.absorbs(report) {
-            return;
+    fn add(&self, record: Record<'_>) {
+        let Record::Report(report) = record else { return };
+        let mut shard = self.0.shards[shard::index_for(report)].lock();
+        if !shard.absorbs(report) {
+            self.pass_on(report, shard);
         }
-        let leaks = shard.pass_on(report, &mut self.0.analysis.lock());
-        drop(shard);
+    }
+
+    fn pass_on(&self, report: &Report, mut shard: MutexGuard<'_, Shard>) {
+        let mut tree = self.0.tree.lock();
+        let row = shard.pass_on(report, &mut tree);
+        let leaks = row.map(|row| tree.leaks_to_warn_of(row)).unwrap_or_default();
+        drop((tree, shard));
         for leak in leaks {
             let rank = rank::prefix();
             sys::write_stderr(&format!("{rank}memtrace: memory keeps rising\n{rank}{leak}\n"));
@@ -87,6 +90,6 @@ impl Summary {
 impl<S: Subscriber> Layer<S> for Summary {
     #[inline]
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        event::with_report(event, |report| self.add(report));
+        event::with_report(event, |report| self.add(Record::Report(report)));
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use super::fields::{FieldValue, Fields};
+use super::resource::Fullness;
 
 /// What one call of a scope cost: the scope's event, typed.
 ///
@@ -183,10 +184,8 @@ impl DeviceReport {
     }
 
     /// Orders devices as [`Report::fullest_device`] does.
-    pub(crate) fn fullness(&self) -> (Option<u128>, u64) {
-        let scaled = u128::from(self.vram_peak_bytes) << 64;
-        let share = self.vram_total_bytes.and_then(|total| scaled.checked_div(total.into()));
-        (share, self.vram_peak_bytes)
+    pub(crate) fn fullness(&self) -> Fullness {
+        Fullness::new(self.vram_peak_bytes, self.vram_total_bytes)
     }
 }
 

@@ -13,6 +13,24 @@ pub enum Resource {
     Vram,
     /// What any process has in use on a card whose pool this one does not use.
     WholeCard,
-    /// The resident set, where the heap does not explain its growth.
+    /// The resident set. A leak names it only where the heap does not explain its growth.
     Rss,
+}
+
+/// How close memory came to its limit, for comparing cards and containers of different sizes.
+///
+/// Figures are ordered by their share of the limit. Those with no known limit are less than all
+/// others, and are ordered by their bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Fullness {
+    /// In units of 2^-64.
+    share: Option<u128>,
+    bytes: u64,
+}
+
+impl Fullness {
+    pub(crate) fn new(bytes: u64, limit: Option<u64>) -> Self {
+        let scaled = u128::from(bytes) << 64;
+        Self { share: limit.and_then(|limit| scaled.checked_div(limit.into())), bytes }
+    }
 }

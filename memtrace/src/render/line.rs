@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::words::at_least;
 use crate::base::units::{Bytes, Nanos, Printable, SignedBytes, percent};
 use crate::model::report::{DeviceReport, Report, VramSource};
 
@@ -61,12 +62,17 @@ impl Display for Figures<'_> {
             (Some(current), None) => write!(f, "current {}  ", Bytes(current))?,
             (None, None) => {}
         }
-        let at_least = if device.vram_peak_exact { "" } else { "≥" };
+        let exact = device.vram_peak_exact;
         match (device.vram_peak_pct(), device.vram_total_bytes) {
             (Some(share), Some(total)) => {
-                write!(f, "peak {at_least}{share:.2}% of {}", Bytes(total))?;
+                write!(
+                    f,
+                    "peak {} of {}",
+                    at_least(format_args!("{share:.2}%"), exact),
+                    Bytes(total)
+                )?;
             }
-            _ => write!(f, "peak {at_least}{}", Bytes(device.vram_peak_bytes))?,
+            _ => write!(f, "peak {}", at_least(Bytes(device.vram_peak_bytes), exact))?,
         }
 
         if device.vram_source == VramSource::Device {

@@ -1,6 +1,7 @@
 //! The verdict on made-up runs, where every floor is known to the byte.
 
-use memtrace::__private::Analysis;
+use memtrace::__private::analysis::Analysis;
+use memtrace::__private::recording::Record;
 use memtrace::Report;
 use memtrace::summary::{Leak, Resource};
 use proptest::prelude::*;
@@ -17,7 +18,7 @@ fn heap_report(path: &'static str, call: u64, floor: u64) -> Report {
 
 fn verdicts(reports: impl IntoIterator<Item = Report>) -> Vec<Leak> {
     let mut analysis = Analysis::default();
-    reports.into_iter().for_each(|report| analysis.add(&report));
+    reports.into_iter().for_each(|report| analysis.add(Record::Report(&report)));
     analysis.overview().leaks
 }
 
@@ -223,7 +224,7 @@ proptest! {
             (report.calls, report.heap_live_bytes) = (Some(*other), Some(*large));
             (report.rss_bytes, report.rss_delta_bytes) = (Some(*other), Some(*delta));
             report.heap_delta_bytes = Some(*delta);
-            analysis.add(&report);
+            analysis.add(Record::Report(&report));
         }
         let overview = analysis.overview();
         prop_assert_eq!(overview.scopes.iter().map(|stats| stats.reports).sum::<u64>(), figures.len() as u64);

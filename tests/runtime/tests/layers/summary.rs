@@ -2,7 +2,8 @@
 
 use std::thread;
 
-use memtrace::__private::Analysis;
+use memtrace::__private::analysis::Analysis;
+use memtrace::__private::recording::Record;
 use memtrace::layer::Summary;
 use memtrace::summary::Overview;
 use memtrace::{DeviceReport, Report, resource_scope};
@@ -21,7 +22,7 @@ fn report(path: &str, start_ns: u64, elapsed_ms: u64) -> Report {
 fn overview(reports: &[Report]) -> Overview {
     let mut analysis = Analysis::default();
     for report in reports {
-        analysis.add(report);
+        analysis.add(Record::Report(report));
     }
     analysis.overview()
 }
@@ -81,6 +82,33 @@ fn colour_changes_nothing_but_the_escape_codes() {
     let colored = overview.styled(true).to_string();
     assert!(colored.starts_with("\x1b[1mscope"));
     assert_eq!(colored.replace("\x1b[1m", "").replace("\x1b[0m", ""), overview.to_string());
+}
+
+#[test]
+fn thinning_depends_neither_on_where_a_path_is_stored_nor_on_being_read() {
+    // Ten microseconds apart on three threads, with an uneven leak: most of these are thinned.
+    let hot = |call: u64| {
+        let mut report = report("step", call * 10_000, 0);
+        let heap = Some(call * 4096 + call * call / 8);
+        (report.process_heap_entry_bytes, report.process_heap_bytes) = (heap, heap);
+        report.thread = call % 3;
+        report
+    };
+    let owned: Vec<_> = (0..5000).map(hot).collect();
+    let expected = overview(&owned);
+    assert_eq!((expected.scopes[0].calls, expected.leaks.len()), (5000, 1));
+    assert!(expected.leaks[0].to_bytes < owned[4999].process_heap_bytes.unwrap(), "not thinned");
+
+    let copies = ["step", &*String::from("step").leak()];
+    let mut analysis = Analysis::default();
+    for (call, mut report) in owned.into_iter().enumerate() {
+        report.path = copies[call % 2].into();
+        analysis.add(Record::Report(&report));
+        if call % 777 == 0 {
+            assert_eq!(analysis.overview().scopes[0].calls, call as u64 + 1);
+        }
+    }
+    assert_eq!(analysis.overview(), expected);
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use memtrace::__private::recording::Opening;
 use serde::Serialize;
+
+use crate::model::record::Opening;
 
 /// Keeps memory bounded for a program that forgets its guards.
 const MAX_OPEN: usize = 1 << 16;
@@ -19,61 +20,71 @@ pub struct OpenCall {
     pub start_ns: u64,
     /// Whether no other open call began in it.
     pub innermost: bool,
-    /// If not, a damaged line came after its opening, and may have been its end.
+    /// Whether no damaged line, which may have been its end, came after its opening.
     pub certain: bool,
 }
 
 /// The calls open so far.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct OpenCalls {
-    /// By id, each with the count of damaged lines before it.
-    calls: BTreeMap<u64, (Opening, u64)>,
+    by_id: BTreeMap<u64, Followed>,
     damaged_lines: u64,
     unfollowed: u64,
 }
 
+#[derive(Debug)]
+struct Followed {
+    opening: Opening,
+    damaged_lines_before: u64,
+}
+
 impl OpenCalls {
     /// Follows a call. When too many are open, gives up on the oldest and returns it.
-    pub fn open(&mut self, opening: Opening) -> Option<Opening> {
-        self.calls.insert(opening.id, (opening, self.damaged_lines));
-        if self.calls.len() <= MAX_OPEN {
+    pub fn open(&mut self, opening: &Opening) -> Option<Opening> {
+        let call = Followed { opening: opening.clone(), damaged_lines_before: self.damaged_lines };
+        self.by_id.insert(opening.id, call);
+        if self.by_id.len() <= MAX_OPEN {
             return None;
         }
         self.unfollowed += 1;
-        self.calls.pop_first().map(|(_, (opening, _))| opening)
+        self.by_id.pop_first().map(|(_, call)| call.opening)
     }
 
     /// Ends a call, and returns its opening if that is on record.
     pub fn close(&mut self, id: u64) -> Option<Opening> {
-        self.calls.remove(&id).map(|(opening, _)| opening)
+        self.by_id.remove(&id).map(|call| call.opening)
     }
 
     /// Notes a line that could not be read.
-    pub fn doubt(&mut self) {
+    pub(super) fn note_damaged_line(&mut self) {
         self.damaged_lines += 1;
     }
 
+    pub(super) fn damaged_lines(&self) -> u64 {
+        self.damaged_lines
+    }
+
     /// How many calls were given up on.
-    pub fn unfollowed(&self) -> u64 {
+    pub(super) fn unfollowed(&self) -> u64 {
         self.unfollowed
     }
 
     /// The openings of the calls still open.
     pub fn openings(&self) -> impl Iterator<Item = &Opening> {
-        self.calls.values().map(|(opening, _)| opening)
+        self.by_id.values().map(|call| &call.opening)
     }
 
     /// The calls still open, oldest first.
-    pub fn into_calls(self) -> Vec<OpenCall> {
+    pub(super) fn calls(&self) -> Vec<OpenCall> {
         let parents: HashSet<_> = self.openings().filter_map(|opening| opening.parent).collect();
-        let describe = |(opening, damaged_before): (Opening, u64)| OpenCall {
-            path: opening.path.into_owned(),
+        let describe = |Followed { opening, damaged_lines_before }: &Followed| OpenCall {
+            path: opening.path.to_string(),
             thread: opening.thread,
             start_ns: opening.start_ns,
             innermost: !parents.contains(&opening.id),
-            certain: damaged_before == self.damaged_lines,
+            certain: *damaged_lines_before == self.damaged_lines,
         };
-        let mut calls: Vec<_> = self.calls.into_values().map(describe).collect();
+        let mut calls: Vec<_> = self.by_id.values().map(describe).collect();
         calls.sort_by_key(|call| call.start_ns);
         calls
     }

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use memtrace::__private::units::{Nanos, Printable};
-
-use crate::output::counted;
-use crate::run::{Memory, Run};
+use super::words::counted;
+use crate::analysis::memory::Memory;
+use crate::analysis::run::Run;
+use crate::base::units::{Nanos, Printable};
 
 /// A server may die with thousands of tasks open. The JSON has them all.
 const MAX_PATHS: usize = 10;
 
-/// A line for each innermost open scope, the latest first, then the memory. None for a clean end.
-pub fn lines(run: &Run) -> Vec<String> {
-    let mut lines = open_scopes(run);
-    if !lines.is_empty() || !run.ended {
-        lines.extend(last_known_memory(&run.memory));
+impl Run {
+    /// A line for each innermost open scope, the latest first, then the memory. Empty for a clean end.
+    pub fn ending(&self) -> Vec<String> {
+        let mut lines = open_scopes(self);
+        if !lines.is_empty() || !self.ended {
+            lines.extend(last_known_memory(&self.memory));
+        }
+        lines
     }
-    lines
 }
 
 fn open_scopes(run: &Run) -> Vec<String> {
@@ -60,7 +62,7 @@ fn last_known_memory(memory: &[Memory]) -> Option<String> {
         Some(if is_stale { format!("{figure} as of {}", Nanos(at_ns)) } else { figure })
     };
     let figures: Vec<_> = memory.iter().filter_map(figure).collect();
-    // The host's two fit on the line. With devices, each figure gets its own.
+    // Two figures fit on one line. With more, each gets a line of its own.
     let [first, next] = if figures.len() > 2 { ["\n     "; 2] } else { [" ", ", "] };
     Some(format!("last known memory, at {}:{first}{}", Nanos(latest_ns), figures.join(next)))
 }

@@ -1,0 +1,133 @@
+//! Opens a recording, and hands out its records.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+use memtrace::__private::recording::{Header, Record};
+use memtrace::__private::render::counted;
+
+use super::error::{Cause, Error};
+use super::lines::{Line, Lines};
+use super::parser::{self, Parsed, Parser};
+use super::source::{self, Source};
+use crate::output;
+
+/// A file that is mostly damage must not bury the result under warnings.
+const MAX_WARNINGS: u64 = 10;
+
+/// A line that was skipped, and may have been any record.
+pub struct DamagedLine;
+
+/// One recording, past its header.
+pub struct Recording {
+    /// The file as the user named it, or `standard input`.
+    pub name: String,
+    /// The first line.
+    pub header: Header,
+    lines: Lines,
+    progress: ProgressBar,
+    damaged_lines: u64,
+}
+
+impl Recording {
+    /// Opens a file, or standard input for `-`, and reads its header.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let name = if source::is_stdin(path) {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
+        let opened = Source::open(path, &name).and_then(|Source { text, progress }| {
+            let mut lines = Lines::new(text);
+            Ok((read_header(&mut lines)?, lines, progress))
+        });
+        match opened {
+            Ok((header, lines, progress)) => {
+                Ok(Self { name, header, lines, progress, damaged_lines: 0 })
+            }
+            Err(cause) => Err(Error { name, cause }),
+        }
+    }
+
+    /// Hands each record to `visit`, the header first, until the file ends or `visit` fails.
+    pub fn read<E: From<Error>>(
+        mut self,
+        mut visit: impl FnMut(Result<Record<'_>, DamagedLine>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        source::show(&self.progress);
+        visit(Ok(Record::Header(&self.header)))?;
+        let mut parser = Parser::default();
+        // A line that stops short is damage only if another follows it. A killed job's last
+        // line is often torn, which needs no warning.
+        let mut torn = None;
+        loop {
+            let line = match self.lines.next() {
+                Ok(Some(line)) => line,
+                Ok(None) => break,
+                Err(error) => return Err(self.error(Cause::Io(error)).into()),
+            };
+            let (number, parsed) = (line.number, parser.parse(&line));
+            if let Some(number) = torn.take() {
+                self.skip(number, "it is cut short");
+                visit(Err(DamagedLine))?;
+            }
+            match parsed {
+                Parsed::Record(record) => visit(Ok(record))?,
+                Parsed::Unknown => {}
+                Parsed::Torn => torn = Some(number),
+                Parsed::Header => return Err(self.error(Cause::SecondHeader(number)).into()),
+                Parsed::Damaged(reason) => {
+                    self.skip(number, &reason);
+                    visit(Err(DamagedLine))?;
+                }
+            }
+        }
+
+        if self.lines.stopped_early() {
+            self.warn(format_args!(
+                "the gzip data is cut short, so the newest records are missing"
+            ));
+        }
+        if self.damaged_lines > MAX_WARNINGS {
+            let more = counted(self.damaged_lines - MAX_WARNINGS, "more damaged line");
+            self.warn(format_args!("skipped {more}"));
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, number: u64, reason: &str) {
+        self.damaged_lines += 1;
+        if self.damaged_lines <= MAX_WARNINGS {
+            self.warn(format_args!("skipped line {number}: {reason}"));
+        }
+    }
+
+    fn warn(&self, message: fmt::Arguments<'_>) {
+        self.progress.suspend(|| output::tell("warning", format_args!("{}: {message}", self.name)));
+    }
+
+    fn error(&self, cause: Cause) -> Error {
+        Error { name: self.name.clone(), cause }
+    }
+}
+
+/// Whether the file starts as a recording does, of this format or a newer one.
+pub fn is_recording(path: &Path) -> bool {
+    matches!(Recording::open(path), Ok(_) | Err(Error { cause: Cause::NewerFormat(_), .. }))
+}
+
+/// Refuses a list of inputs that names standard input twice.
+pub fn check_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
+    let count = paths.into_iter().filter(|path| source::is_stdin(path)).count();
+    anyhow::ensure!(count < 2, "`-` is given {count} times, and standard input can be read once");
+    Ok(())
+}
+
+fn read_header(lines: &mut Lines) -> Result<Header, Cause> {
+    match lines.next().map_err(Cause::Io)? {
+        None => Err(Cause::Empty),
+        Some(Line { text: None, number, .. }) => Err(Cause::LongFirstLine(number)),
+        Some(Line { text: Some(text), .. }) => parser::parse_header(text),
+    }
+}

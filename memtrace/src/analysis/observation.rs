@@ -1,0 +1,96 @@
+//! The process-wide memory figures in a record, in one shape whichever space they are of.
+
+use crate::model::record::Opening;
+use crate::model::report::{Report, VramSource};
+use crate::model::resource::Resource;
+
+/// What one record says of one space.
+#[derive(Clone, Copy, Debug)]
+pub struct Observation<'a> {
+    pub(super) resource: Resource,
+    pub(super) device: Option<&'a str>,
+    /// When the level was read.
+    pub at_ns: u64,
+    /// The level.
+    pub bytes: Option<u64>,
+    /// The highest level during the call that just ended.
+    pub peak: Option<Peak>,
+    /// The device's capacity, or the host's limit where the record gives it.
+    pub limit_bytes: Option<u64>,
+}
+
+/// The highest level over some time.
+#[derive(Clone, Copy, Debug)]
+pub struct Peak {
+    /// The level.
+    pub bytes: u64,
+    /// Whether it is exact, and not a lower bound.
+    pub exact: bool,
+}
+
+/// The observations at a call's start.
+pub fn at_entry(opening: &Opening) -> impl Iterator<Item = Observation<'_>> {
+    let at_ns = opening.start_ns;
+    let host = move |(resource, bytes)| Observation {
+        resource,
+        device: None,
+        at_ns,
+        bytes,
+        peak: None,
+        limit_bytes: None,
+    };
+    let devices = opening.devices.iter().map(move |device| Observation {
+        resource: resource_of(device.vram_source),
+        device: Some(&device.device),
+        at_ns,
+        bytes: Some(device.vram_current_bytes),
+        peak: None,
+        limit_bytes: device.vram_total_bytes,
+    });
+    [(Resource::Heap, opening.process_heap_bytes), (Resource::Rss, opening.rss_bytes)]
+        .into_iter()
+        .filter(|(_, bytes)| bytes.is_some())
+        .map(host)
+        .chain(devices)
+}
+
+/// The observations at a call's end.
+pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
+    let (at_ns, limit_bytes) = (end_ns(report), report.memory_limit_bytes);
+    let host = move |(resource, bytes, peak)| Observation {
+        resource,
+        device: None,
+        at_ns,
+        bytes,
+        peak,
+        limit_bytes,
+    };
+    let devices = report.devices.iter().map(move |device| Observation {
+        resource: resource_of(device.vram_source),
+        device: Some(&device.device),
+        at_ns,
+        bytes: device.vram_current_bytes,
+        peak: Some(Peak { bytes: device.vram_peak_bytes, exact: device.vram_peak_exact }),
+        limit_bytes: device.vram_total_bytes,
+    });
+    let heap_peak = report.process_heap_peak_bytes.map(|bytes| Peak { bytes, exact: true });
+    [
+        (Resource::Heap, report.process_heap_bytes, heap_peak),
+        (Resource::Rss, report.rss_bytes, None),
+    ]
+    .into_iter()
+    .filter(|(_, bytes, peak)| bytes.is_some() || peak.is_some())
+    .map(host)
+    .chain(devices)
+}
+
+/// When a call ended.
+#[inline]
+pub fn end_ns(report: &Report) -> u64 {
+    report.start_ns.saturating_add(report.elapsed_ns)
+}
+
+/// Which memory a device's figures are of.
+pub(super) fn resource_of(source: VramSource) -> Resource {
+    if source == VramSource::Device { Resource::WholeCard } else { Resource::Vram }
+}

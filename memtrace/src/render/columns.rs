@@ -1,0 +1,130 @@
+//! The columns of the table of scopes, for the terminal and the page alike.
+
+use std::fmt::Display;
+
+use super::words::at_least;
+use crate::analysis::overview::ScopeStats;
+use crate::base::units::{Bytes, Nanos, SignedBytes};
+
+/// Where a table is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Medium {
+    /// A hundred characters wide, so some figures are left out.
+    Terminal,
+    /// The HTML report.
+    Page,
+}
+
+/// One figure, for every scope.
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    /// The heading.
+    pub title: &'static str,
+    /// What the figure is, in a phrase.
+    pub meaning: &'static str,
+    cell: fn(&ScopeStats) -> Option<Cell>,
+}
+
+/// One figure of one scope.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    /// What the column sorts by.
+    pub value: i128,
+    /// What is shown.
+    pub text: String,
+}
+
+/// The columns that any of `scopes` has a figure for, from left to right.
+pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
+    let last = match medium {
+        Medium::Terminal => [Column { cell: rss_unless_heap, ..RSS }, VRAM_PEAK, LIVE],
+        Medium::Page => [
+            Column { title: "still live", ..LIVE },
+            RSS,
+            Column { cell: vram_peak_with_share, ..VRAM_PEAK },
+        ],
+    };
+    let all = [CALLS, TOTAL, MEDIAN, P99, HEAP_NET, HEAP_PEAK].into_iter().chain(last);
+    all.filter(|column| scopes.iter().any(|stats| column.cell(stats).is_some())).collect()
+}
+
+const CALLS: Column = Column {
+    title: "calls",
+    meaning: "Finished calls",
+    cell: |it| (it.calls > 0).then(|| Cell::new(it.calls, at_least(it.calls, it.counts_exact))),
+};
+const TOTAL: Column = Column {
+    title: "total",
+    meaning: "The time of all calls together",
+    cell: |it| it.total_ns.map(|ns| Cell::new(ns, at_least(Nanos(ns), it.counts_exact))),
+};
+const MEDIAN: Column = Column {
+    title: "median",
+    meaning: "The median time of a call",
+    cell: |it| it.median_ns.map(Cell::time),
+};
+const P99: Column = Column {
+    title: "p99",
+    meaning: "99% of calls took no longer",
+    cell: |it| it.p99_ns.map(Cell::time),
+};
+const HEAP_NET: Column = Column {
+    title: "heap net",
+    meaning: "What a call allocated less what it freed, on average",
+    cell: |it| it.heap_delta_bytes.map(|bytes| Cell::new(bytes, SignedBytes(bytes))),
+};
+const HEAP_PEAK: Column = Column {
+    title: "heap peak",
+    meaning: "The most that one call added to the heap at once",
+    cell: |it| it.heap_peak_delta_bytes.map(Cell::size),
+};
+const LIVE: Column = Column {
+    title: "live",
+    meaning: "Large blocks that the scope allocated and nothing has freed",
+    cell: |it| it.heap_live_bytes.map(Cell::size),
+};
+const RSS: Column = Column {
+    title: "RSS",
+    meaning: "The highest resident set at a call's exit",
+    cell: |it| it.rss_bytes.map(Cell::size),
+};
+const VRAM_PEAK: Column = Column {
+    title: "VRAM peak",
+    meaning: "The most in use on the fullest device during a call",
+    cell: |it| {
+        let bytes = it.vram_peak_bytes?;
+        Some(Cell::new(bytes, at_least(Bytes(bytes), it.vram_peak_exact?)))
+    },
+};
+
+/// A terminal has no room for RSS beside the heap's columns.
+fn rss_unless_heap(stats: &ScopeStats) -> Option<Cell> {
+    RSS.cell(stats).filter(|_| stats.heap_delta_bytes.is_none())
+}
+
+fn vram_peak_with_share(stats: &ScopeStats) -> Option<Cell> {
+    let mut cell = VRAM_PEAK.cell(stats)?;
+    cell.text.extend(stats.vram_peak_pct.map(|pct| format!(" ({pct:.1}%)")));
+    Some(cell)
+}
+
+impl Column {
+    /// `None` if the scope has no such figure.
+    pub fn cell(&self, stats: &ScopeStats) -> Option<Cell> {
+        (self.cell)(stats)
+    }
+}
+
+impl Cell {
+    fn new(value: impl Into<i128>, text: impl Display) -> Self {
+        Self { value: value.into(), text: text.to_string() }
+    }
+
+    fn time(nanos: u64) -> Self {
+        Self::new(nanos, Nanos(nanos))
+    }
+
+    fn size(bytes: u64) -> Self {
+        Self::new(bytes, Bytes(bytes))
+    }
+}

@@ -1,0 +1,47 @@
+//! Which process a run was, and what its figures leave out.
+
+use super::words::counted;
+use crate::analysis::run::Run;
+use crate::base::units::{Bytes, Nanos, Printable};
+
+impl Run {
+    /// Why the figures may cover less than the whole run, a sentence for each reason.
+    pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if self.dropped_bytes > 0 {
+            caveats.push(format!(
+                "older records were dropped at the size cap ({}): the figures cover only the newest",
+                Bytes(self.dropped_bytes)
+            ));
+        }
+        if self.damaged_lines > 0 {
+            caveats.push(format!(
+                "the figures leave out {}",
+                counted(self.damaged_lines, "damaged line")
+            ));
+        }
+        if self.unfollowed_calls > 0 {
+            let calls = counted(self.unfollowed_calls, "older call");
+            caveats.push(format!("too many calls were open at once: {calls} may be open as well"));
+        }
+        if !self.ended {
+            caveats.push(
+                "the recording has no end: the process was killed, exited abruptly or is still running"
+                    .to_owned(),
+            );
+        }
+        caveats
+    }
+
+    /// `run.jsonl: rank 2, pid 4242 on node7, 12.50 s`.
+    pub fn heading(&self) -> String {
+        let process = describe_process(self.rank, self.pid, self.host.as_deref());
+        format!("{}: {process}, {}", Printable(&self.file), Nanos(self.duration_ns))
+    }
+}
+
+/// Names a process for people.
+pub fn describe_process(rank: u32, pid: u32, host: Option<&str>) -> String {
+    let host = host.map(|host| format!(" on {}", Printable(host))).unwrap_or_default();
+    format!("rank {rank}, pid {pid}{host}")
+}
