@@ -6,6 +6,7 @@ mod growth;
 mod histogram;
 pub(crate) mod job;
 mod leak;
+mod mark;
 pub(crate) mod memory;
 pub(crate) mod observation;
 pub(crate) mod open;

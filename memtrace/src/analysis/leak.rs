@@ -17,6 +17,8 @@ const MIN_BYTES_A_CALL: f64 = 1024.0;
 const SLOW_BYTES: u64 = 256 * MIB;
 
 const MIN_POINTS: usize = 8;
+/// Thinning leaves a hot scope few points, so a rise over this many reports needs no more.
+const MIN_THINNED_REPORTS: u64 = 256;
 /// With no more than this many calls left there is no time to wait for more evidence.
 const URGENT_CALLS: u64 = 32;
 
@@ -42,7 +44,9 @@ impl<'a> Suspect<'a> {
         // A rise shorter than two calls comes from calls that overlap: each sees at entry what the
         // others are still using.
         let is_a_burst = growth.lasted_ns() / 2 < row.totals.median_ns().unwrap_or(0);
-        let has_lasted = growth.points >= MIN_POINTS || suspect.is_urgent();
+        let reports = growth.calls / row.totals.calls_a_report();
+        let has_lasted =
+            growth.points >= MIN_POINTS || reports >= MIN_THINNED_REPORTS || suspect.is_urgent();
         (matters && has_lasted && !is_a_burst).then_some(suspect)
     }
 
@@ -88,7 +92,7 @@ impl<'a> Suspect<'a> {
             bytes_per_call: growth.per_call.round() as u64,
             calls: growth.calls,
             rising_calls: growth.rising_calls,
-            every: row.totals.calls / row.totals.reports,
+            every: row.totals.calls_a_report(),
             from_bytes: growth.from,
             to_bytes: growth.to,
             calls_left: *calls_left,

@@ -1,5 +1,6 @@
 //! What is kept of all the reports with one path.
 
+use super::mark::Mark;
 use super::observation::resource_of;
 use super::overview::ScopeStats;
 use super::series::Series;
@@ -122,6 +123,23 @@ impl Row {
         }
         if let Some(live) = report.heap_live_bytes {
             self.live_series.push(self.totals.calls, report.start_ns, live);
+        }
+    }
+
+    /// Like [`sample_floors`](Self::sample_floors), for a call whose report was thinned away.
+    pub(super) fn sample_mark(&mut self, mark: Mark) {
+        if mark.start_ns < self.last_start_ns {
+            return;
+        }
+        for floor in &mut self.floors {
+            let bytes = match floor.resource {
+                Resource::Heap => mark.heap_bytes,
+                Resource::Rss => mark.rss_bytes,
+                Resource::Vram | Resource::WholeCard => continue,
+            };
+            if bytes > 0 {
+                floor.series.push(self.totals.calls, mark.start_ns, bytes);
+            }
         }
     }
 

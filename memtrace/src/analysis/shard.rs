@@ -3,15 +3,17 @@
 //! A live summary's tree is behind one lock, which costs a microsecond a call once two threads
 //! contend for it. So each thread's shard adds up a hot scope's reports, and passes the totals on
 //! with one report a millisecond, or sooner if memory has moved. Only the reports that are passed
-//! on are sampled for leaks.
+//! on, and the very latest, are sampled for leaks.
 //!
 //! Which reports those are affects a leak's figures, so a recording is thinned too, and every
 //! choice here depends on the reports alone.
 
 use std::borrow::Cow;
+use std::cmp::max_by_key;
 use std::collections::HashMap;
 
 use super::leak;
+use super::mark::Mark;
 use super::totals::Totals;
 use super::tree::{RowIndex, Tree};
 use crate::model::report::Report;
@@ -35,8 +37,17 @@ pub(crate) fn index_for(report: &Report) -> usize {
 /// A copy of `tree` that includes what `shards` have not yet passed on.
 pub(crate) fn settled<'a>(tree: &Tree, shards: impl IntoIterator<Item = &'a Shard>) -> Tree {
     let mut tree = tree.clone();
+    let mut latest = HashMap::<&str, Mark>::new();
     for shard in shards {
         shard.merge_into(&mut tree);
+        for (path, batch) in shard.batches().filter(|(_, batch)| !batch.totals.is_empty()) {
+            let mark = latest.entry(path).or_insert(batch.last_absorbed);
+            *mark = max_by_key(*mark, batch.last_absorbed, |mark| mark.start_ns);
+        }
+    }
+    // Without these, a rise that stopped during the absorbed calls would seem to be going on.
+    for (path, mark) in latest {
+        tree.sample_mark(path, mark);
     }
     tree
 }
@@ -55,31 +66,19 @@ struct Batch {
     totals: Totals,
     passed_on: u32,
     last_passed_on: Mark,
+    /// Of the latest call in `totals` that was not recursive, or of an older one if there is none.
+    last_absorbed: Mark,
 }
 
-/// When a call began, and the memory that its report shows.
-#[derive(Debug, Default)]
-struct Mark {
-    start_ns: u64,
-    heap_bytes: u64,
-    rss_bytes: u64,
-}
-
-impl Mark {
+impl Batch {
+    /// Whether the path is hot, and little has changed since a report was last passed on.
     #[inline]
-    fn of(report: &Report) -> Self {
-        Self {
-            start_ns: report.start_ns,
-            heap_bytes: report.process_heap_entry_bytes.unwrap_or(0),
-            rss_bytes: report.rss_bytes.unwrap_or(0),
-        }
-    }
-
-    #[inline]
-    fn is_close_to(&self, earlier: &Self) -> bool {
-        self.start_ns.saturating_sub(earlier.start_ns) < MAX_AGE_NS
-            && self.heap_bytes.abs_diff(earlier.heap_bytes) < MAX_MOVE_BYTES
-            && self.rss_bytes.abs_diff(earlier.rss_bytes) < MAX_MOVE_BYTES
+    fn can_absorb(&self, now: Mark) -> bool {
+        let then = self.last_passed_on;
+        self.passed_on >= REPORTS_UNTIL_HOT
+            && now.start_ns.saturating_sub(then.start_ns) < MAX_AGE_NS
+            && now.heap_bytes.abs_diff(then.heap_bytes) < MAX_MOVE_BYTES
+            && now.rss_bytes.abs_diff(then.rss_bytes) < MAX_MOVE_BYTES
     }
 }
 
@@ -97,11 +96,14 @@ impl Shard {
     pub(crate) fn absorbs(&mut self, report: &Report) -> bool {
         let Some(index) = self.batch_of(report) else { return false };
         let batch = &mut self.batches[index];
-        let absorbs = batch.passed_on >= REPORTS_UNTIL_HOT
-            && report.devices.is_empty()
-            && Mark::of(report).is_close_to(&batch.last_passed_on);
+        let mark = Mark::of(report);
+        let absorbs = report.devices.is_empty() && batch.can_absorb(mark);
         if absorbs {
             batch.totals.add(report);
+            // A recursive call begins on its caller's memory, which is no floor.
+            if !report.recursive {
+                batch.last_absorbed = mark;
+            }
         }
         absorbs
     }
@@ -145,11 +147,15 @@ impl Shard {
         index
     }
 
-    /// The map's order shows in no figure: only the overflow row gets more than one batch, and it
-    /// keeps nothing but sums and maxima.
     fn merge_into(&self, tree: &mut Tree) {
-        for (path, &index) in &self.by_path {
-            tree.merge(path, &self.batches[index].totals);
+        for (path, batch) in self.batches() {
+            tree.merge(path, &batch.totals);
         }
+    }
+
+    /// In no fixed order, which shows in no figure: only the overflow row gets more than one of a
+    /// shard's batches, and it reports nothing but sums and maxima.
+    fn batches(&self) -> impl Iterator<Item = (&str, &Batch)> {
+        self.by_path.iter().map(|(path, &index)| (&**path, &self.batches[index]))
     }
 }

@@ -62,6 +62,11 @@ impl Totals {
         }
     }
 
+    /// The scope's `every`, or 1. There must be a report.
+    pub(super) fn calls_a_report(&self) -> u64 {
+        self.calls / self.reports
+    }
+
     pub(super) fn median_ns(&self) -> Option<u64> {
         self.times.percentile(50)
     }

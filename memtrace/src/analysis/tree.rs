@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::alarm::Alarm;
 use super::leak;
+use super::mark::Mark;
 use super::overview::{Leak, Overview, ScopeStats};
 use super::row::Row;
 use super::totals::Totals;
@@ -58,6 +59,13 @@ impl Tree {
             if let Some(row) = row.or(self.overflow.as_mut()) {
                 row.totals.merge(totals);
             }
+        }
+    }
+
+    /// Samples the floors of a call that has just been [merged](Self::merge).
+    pub(super) fn sample_mark(&mut self, path: &str, mark: Mark) {
+        if let Some(&index) = self.by_path.get(path) {
+            self.rows[index].sample_mark(mark);
         }
     }
 

@@ -97,7 +97,10 @@ fn thinning_depends_neither_on_where_a_path_is_stored_nor_on_being_read() {
     let owned: Vec<_> = (0..5000).map(hot).collect();
     let expected = overview(&owned);
     assert_eq!((expected.scopes[0].calls, expected.leaks.len()), (5000, 1));
-    assert!(expected.leaks[0].to_bytes < owned[4999].process_heap_bytes.unwrap(), "not thinned");
+    assert_eq!(Some(expected.leaks[0].to_bytes), owned[4999].process_heap_bytes);
+    let mut too_slow_to_thin = owned.clone();
+    too_slow_to_thin.iter_mut().for_each(|report| report.start_ns *= 100);
+    assert_ne!(overview(&too_slow_to_thin).leaks, expected.leaks);
 
     let copies = ["step", &*String::from("step").leak()];
     let mut analysis = Analysis::default();
