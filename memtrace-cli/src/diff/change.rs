@@ -92,7 +92,7 @@ impl Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Judgement {
     Within,
     /// Past the threshold, by too little to mean anything.
     Noise,
@@ -106,7 +106,7 @@ pub enum Verdict {
 pub struct Change {
     pub figure: String,
     pub kind: Kind,
-    pub verdict: Verdict,
+    pub judgement: Judgement,
     values: [Option<Value>; 2],
 }
 
@@ -119,16 +119,16 @@ impl Change {
         limits: Thresholds,
     ) -> Option<Self> {
         let threshold = if kind == Kind::Time { limits.time } else { Some(limits.memory) };
-        let verdict = match (values, threshold) {
+        let judgement = match (values, threshold) {
             ([None, None], _) => return None,
-            ([Some(_), None], _) => Verdict::OnlyIn(Side::Base),
-            ([None, Some(_)], _) => Verdict::OnlyIn(Side::New),
-            (_, None) => Verdict::NotJudged,
+            ([Some(_), None], _) => Judgement::OnlyIn(Side::Base),
+            ([None, Some(_)], _) => Judgement::OnlyIn(Side::New),
+            (_, None) => Judgement::NotJudged,
             ([Some(base), Some(new)], Some(allowed)) => {
                 judge(base.amount, new.amount, kind, allowed)
             }
         };
-        Some(Self { figure: figure.to_owned(), kind, verdict, values })
+        Some(Self { figure: figure.to_owned(), kind, judgement, values })
     }
 
     pub fn values(&self) -> [String; 2] {
@@ -158,25 +158,25 @@ impl Change {
     }
 
     pub fn remark(&self) -> &'static str {
-        match self.verdict {
-            Verdict::Within | Verdict::NotJudged => "",
-            Verdict::Noise => "within noise",
-            Verdict::Regressed => "FAIL",
-            Verdict::OnlyIn(side) => side.not_compared(),
+        match self.judgement {
+            Judgement::Within | Judgement::NotJudged => "",
+            Judgement::Noise => "within noise",
+            Judgement::Regressed => "FAIL",
+            Judgement::OnlyIn(side) => side.not_compared(),
         }
     }
 }
 
-pub fn judge(base: i128, new: i128, kind: Kind, allowed: Percent) -> Verdict {
+pub fn judge(base: i128, new: i128, kind: Kind, allowed: Percent) -> Judgement {
     // A scope that frees less than it did has usually been handed less, which is no regression.
     let (base, new) = (base.max(0), new.max(0));
     let growth = new - base;
     if growth as f64 * 100.0 <= base as f64 * allowed.0 {
-        Verdict::Within
+        Judgement::Within
     } else if growth <= kind.noise() {
-        Verdict::Noise
+        Judgement::Noise
     } else {
-        Verdict::Regressed
+        Judgement::Regressed
     }
 }
 
@@ -189,18 +189,18 @@ mod tests {
     #[test]
     fn growth_fails_only_past_both_the_threshold_and_the_noise() {
         let cases = [
-            (100 * MIB, 110 * MIB, Kind::OwnHeap, Verdict::Within),
-            (100 * MIB, 110 * MIB + 1, Kind::OwnHeap, Verdict::Regressed),
-            (100 * MIB, MIB, Kind::OwnHeap, Verdict::Within),
-            (0, 0, Kind::OwnHeap, Verdict::Within),
-            (0, 4096, Kind::OwnHeap, Verdict::Noise),
-            (0, 4097, Kind::OwnHeap, Verdict::Regressed),
-            (42 * MIB, 47 * MIB, Kind::Sampled, Verdict::Noise),
-            (-27 * MIB, -20 * MIB, Kind::NetHeap, Verdict::Within),
-            (-27 * MIB, MIB, Kind::NetHeap, Verdict::Regressed),
+            (100 * MIB, 110 * MIB, Kind::OwnHeap, Judgement::Within),
+            (100 * MIB, 110 * MIB + 1, Kind::OwnHeap, Judgement::Regressed),
+            (100 * MIB, MIB, Kind::OwnHeap, Judgement::Within),
+            (0, 0, Kind::OwnHeap, Judgement::Within),
+            (0, 4096, Kind::OwnHeap, Judgement::Noise),
+            (0, 4097, Kind::OwnHeap, Judgement::Regressed),
+            (42 * MIB, 47 * MIB, Kind::Sampled, Judgement::Noise),
+            (-27 * MIB, -20 * MIB, Kind::NetHeap, Judgement::Within),
+            (-27 * MIB, MIB, Kind::NetHeap, Judgement::Regressed),
         ];
-        for (base, new, kind, verdict) in cases {
-            assert_eq!(judge(base, new, kind, Percent(10.0)), verdict, "{base} to {new}");
+        for (base, new, kind, judgement) in cases {
+            assert_eq!(judge(base, new, kind, Percent(10.0)), judgement, "{base} to {new}");
         }
     }
 

@@ -7,7 +7,7 @@ use memtrace::__private::analysis::{Run, resources_in};
 use memtrace::__private::render::resource_name;
 use memtrace::summary::{Leak, Resource, ScopeStats};
 
-use super::change::{Change, Kind, Side, Thresholds, Value, Verdict, judge};
+use super::change::{Change, Judgement, Kind, Side, Thresholds, Value, judge};
 
 pub struct Comparison<'a> {
     /// The whole process, the new run's scopes in its order, then those that are gone.
@@ -57,12 +57,12 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn judged_anything(&self) -> bool {
-        self.verdicts()
-            .any(|it| matches!(it, Verdict::Within | Verdict::Noise | Verdict::Regressed))
+        self.judgements()
+            .any(|it| matches!(it, Judgement::Within | Judgement::Noise | Judgement::Regressed))
     }
 
     pub fn failures(&self) -> u64 {
-        let figures = self.verdicts().filter(|&verdict| verdict == Verdict::Regressed);
+        let figures = self.judgements().filter(|&judgement| judgement == Judgement::Regressed);
         let leaks = self
             .leaks
             .iter()
@@ -70,8 +70,8 @@ impl<'a> Comparison<'a> {
         (figures.count() + leaks.count()) as u64
     }
 
-    fn verdicts(&self) -> impl Iterator<Item = Verdict> {
-        self.scopes.iter().flat_map(|scope| &scope.changes).map(|change| change.verdict)
+    fn judgements(&self) -> impl Iterator<Item = Judgement> {
+        self.scopes.iter().flat_map(|scope| &scope.changes).map(|change| change.judgement)
     }
 }
 
@@ -113,12 +113,12 @@ fn leak_changes<'a>(base: &'a [Leak], new: &'a [Leak], limits: Thresholds) -> Ve
     let present = new.iter().map(|leak| {
         let old_rate =
             base.iter().filter(|old| is_same(old, leak)).map(|old| old.bytes_per_call).max();
-        let verdict = |rate: u64| {
+        let judgement = |rate: u64| {
             judge(rate.into(), leak.bytes_per_call.into(), Kind::OwnHeap, limits.memory)
         };
-        let status = match old_rate.map(verdict) {
+        let status = match old_rate.map(judgement) {
             None => LeakStatus::New,
-            Some(Verdict::Regressed) => LeakStatus::Faster,
+            Some(Judgement::Regressed) => LeakStatus::Faster,
             Some(_) => LeakStatus::Known,
         };
         LeakChange { status, leak }

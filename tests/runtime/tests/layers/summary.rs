@@ -99,7 +99,9 @@ fn thinning_depends_neither_on_where_a_path_is_stored_nor_on_being_read() {
     assert_eq!((expected.scopes[0].calls, expected.leaks.len()), (5000, 1));
     assert_eq!(Some(expected.leaks[0].to_bytes), owned[4999].process_heap_bytes);
     let mut too_slow_to_thin = owned.clone();
-    too_slow_to_thin.iter_mut().for_each(|report| report.start_ns *= 100);
+    for report in &mut too_slow_to_thin {
+        report.start_ns *= 100;
+    }
     assert_ne!(overview(&too_slow_to_thin).leaks, expected.leaks);
 
     let copies = ["step", &*String::from("step").leak()];
