@@ -1,6 +1,14 @@
-//! The simulated driver notices what the other tests rely on it to notice.
+//! The simulated driver behaves as a real one did, and notices what the other tests rely on it to
+//! notice.
 
 #![expect(unsafe_code, reason = "misuses the driver on purpose")]
+
+mod callbacks;
+mod events;
+mod graphs;
+mod memory;
+mod nvml;
+mod traces;
 
 use std::process::Command;
 
@@ -101,6 +109,9 @@ fn the_run_script_puts_a_command_on_the_driver() {
     let target = tempfile::tempdir().unwrap();
     let Some(test_support::Isolated(child)) = test_support::Isolated::prepare(|| {
         assert_eq!(Gpu::open(2).context().name().unwrap(), "simulated GPU 2");
+        cuda_tests::cupti::Subscriber::idle().unwrap();
+        // SAFETY: the function has no parameters.
+        assert_eq!(unsafe { cuda_tests::call!(nvmlInit_v2()) }, Ok(()));
     }) else {
         return;
     };
