@@ -3,6 +3,7 @@
 pub(crate) mod clock;
 pub(crate) mod env;
 pub(crate) mod fork;
+pub(crate) mod guard;
 pub(crate) mod rank;
 pub(crate) mod sync;
 pub(crate) mod sys;

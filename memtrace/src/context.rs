@@ -1,3 +1,36 @@
-//! Where each thread is, and who owns the memory that it allocates.
+//! Where each thread is, and who owns the memory that it allocates, whatever the resource.
+//!
+//! - A thread has one [`stack`] of frames, which gives a new call its [`path`] and adds up each
+//!   open call's [`tally`].
+//! - A block remembers its [`owner`]: the path that allocated it, and the [`account`]s through
+//!   which another thread's free reaches the calls that were open then.
+//! - Each resource has a [`ledger`] of what every path holds, now and at the peak.
+//!
+//! The allocator and the CUDA listener call [`charge`] and [`credit`]. Neither aborts when memory
+//! has run out: a block loses its owner instead.
 
+#![expect(clippy::inline_always, reason = "calls in here show in a `fast` scope's profile")]
+#![allow(dead_code, unused_imports, reason = "for the listener and the peak")]
+
+mod account;
+pub(crate) mod counters;
+mod current;
 pub(crate) mod epochs;
+mod frame;
+pub(crate) mod ledger;
+mod owner;
+mod ownership;
+pub(crate) mod path;
+mod stack;
+mod tally;
+
+pub(crate) use self::current::{
+    Enclosing, Joined, Lineage, NewCall, Suspended, catch_up, close, is_muted, open, path_here,
+};
+pub(crate) use self::frame::SiteId;
+pub(crate) use self::ledger::Ledger;
+pub(crate) use self::owner::Owner;
+pub(crate) use self::ownership::{
+    charge, credit, disown, enter, own_vram_is_known, set_own_vram_known,
+};
+pub(crate) use self::tally::Tallies;

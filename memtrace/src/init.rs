@@ -2,15 +2,19 @@
 
 use std::io;
 
-use tracing::Level;
+use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::{Targets, filter_fn};
-use tracing_subscriber::layer::{Layer, SubscriberExt};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+use tracing_subscriber::fmt::{self, FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::env::{self, Variable};
 use crate::base::warning::warn_once;
 use crate::base::{rank, sys};
 use crate::layer::{Console, Recorder, Summary};
-use crate::publish::event::target;
+use crate::model::event_fields::target;
 
 /// Installs a global subscriber with a console, a summary, and a recorder if `MEMTRACE_RECORD` is
 /// set. Dropping the guard prints the summary.
@@ -27,18 +31,26 @@ use crate::publish::event::target;
 /// [layers](crate::layer) to that one instead.
 pub fn init() -> InitGuard {
     let (summary, recorder) = (Summary::new(), recorder_from_environment());
-    let others = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
+    let printed = console_filter();
+    let others = fmt::layer()
         // Or it would colour even a pipe, in any program that turns its `ansi` feature on.
         .with_ansi(false)
         // It would report a closed standard error on standard error, and panic.
         .log_internal_errors(false)
-        .with_filter(filter_fn(|metadata| !target::is_ours(metadata.target())));
-    // Without a filter these would turn on every callsite in the program.
-    let scopes = filter_fn(|metadata| metadata.target() == target::SCOPE);
+        .map_event_format(OthersOnly)
+        .with_writer(io::stderr.with_filter(|metadata| !target::is_ours(metadata.target())));
+    // One filter for all layers. Per-layer filters lose their answer for an event whose arguments
+    // emit another, as a tracked call does, and then let the first through whatever its level.
+    let wanted = filter_fn({
+        let printed = printed.clone();
+        move |metadata| metadata.target() == target::SCOPE || prints(&printed, metadata)
+    });
     let subscriber = tracing_subscriber::registry()
-        .with(Layer::and_then(recorder.clone(), summary.clone()).with_filter(scopes))
-        .with(Console::new().and_then(others).with_filter(console_filter()));
+        .with(recorder.clone())
+        .with(summary.clone())
+        .with(FilteredConsole(printed))
+        .with(others)
+        .with(wanted);
 
     if tracing::subscriber::set_global_default(subscriber).is_err() {
         warn_once!(
@@ -49,6 +61,43 @@ pub fn init() -> InitGuard {
         return InitGuard(None);
     }
     InitGuard(Some((summary, recorder)))
+}
+
+fn prints(filter: &Targets, metadata: &Metadata<'_>) -> bool {
+    filter.would_enable(metadata.target(), metadata.level())
+}
+
+/// A console that keeps to `RUST_LOG`, though every scope's event reaches it.
+struct FilteredConsole(Targets);
+
+impl<S: Subscriber> Layer<S> for FilteredConsole {
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if prints(&self.0, event.metadata()) {
+            Console.on_event(event, context);
+        }
+    }
+}
+
+/// Spends no time on formatting memtrace's events, which are the console's to print.
+struct OthersOnly<F>(F);
+
+impl<S, N, F> FormatEvent<S, N> for OthersOnly<F>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+    F: FormatEvent<S, N>,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        if target::is_ours(event.metadata().target()) {
+            return Ok(());
+        }
+        self.0.format_event(context, writer, event)
+    }
 }
 
 fn recorder_from_environment() -> Option<Recorder> {

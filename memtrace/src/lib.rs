@@ -35,7 +35,7 @@
 //! A figure is exact, a lower bound that says so, or absent. Absent is never 0.
 //!
 //! The `cuda` feature, on by default, reads NVIDIA devices on Linux. It needs no GPU and no CUDA
-//! toolkit, and has been tested on a simulated driver only.
+//! toolkit.
 
 mod analysis;
 mod base;

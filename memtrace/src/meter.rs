@@ -2,5 +2,6 @@
 
 pub(crate) mod device;
 pub(crate) mod heap;
+pub(crate) mod present;
 pub(crate) mod process;
 pub(crate) mod system;

@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 pub(crate) mod error;
+pub(crate) mod event_fields;
 pub(crate) mod fields;
 pub(crate) mod record;
 pub(crate) mod report;

@@ -1,6 +1,14 @@
-//! Takes a record to the `tracing` event and to the sinks.
+//! Takes a record to the `tracing` event and to any number of sinks.
+//!
+//! | Record | Goes to |
+//! |---|---|
+//! | A report | The event, and each sink whose filters let that through |
+//! | An opening, or a closing without a report | The [`followers`] in the thread's subscriber, whatever their filters |
 
-pub(crate) mod callsite;
+mod callsite;
+mod capture;
 pub(crate) mod event;
-pub(crate) mod hook;
-pub(crate) mod values;
+pub(crate) mod followers;
+pub(crate) mod sink;
+
+pub(crate) use self::callsite::has_subscriber;

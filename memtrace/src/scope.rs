@@ -4,24 +4,23 @@
 //! [`Entry`] for its arguments, which opens at once under a guard, or becomes a [`Prepared`] call
 //! that a future opens when it is first polled.
 //!
-//! A `fast` call is about a thousand instructions, so calls between these modules show in a
+//! A `fast` call is some hundreds of instructions, so calls between these modules show in a
 //! profile. The steps of opening and of closing are each inlined into one function that guards and
 //! futures share, and what only some options need is kept out of line.
 
 #![expect(clippy::inline_always, reason = "see above")]
 
 mod call;
+mod entry;
 mod every;
 mod future;
 mod guard;
 mod handle;
 mod meters;
-mod path;
 mod site;
-mod stack;
 
+pub use self::entry::{Entry, Prepared};
 pub use self::future::Scoped;
 pub use self::guard::{ScopeGuard, measure, no_scope};
 pub use self::handle::{HandleGuard, ScopeHandle};
-pub(crate) use self::path::live_bytes_by_path;
-pub use self::site::{Entry, Prepared, Site};
+pub use self::site::Site;

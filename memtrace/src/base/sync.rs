@@ -40,6 +40,13 @@ impl<T: Default> Lock<T> {
         }
     }
 
+    /// The value, unless a fork has left it behind.
+    #[inline]
+    pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
+        let value = self.mutex.get_mut().unwrap_or_else(PoisonError::into_inner);
+        self.successor.get().is_none().then_some(value)
+    }
+
     #[cold]
     fn lock_after_fork(&self, generation: u32) -> MutexGuard<'_, T> {
         if self.checked_in.swap(generation, Ordering::AcqRel) != generation {

@@ -45,6 +45,21 @@ pub(crate) fn release_free_pages() {
     }
 }
 
+/// Whether the system's allocator has a few small blocks to give.
+pub(crate) fn has_spare_memory() -> bool {
+    use std::alloc::{GlobalAlloc, Layout, System};
+
+    let layout = Layout::new::<[u8; 2048]>();
+    // SAFETY: the layout's size is not zero, and the block goes back as it came.
+    unsafe {
+        let block = std::hint::black_box(System.alloc(layout));
+        if !block.is_null() {
+            System.dealloc(block, layout);
+        }
+        !block.is_null()
+    }
+}
+
 /// The size past which a write to a file kills the process (`ulimit -f`).
 pub(crate) fn file_size_limit() -> Option<u64> {
     #[cfg(unix)]

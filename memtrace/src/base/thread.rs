@@ -2,15 +2,29 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::LocalKey;
 
 /// This thread's number: from 1, in the order that threads ask.
 #[inline]
 pub(crate) fn number() -> u64 {
     static NUMBERED: AtomicU64 = AtomicU64::new(0);
     thread_local!(static NUMBER: Cell<u64> = const { Cell::new(0) });
+    assigned(&NUMBER, &NUMBERED)
+}
 
-    if NUMBER.get() == 0 {
-        NUMBER.set(NUMBERED.fetch_add(1, Ordering::Relaxed) + 1);
+/// Like [`number`], but counted apart, so that a thread that only allocates uses up none of those.
+/// It spreads threads over shards.
+#[inline]
+pub(crate) fn slot() -> usize {
+    static TAKEN: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static SLOT: Cell<u64> = const { Cell::new(0) });
+    assigned(&SLOT, &TAKEN) as usize
+}
+
+#[inline]
+fn assigned(own: &'static LocalKey<Cell<u64>>, last: &AtomicU64) -> u64 {
+    if own.get() == 0 {
+        own.set(last.fetch_add(1, Ordering::Relaxed) + 1);
     }
-    NUMBER.get()
+    own.get()
 }

@@ -17,9 +17,13 @@ impl Warning {
 
     #[cold]
     pub(crate) fn give(&self, message: Arguments<'_>) {
-        if !self.0.swap(true, Ordering::Relaxed) {
-            crate::base::sys::write_stderr(&format!("memtrace: {message}\n"));
-        }
+        self.text(message).inspect(|text| super::sys::write_stderr(text));
+    }
+
+    /// The warning's line, for a caller that holds a lock and has it written later.
+    #[cold]
+    pub(crate) fn text(&self, message: Arguments<'_>) -> Option<String> {
+        (!self.0.swap(true, Ordering::Relaxed)).then(|| format!("memtrace: {message}\n"))
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
+use crate::base::guard::Unmetered;
 use crate::base::units::{Gib, Printable};
 use crate::base::{env, rank, sys};
 use crate::meter::device;
-use crate::meter::heap::Unmetered;
-use crate::publish::event::{self, target};
+use crate::model::event_fields::target;
+use crate::publish;
 
 /// Logs what is used on each card that this process uses, by any process, and the card's total:
 /// `after load: 12.30 GiB / 79.65 GiB`.
@@ -50,7 +51,7 @@ pub(super) fn log(line: impl Display) {
 
 /// A program that asks for a line should see it, even if it has never heard of subscribers.
 pub(super) fn printed_without_subscriber(line: &impl Display) -> bool {
-    let has_none = !event::has_subscriber();
+    let has_none = !publish::has_subscriber();
     if has_none && rank::prints() {
         sys::write_stderr(&format!("{}{line}\n", rank::prefix()));
     }

@@ -4,13 +4,14 @@ use std::fmt::{self, Display, Formatter};
 use std::num::NonZero;
 
 use super::log::printed_without_subscriber;
+use crate::base::guard::Unmetered;
 use crate::base::units::{Bytes, Printable, percent};
 use crate::base::{env, rank};
-use crate::meter::heap::{self, Unmetered};
+use crate::meter::heap;
 use crate::meter::process;
 use crate::meter::system::{self, Usage};
 use crate::model::error::InvalidArgument;
-use crate::publish::event::target;
+use crate::model::event_fields::target;
 
 /// Logs the system's memory and swap, and the process's, every so many iterations of a loop.
 ///

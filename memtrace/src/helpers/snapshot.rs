@@ -5,6 +5,7 @@ use std::ops::Sub;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::guard;
 use crate::base::sys;
 use crate::base::units::{Gib, Printable};
 use crate::meter::{device, heap, process};
@@ -53,7 +54,7 @@ impl Snapshot {
     /// Reads the process's memory. It does not wait for any device or disturb any scope's peak.
     pub fn capture() -> Self {
         let heap_bytes = heap::process_bytes();
-        heap::on_behalf(|| {
+        guard::on_behalf(|| {
             let devices = device::read_all().into_iter().map(|(name, reading)| DeviceSnapshot {
                 device: name.to_owned(),
                 allocated_bytes: (reading.source != VramSource::Device).then_some(reading.in_use),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use crate::base::guard;
 use crate::base::sync::Lock;
-use crate::meter::heap;
+use crate::model::record::Record;
 use crate::model::report::Report;
-use crate::publish::event;
+use crate::publish::sink::{self, Sink};
 
 /// Keeps every report, for tests and short runs. Clones share them.
 ///
@@ -24,7 +25,10 @@ use crate::publish::event;
 /// assert_eq!(paths, ["step/forward", "step"]);
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Collector(Arc<Lock<Vec<Report>>>);
+pub struct Collector(Arc<Reports>);
+
+#[derive(Debug, Default)]
+struct Reports(Lock<Vec<Report>>);
 
 impl Collector {
     /// A collector with no reports.
@@ -34,12 +38,21 @@ impl Collector {
 
     /// The reports so far, in the order that their scopes ended.
     pub fn reports(&self) -> Vec<Report> {
-        heap::on_behalf(|| self.0.lock().clone())
+        guard::on_behalf(|| self.0.0.lock().clone())
+    }
+}
+
+impl Sink for Reports {
+    fn accept(&self, record: Record<'_>) -> Option<String> {
+        if let Record::Report(report) = record {
+            self.0.lock().push(report.clone());
+        }
+        None
     }
 }
 
 impl<S: Subscriber> Layer<S> for Collector {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        event::with_report(event, |report| self.0.lock().push(report.clone()));
+        sink::claim(event, &self.0);
     }
 }

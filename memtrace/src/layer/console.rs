@@ -1,16 +1,20 @@
 //! One line on standard error for each of memtrace's events.
 
 use std::fmt::{Debug, Write};
+use std::sync::{Arc, OnceLock};
 
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use crate::base::sync::cached;
 use crate::base::units::Printable;
-use crate::base::warning::warn_once;
+use crate::base::warning::Warning;
 use crate::base::{rank, sys};
+use crate::model::event_fields::target;
+use crate::model::record::Record;
 use crate::model::report::Report;
-use crate::publish::event::{self, target};
+use crate::publish::sink::{self, Sink};
 
 /// Prints one line on standard error for each of memtrace's events, and ignores all others.
 ///
@@ -29,23 +33,48 @@ impl Console {
 
 impl<S: Subscriber> Layer<S> for Console {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        static INFO: OnceLock<Arc<Lines>> = OnceLock::new();
+        static WARN: OnceLock<Arc<Lines>> = OnceLock::new();
+
         let is_warning = *event.metadata().level() <= Level::WARN;
         if !target::is_ours(event.metadata().target()) || !(is_warning || rank::prints()) {
             return;
         }
-        let line = event::with_report(event, scope_line).unwrap_or_else(|| message(event));
-        let label = if is_warning { "WARN " } else { "" };
-        sys::write_stderr(&format!("{}{label}{line}\n", rank::prefix()));
+        let (lines, label) = if is_warning { (&WARN, "WARN ") } else { (&INFO, "") };
+        let lines = cached(lines, || Arc::new(Lines { label }));
+        if !sink::claim(event, lines) {
+            sys::write_stderr(&lines.line(&message(event)));
+        }
+    }
+}
+
+/// The lines for events of one severity.
+struct Lines {
+    label: &'static str,
+}
+
+impl Lines {
+    fn line(&self, text: &str) -> String {
+        format!("{}{}{text}\n", rank::prefix(), self.label)
+    }
+}
+
+impl Sink for Lines {
+    fn accept(&self, record: Record<'_>) -> Option<String> {
+        static NO_ALLOCATOR: Warning = Warning::new();
+
+        let Record::Report(report) = record else { return None };
+        let hint = report.process_heap_bytes.is_none().then(|| {
+            NO_ALLOCATOR.text(format_args!(
+                "for heap figures, add to your binary: \
+                 #[global_allocator] static ALLOC: memtrace::Allocator = memtrace::Allocator::system();"
+            ))
+        });
+        Some(hint.flatten().unwrap_or_default() + &self.line(&scope_line(report)))
     }
 }
 
 fn scope_line(report: &Report) -> String {
-    if report.process_heap_bytes.is_none() {
-        warn_once!(
-            "for heap figures, add to your binary: \
-             #[global_allocator] static ALLOC: memtrace::Allocator = memtrace::Allocator::system();"
-        );
-    }
     let mut line = report.to_string();
     for (name, value) in report.fields.iter() {
         let _ = write!(line, "  {name}={}", Printable(&value.to_string()));

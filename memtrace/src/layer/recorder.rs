@@ -7,23 +7,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{io, mem};
 
-use tracing::{Dispatch, Event, Subscriber};
+use tracing::subscriber::Interest;
+use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 use self::file::RecordingFile;
-use crate::base::clock;
-use crate::base::fork;
-use crate::base::rank;
+use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
-use crate::base::units::shortened;
 use crate::base::warning::Warning;
-use crate::meter::heap::Unmetered;
-use crate::meter::system;
-use crate::model::record::{Closing, End, FORMAT, Header, MAX_LINE_BYTES, Opening, Record};
-use crate::model::report::{FieldValue, Report};
-use crate::publish::event;
-use crate::publish::hook::{self, Listener};
-use crate::scope;
+use crate::base::{clock, fork, rank, sys};
+use crate::meter::{present, system};
+use crate::model::record::{Closing, FORMAT, Header, MAX_LINE_BYTES, Record};
+use crate::model::report::Report;
+use crate::publish::followers::Seat;
+use crate::publish::sink::{self, Sink};
 
 const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 
@@ -31,7 +28,7 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 ///
 /// Each opening and closing is with the kernel before the program goes on, so after `SIGKILL`, an
 /// abort or `process::exit` the file has every scope that finished and those that were open. It
-/// hears of those whatever the log level, provided that it is not behind a `reload` layer.
+/// hears of those whatever the log level.
 ///
 /// The file is created at the first scope. One that exists is never overwritten: `run.jsonl`
 /// becomes `run.rank0.4711.jsonl`, with the rank and process id. If it cannot be written, there is
@@ -51,7 +48,10 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Recorder(Arc<Shared>);
+pub struct Recorder {
+    shared: Arc<Shared>,
+    seat: Seat,
+}
 
 #[derive(Debug)]
 struct Shared {
@@ -61,7 +61,6 @@ struct Shared {
     made_in: u32,
     output: Lock<Output>,
     failure: Warning,
-    _hook: hook::Installed,
 }
 
 #[derive(Debug, Default)]
@@ -79,44 +78,44 @@ enum Output {
 impl Recorder {
     /// A recorder that will write to `path`.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        fn find(subscriber: &Dispatch) -> Option<Arc<dyn Listener>> {
-            Some(subscriber.downcast_ref::<Recorder>()?.0.clone())
-        }
         let path = path.as_ref();
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             // The program may change directory before its first scope.
             path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             max_bytes: AtomicU64::new(DEFAULT_MAX_BYTES),
             made_in: fork::generation(),
             output: Lock::default(),
             failure: Warning::new(),
-            _hook: hook::Installed::new(find),
-        }))
+        });
+        Self { shared, seat: Seat::new() }
     }
 
     /// Caps the file, by default at 256 MiB. At the cap it keeps the header, the scopes that are
     /// open and the newer half of the records.
     #[must_use]
     pub fn with_max_bytes(self, bytes: u64) -> Self {
-        self.0.max_bytes.store(bytes, Ordering::Relaxed);
+        self.shared.max_bytes.store(bytes, Ordering::Relaxed);
         self
     }
 
     /// Notes that the program ended in order, and what is still live. Dropping the last clone does
     /// the same, but a global subscriber is never dropped.
     pub fn finish(&self) {
-        self.0.finish();
+        self.shared.finish();
     }
 
     /// Leaves no file behind, for a recorder that never got into a subscriber.
     pub(crate) fn abandon(&self) {
-        *self.0.output.lock() = Output::Failed;
+        *self.shared.output.lock() = Output::Failed;
     }
 }
 
 impl Shared {
-    /// Runs `write` on this process's file, and gives up for good if that fails.
-    fn with_file(&self, write: impl FnOnce(&mut RecordingFile) -> io::Result<()>) {
+    /// Runs `write` on this process's file, and if that fails gives up for good, with a warning.
+    fn with_file(
+        &self,
+        write: impl FnOnce(&mut RecordingFile) -> io::Result<()>,
+    ) -> Option<String> {
         let mut output = self.output.lock();
         if let Output::Open { generation, .. } = *output
             && generation != fork::generation()
@@ -131,12 +130,10 @@ impl Shared {
             }
             _ => Ok(()),
         });
-        if let Err(error) = result {
-            *output = Output::Failed;
-            drop(output);
-            let path = self.path.display();
-            self.failure.give(format_args!("cannot record to {path}: {error}; going on without"));
-        }
+        let error = result.err()?;
+        *output = Output::Failed;
+        let path = self.path.display();
+        self.failure.text(format_args!("cannot record to {path}: {error}; going on without"))
     }
 
     fn open(&self, output: &mut Output) -> io::Result<()> {
@@ -156,27 +153,6 @@ impl Shared {
         Ok(())
     }
 
-    fn record(&self, report: &Report) {
-        let mut line = Record::Report(report).to_line();
-        // Only the user's fields have no limit of their own.
-        if line.len() > MAX_LINE_BYTES {
-            let mut report = report.clone();
-            // An escape is up to six times as long as its character.
-            let share = MAX_LINE_BYTES / 12 / report.fields.0.len().max(1);
-            for (_, value) in &mut report.fields.0 {
-                if let FieldValue::Text(text) = value {
-                    *text = shortened(text, share).into_owned();
-                }
-            }
-            line = Record::Report(&report).to_line();
-        }
-        self.with_file(|file| {
-            file.append(&line)?;
-            file.forget_opening(report.id);
-            Ok(())
-        });
-    }
-
     fn finish(&self) {
         let _unmetered = Unmetered::begin();
         let is_due = match *self.output.lock() {
@@ -188,14 +164,7 @@ impl Shared {
             Output::Failed => false,
         };
         if is_due {
-            let mut end =
-                End { at_ns: clock::now_ns(), heap_live_bytes: scope::live_bytes_by_path() };
-            while Record::End(&end).to_line().len() > MAX_LINE_BYTES {
-                let mut sizes: Vec<_> = end.heap_live_bytes.values().copied().collect();
-                sizes.sort_unstable();
-                end.heap_live_bytes.retain(|_, bytes| *bytes > sizes[sizes.len() / 2]);
-            }
-            self.with_file(|file| file.append(&Record::End(&end).to_line()));
+            self.accept(Record::End(&present::end())).inspect(|said| sys::write_stderr(said));
             if let Output::Open { is_finished, .. } = &mut *self.output.lock() {
                 *is_finished = true;
             }
@@ -209,26 +178,52 @@ impl Drop for Shared {
     }
 }
 
-impl Listener for Shared {
-    fn opened(&self, opening: &Opening) {
-        let line = Record::Open(opening).to_line();
-        self.with_file(|file| file.append_opening(opening.id, line));
-    }
-
-    fn closed(&self, closing: &Closing) {
-        self.with_file(|file| {
-            // Unless the scope's report has closed it already.
-            if file.is_open(closing.id) {
-                file.append(&Record::Close(closing).to_line())?;
-                file.forget_opening(closing.id);
+impl Sink for Shared {
+    fn accept(&self, record: Record<'_>) -> Option<String> {
+        let line = line_of(record);
+        self.with_file(|file| match record {
+            Record::Open(opening) => file.append_opening(opening.id, line),
+            Record::Report(&Report { id, .. }) | Record::Close(&Closing { id, .. }) => {
+                file.append(&line).map(|()| file.forget_opening(id))
             }
-            Ok(())
-        });
+            _ => file.append(&line),
+        })
+    }
+}
+
+/// The record's line, with whatever has no limit of its own cut down to fit.
+fn line_of(record: Record<'_>) -> Vec<u8> {
+    let line = record.to_line();
+    match record {
+        _ if line.len() <= MAX_LINE_BYTES => line,
+        Record::Report(report) => {
+            let mut report = report.clone();
+            // An escape is up to six times as long as its character.
+            report.fields.shorten(MAX_LINE_BYTES / 12);
+            Record::Report(&report).to_line()
+        }
+        Record::End(end) => {
+            let mut sizes: Vec<_> = end.heap_live_bytes.values().collect();
+            let mut end = end.clone();
+            sizes.sort_unstable();
+            end.heap_live_bytes.retain(|_, bytes| *bytes > *sizes[sizes.len() / 2]);
+            line_of(Record::End(&end))
+        }
+        _ => line,
     }
 }
 
 impl<S: Subscriber> Layer<S> for Recorder {
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        self.seat.take_in(subscriber, &self.shared);
+    }
+
+    fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
+        self.seat.hear(&self.shared);
+        Interest::always()
+    }
+
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        event::with_report(event, |report| self.0.record(report));
+        sink::claim(event, &self.shared);
     }
 }

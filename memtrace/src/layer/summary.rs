@@ -1,6 +1,6 @@
 //! Adds reports up as they come.
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 use tracing::{Event, Subscriber};
@@ -10,12 +10,11 @@ use crate::analysis::overview::Overview;
 use crate::analysis::shard::{self, SHARDS, Shard};
 use crate::analysis::tree::Tree;
 use crate::base::sync::Lock;
-use crate::base::{rank, sys};
-use crate::meter::heap;
+use crate::base::{guard, rank};
+use crate::meter::present;
 use crate::model::record::Record;
 use crate::model::report::Report;
-use crate::publish::event;
-use crate::scope;
+use crate::publish::sink::{self, Sink};
 
 /// Adds reports up into a tree of scopes and finds leaks, in bounded memory. Clones share it.
 ///
@@ -55,41 +54,44 @@ impl Summary {
 
     /// Every scope that has finished so far, and the leaks.
     pub fn overview(&self) -> Overview {
-        heap::on_behalf(|| {
+        guard::on_behalf(|| {
             // With every lock held, no report is on its way from a shard to the tree.
             let shards = self.0.shards.each_ref().map(|shard| shard.lock());
             let tree = shard::settled(&self.0.tree.lock(), shards.iter().map(|shard| &**shard));
             drop(shards);
-            tree.overview(Some(&scope::live_bytes_by_path()))
+            tree.overview(Some(&present::end().heap_live_bytes))
         })
     }
+}
 
+impl Sink for Shared {
     /// Only reports count: an overview depends on no other record but the end, for which
-    /// [`overview`](Self::overview) puts in the present.
+    /// [`Summary::overview`] puts in the present.
     #[inline]
-    fn add(&self, record: Record<'_>) {
-        let Record::Report(report) = record else { return };
-        let mut shard = self.0.shards[shard::index_for(report)].lock();
-        if !shard.absorbs(report) {
-            self.pass_on(report, shard);
-        }
+    fn accept(&self, record: Record<'_>) -> Option<String> {
+        let Record::Report(report) = record else { return None };
+        let mut shard = self.shards[shard::index_for(report)].lock();
+        if shard.absorbs(report) { None } else { self.pass_on(report, &mut shard) }
     }
+}
 
-    fn pass_on(&self, report: &Report, mut shard: MutexGuard<'_, Shard>) {
-        let mut tree = self.0.tree.lock();
-        let row = shard.pass_on(report, &mut tree);
-        let leaks = row.map(|row| tree.leaks_to_warn_of(row)).unwrap_or_default();
-        drop((tree, shard));
-        for leak in leaks {
+impl Shared {
+    /// Gives the warnings of the leaks that the report makes clear.
+    #[inline(never)]
+    fn pass_on(&self, report: &Report, shard: &mut Shard) -> Option<String> {
+        let mut tree = self.tree.lock();
+        let row = shard.pass_on(report, &mut tree)?;
+        let warning = |leak| {
             let rank = rank::prefix();
-            sys::write_stderr(&format!("{rank}memtrace: memory keeps rising\n{rank}{leak}\n"));
-        }
+            format!("{rank}memtrace: memory keeps rising\n{rank}{leak}\n")
+        };
+        tree.leaks_to_warn_of(row).into_iter().map(warning).reduce(|all, next| all + &next)
     }
 }
 
 impl<S: Subscriber> Layer<S> for Summary {
     #[inline]
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        event::with_report(event, |report| self.add(Record::Report(report)));
+        sink::claim(event, &self.0);
     }
 }

@@ -27,6 +27,7 @@ use crate::model::report::Report;
 pub struct Budget {
     heap: Option<Amount>,
     vram: Option<Amount>,
+    vram_own: Option<Amount>,
     rss: Option<Amount>,
     time: Option<Amount>,
     accepts_lower_bounds: bool,
@@ -35,7 +36,14 @@ pub struct Budget {
 impl Budget {
     /// A budget with no limits.
     pub const fn new() -> Self {
-        Self { heap: None, vram: None, rss: None, time: None, accepts_lower_bounds: false }
+        Self {
+            heap: None,
+            vram: None,
+            vram_own: None,
+            rss: None,
+            time: None,
+            accepts_lower_bounds: false,
+        }
     }
 
     /// Limits the scope's own heap peak. Other threads, such as parallel tests, do not count.
@@ -51,6 +59,12 @@ impl Budget {
     /// Limits the peak in use on each device to a percentage of its total, such as `80.0`.
     pub const fn vram_pct(self, percent: f64) -> Self {
         Self { vram: Some(Amount::Percent(percent)), ..self }
+    }
+
+    /// Limits the scope's own VRAM peak, on all CUDA devices together. Other threads, such as
+    /// parallel tests on the same GPU, do not count. It needs the listener.
+    pub const fn vram_own(self, bytes: u64) -> Self {
+        Self { vram_own: Some(Amount::Bytes(bytes)), ..self }
     }
 
     /// Limits the resident set at exit.
@@ -77,7 +91,11 @@ impl Budget {
 
     #[inline]
     pub(crate) const fn has_limits(&self) -> bool {
-        self.heap.is_some() || self.vram.is_some() || self.rss.is_some() || self.time.is_some()
+        self.heap.is_some()
+            || self.vram.is_some()
+            || self.vram_own.is_some()
+            || self.rss.is_some()
+            || self.time.is_some()
     }
 
     /// Every limit that `report` is not known to have kept.
@@ -110,6 +128,7 @@ impl Budget {
                 device.vram_peak_exact,
             );
         }
+        judge(Figure::VramOwn, None, self.vram_own, report.vram_own_peak_bytes, None, true);
         judge(Figure::Rss, None, self.rss, report.rss_bytes, report.memory_limit_bytes, true);
         judge(Figure::Time, None, self.time, Some(report.elapsed_ns), None, true);
         breaches
@@ -167,8 +186,22 @@ pub(crate) struct Breach {
 pub(crate) enum Figure {
     Heap,
     Vram,
+    VramOwn,
     Rss,
     Time,
+}
+
+impl Figure {
+    /// Its key in `budget(...)`.
+    pub(crate) fn key(self) -> &'static str {
+        match self {
+            Self::Heap => "heap",
+            Self::Vram => "vram",
+            Self::VramOwn => "vram_own",
+            Self::Rss => "rss",
+            Self::Time => "time",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -184,6 +217,7 @@ impl Display for Breach {
             (Figure::Heap, _) => "heap peak",
             (Figure::Vram, None) => "VRAM peak",
             (Figure::Vram, Some(device)) => &format!("VRAM peak on {}", Printable(device)),
+            (Figure::VramOwn, _) => "own VRAM peak",
             (Figure::Rss, _) => "RSS",
             (Figure::Time, _) => "time",
         };
@@ -204,6 +238,9 @@ impl Display for Breach {
                     (Figure::Heap, _) => "`memtrace::Allocator` is not the global allocator",
                     (Figure::Vram, None) => "no device is in use",
                     (Figure::Vram, Some(_)) => "the device's total is not known",
+                    (Figure::VramOwn, _) => {
+                        "the CUDA listener is not on: `memtrace doctor` says why"
+                    }
                     (Figure::Rss | Figure::Time, _) => "it was not measured",
                 };
                 write!(f, "{figure} cannot be checked against its budget of {limit}: {why}")

@@ -6,6 +6,8 @@ use std::fmt::{self, Display, Formatter};
 use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::base::units::shortened;
+
 /// A scope's own fields, in the order that they were written.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields(pub(crate) Vec<(Cow<'static, str>, FieldValue)>);
@@ -24,6 +26,24 @@ impl Fields {
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Cuts each text to its share of `max_bytes`.
+    pub(crate) fn shorten(&mut self, max_bytes: usize) {
+        let share = max_bytes / self.0.len().max(1);
+        for (_, value) in &mut self.0 {
+            if let FieldValue::Text(text) = value {
+                *text = shortened(text, share).into_owned();
+            }
+        }
+    }
+
+    /// The fields of the calls around this one, then its own. An inner field hides an outer namesake.
+    #[inline(never)]
+    pub(crate) fn inside(&self, outer: Option<&Self>) -> Self {
+        let outer = outer.iter().flat_map(|outer| &outer.0);
+        let shown = outer.filter(|(name, _)| self.get(name).is_none());
+        Self(shown.chain(&self.0).cloned().collect())
     }
 }
 

@@ -59,6 +59,16 @@ pub struct Report {
     /// Every device in use. The event carries the [fullest](Self::fullest_device).
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceReport>,
+    /// What the scope allocated less what it freed on all CUDA devices, nested scopes included.
+    /// Other threads do not count. It needs the listener, and `fast` scopes have it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_own_delta_bytes: Option<i64>,
+    /// The highest that `vram_own_delta_bytes` stood between entry and exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_own_peak_bytes: Option<u64>,
+    /// How many device allocations the scope made, nested scopes included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_allocs: Option<u64>,
 
     /// What the scope allocated less what it freed, nested scopes included.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -13,12 +13,20 @@ use tracing_core::field::FieldSet;
 use tracing_core::{Kind, identify_callsite};
 
 use crate::base::sync::cached;
+use crate::model::event_fields::Group;
 use crate::model::spec::Spec;
 
 #[derive(Debug)]
 pub(crate) struct EventSite {
+    registered: OnceLock<Registered>,
+}
+
+#[derive(Debug)]
+struct Registered {
     /// What tracing knows, and caches subscribers' interest in.
-    registered: OnceLock<&'static DefaultCallsite>,
+    callsite: &'static DefaultCallsite,
+    metadata: &'static Metadata<'static>,
+    names: &'static [&'static str],
 }
 
 impl EventSite {
@@ -33,7 +41,7 @@ impl EventSite {
     pub(crate) fn may_be_wanted(&self, level: Level) -> bool {
         level <= STATIC_MAX_LEVEL
             && level <= LevelFilter::current()
-            && self.registered.get().is_none_or(|callsite| !callsite.interest().is_never())
+            && self.registered.get().is_none_or(|it| !it.callsite.interest().is_never())
     }
 
     /// Registers an event that [may be wanted](Self::may_be_wanted), and says whether it is.
@@ -61,31 +69,67 @@ impl EventSite {
         if !has_subscriber() {
             return false;
         }
-        let callsite = cached(&self.registered, || {
-            let fields = FieldSet::new(names.leak(), identify_callsite!(self));
+        let registered = cached(&self.registered, || {
+            let names = &*names.leak();
+            let fields = FieldSet::new(names, identify_callsite!(self));
             let (file, line, module) = (Some(file), Some(line), Some(module));
             let metadata =
                 Metadata::new(target, target, level, file, line, module, fields, Kind::EVENT);
-            Box::leak(Box::new(DefaultCallsite::new(Box::leak(Box::new(metadata)))))
+            let metadata = &*Box::leak(Box::new(metadata));
+            Registered {
+                callsite: Box::leak(Box::new(DefaultCallsite::new(metadata))),
+                metadata,
+                names,
+            }
         });
-        !callsite.interest().is_never()
+        !registered.callsite.interest().is_never()
     }
 
     /// `None` until it is registered.
     #[inline]
     pub(crate) fn metadata(&self) -> Option<&'static Metadata<'static>> {
-        self.registered.get().map(|&callsite| callsite.metadata())
+        self.registered.get().map(|registered| registered.metadata)
     }
 
-    /// Emits the event, with a value or none for each of its names, in their order.
+    /// Emits the event, with each value under its name. Fields that get none are absent.
+    pub(crate) fn dispatch<'a>(&self, fields: impl Iterator<Item = (&'a str, &'a dyn Value)>) {
+        let Some(registered) = self.registered.get() else { return };
+        let names = registered.names;
+        let (mut values, mut next) = (vec![None; names.len()], 0);
+        fields.for_each(|(name, value)| {
+            // They mostly come in the event's order, so the search goes on where it left off.
+            let is_it = |&at: &usize| std::ptr::eq(names[at], name) || names[at] == name;
+            if let Some(at) = (next..names.len()).chain(0..next).find(is_it) {
+                (values[at], next) = (Some(value), at + 1);
+            }
+        });
+        registered.dispatch(&values);
+    }
+
+    /// Emits an event that was registered with this group's names alone.
     #[inline]
-    pub(crate) fn dispatch(&self, values: &[Option<&dyn Value>]) {
-        let Some(&callsite) = self.registered.get() else { return };
-        let (metadata, interest) = (callsite.metadata(), callsite.interest());
-        let values = metadata.fields().value_set_all(values);
+    pub(crate) fn dispatch_whole(&self, group: Group<'_>) {
+        if let Some(registered) = self.registered.get() {
+            debug_assert_eq!(registered.names, group.names);
+            registered.dispatch(group.values);
+        }
+    }
+}
+
+impl Registered {
+    #[inline]
+    fn dispatch(&self, values: &[Option<&dyn Value>]) {
+        if self.callsite.interest().is_never() {
+            return;
+        }
+        // Every way to make a `ValueSet` is hidden from tracing-core's documentation, which is why
+        // the manifest pins that crate.
+        let values = self.metadata.fields().value_set_all(values);
         dispatcher::get_default(|subscriber| {
-            if interest.is_always() || (interest.is_sometimes() && subscriber.enabled(metadata)) {
-                subscriber.event(&Event::new(metadata, &values));
+            // Asked even if the answer is known. In a log macro's arguments, per-layer filters still
+            // hold their answers for that macro's event, and would apply them to this one.
+            if subscriber.enabled(self.metadata) {
+                subscriber.event(&Event::new(self.metadata, &values));
             }
         });
     }
@@ -103,6 +147,6 @@ impl Callsite for EventSite {
 
     fn metadata(&self) -> &Metadata<'_> {
         // An identifier leads here only from metadata that has been registered.
-        self.registered.wait().metadata()
+        self.registered.wait().metadata
     }
 }

@@ -1,43 +1,18 @@
-//! Turns a report into `tracing` events, and hands it typed to our own layers.
+//! The `tracing` events of one scope in the source.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tracing::{Event, Level, Value};
+use tracing::{Level, Value};
 
-pub(crate) use super::callsite::{EventSite, has_subscriber};
-use super::values;
-pub(crate) use super::values::capture;
+use super::callsite::EventSite;
+use super::capture;
 use crate::base::units::Printable;
-use crate::model::budget::{Breach, Fault, Figure};
+use crate::model::budget::{Breach, Fault};
+use crate::model::event_fields::{self as fields, Group, target};
+use crate::model::fields::FieldValue;
 use crate::model::report::Report;
 use crate::model::spec::Spec;
 
-/// The targets of memtrace's events.
-pub(crate) mod target {
-    pub(crate) const SCOPE: &str = "memtrace";
-    pub(crate) const DEVICE: &str = "memtrace::device";
-    pub(crate) const BUDGET: &str = "memtrace::budget";
-    pub(crate) const MONITOR: &str = "memtrace::monitor";
-    pub(crate) const LOG: &str = "memtrace::log";
-
-    /// A filter on the prefix alone would also take a crate such as `memtrace_candle`.
-    pub(crate) fn is_ours(target: &str) -> bool {
-        target.strip_prefix(SCOPE).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
-    }
-}
-
-// It has no destructor, so it is there while other thread-locals' run.
-scoped_tls::scoped_thread_local!(static EMITTING: Report);
-
-/// If `event` is a scope's, calls `read` with the report behind it.
-#[inline]
-pub(crate) fn with_report<T>(event: &Event<'_>, read: impl FnOnce(&Report) -> T) -> Option<T> {
-    // Another layer may log in the meantime. Only a scope's event has the target for its name.
-    let is_ours = event.metadata().name() == target::SCOPE;
-    (is_ours && EMITTING.is_set()).then(|| EMITTING.with(read))
-}
-
-/// The events that one scope in the source can emit.
 #[derive(Debug)]
 pub(crate) struct ScopeEvents {
     pub(crate) scope: EventSite,
@@ -54,62 +29,81 @@ impl ScopeEvents {
     #[inline]
     pub(crate) fn register_scope(&'static self, spec: &Spec) -> bool {
         self.scope.register(target::SCOPE, spec.level, spec, || {
-            [values::scope_names(spec.fast), spec.fields].concat()
+            let measured = if spec.fast { [&[][..]; 2] } else { [fields::HOST, fields::DEVICE] };
+            [fields::CALL, &measured.concat(), spec.fields].concat()
         })
     }
 
     /// Registers the event for a broken budget. See [`EventSite::register`].
     pub(crate) fn register_budget(&'static self, spec: &Spec) -> bool {
-        self.budget.register(target::BUDGET, Level::WARN, spec, || {
-            vec!["message", "scope", "path", "rank", "budget", "device", "value", "limit", "unit"]
-        })
+        let names = || [fields::SUBJECT, fields::BREACH].concat();
+        self.budget.register(target::BUDGET, Level::WARN, spec, names)
+    }
+
+    /// A copy of one of the user's values, unless it records nothing.
+    pub(crate) fn copy_of(&self, value: &dyn Value) -> Option<FieldValue> {
+        capture::copy_of(value, &self.scope.metadata()?.fields().iter().next()?)
     }
 
     /// Emits the scope's event, and one for each device if there are several.
     #[inline]
     pub(crate) fn emit(&'static self, spec: &Spec, report: &Report) {
         guarded(|| {
-            EMITTING.set(report, || {
-                values::of_scope(report, spec, |values| self.scope.dispatch(values));
+            fields::of_call(report, report, |call| {
+                if spec.fast && spec.fields.is_empty() {
+                    self.scope.dispatch_whole(call);
+                } else {
+                    self.emit_in_full(spec, report, call);
+                }
             });
-            if report.devices.len() > 1 {
-                self.emit_devices(spec, report);
-            }
         });
     }
 
     #[inline(never)]
+    fn emit_in_full(&'static self, spec: &Spec, report: &Report, call: Group<'_>) {
+        let emit = |measured: &[Group<'_>]| {
+            let ours = [&call].into_iter().chain(measured).flat_map(|group| group.named());
+            let users = report.fields.iter().map(|(name, value)| (name, capture::as_value(value)));
+            self.scope.dispatch(ours.chain(users));
+        };
+        if spec.fast {
+            return emit(&[]);
+        }
+        fields::of_host(report, |host| match report.fullest_device() {
+            Some(device) => fields::of_device(device, |device| emit(&[host, device])),
+            None => emit(&[host]),
+        });
+        if report.devices.len() > 1 {
+            self.emit_devices(spec, report);
+        }
+    }
+
     fn emit_devices(&'static self, spec: &Spec, report: &Report) {
-        if self.device.may_be_wanted(spec.level)
-            && self.device.register(target::DEVICE, spec.level, spec, values::device_names)
+        let names = || [fields::SUBJECT, fields::DEVICE].concat();
+        if !self.device.may_be_wanted(spec.level)
+            || !self.device.register(target::DEVICE, spec.level, spec, names)
         {
-            for device in &report.devices {
-                values::of_device(report, device, |values| self.device.dispatch(values));
-            }
+            return;
+        }
+        for device in &report.devices {
+            let message = format_args!("{}  {device}", Printable(&report.path));
+            fields::of_subject(report, message, |subject| {
+                fields::of_device(device, |device| {
+                    self.device.dispatch(subject.named().chain(device.named()));
+                });
+            });
         }
     }
 
     /// Warns that a figure is over its limit.
     pub(crate) fn emit_breach(&'static self, report: &Report, breach: &Breach) {
         let Fault::Over(seen) = breach.fault else { return };
-        let budget = match breach.figure {
-            Figure::Heap => "heap",
-            Figure::Vram => "vram",
-            Figure::Rss => "rss",
-            Figure::Time => "time",
-        };
-        let values: [&dyn Value; _] = [
-            &format_args!("{}: {breach}", Printable(&report.path)),
-            &&*report.scope,
-            &&*report.path,
-            &report.rank,
-            &budget,
-            &breach.device.as_deref(),
-            &seen.value(),
-            &breach.limit.value(),
-            &breach.limit.unit(),
-        ];
-        guarded(|| self.budget.dispatch(&values.map(Some)));
+        let message = format_args!("{}: {breach}", Printable(&report.path));
+        fields::of_subject(report, message, |subject| {
+            fields::of_breach(breach, seen, |breach| {
+                guarded(|| self.budget.dispatch(subject.named().chain(breach.named())));
+            });
+        });
     }
 }
 

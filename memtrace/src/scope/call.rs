@@ -1,31 +1,31 @@
 //! One call of a scope, from its opening to its report.
-//!
-//! A call and its report are some 600 bytes. Making and moving those would cost more than all the
-//! measuring, so a thread keeps its finished calls, and the next writes over one in place.
 
-use std::cell::RefCell;
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::meters::Meters;
-use super::path::Counted;
 use super::site::Site;
-use super::stack::{self, Place};
-use crate::base::clock;
+use crate::base::guard::Unmetered;
 use crate::base::units::Printable;
 use crate::base::warning::warn_once;
-use crate::base::{env, rank, thread};
+use crate::base::{clock, env, rank, thread};
+use crate::context::path::{Holder, Source};
+use crate::context::{self, Lineage, NewCall, Suspended, Tallies};
 use crate::meter::device::Selection;
-use crate::meter::heap::{self, Roaming, Unmetered};
-use crate::meter::process;
+use crate::meter::{heap, process};
 use crate::model::budget::Fault;
-use crate::model::record::{Closing, Opening};
+use crate::model::fields::Fields;
+use crate::model::record::{Closing, Opening, Record};
 use crate::model::report::{Outcome, Report};
 use crate::model::spec::Spec;
-use crate::publish::hook::Listener;
+use crate::publish::followers;
+use crate::publish::sink::{self, Sinks};
 
 /// Enough for the depth that a loop's scopes nest to.
-const MAX_SPARES: usize = 32;
+const MAX_SPARES: u8 = 32;
 
 /// Why a call is tracked. Whatever the reason, it has a path and owns the blocks it allocates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,158 +37,216 @@ pub(super) enum Purpose {
     /// It is inside such a call.
     Muted,
     /// Its level is off, and a recorder wants to know that it is open.
-    RecorderOnly,
+    FollowedOnly,
 }
 
+/// Allocating a call and its meters would cost more than all the measuring, so a thread keeps its
+/// finished calls as spares. Closing must leave one as `blank` makes it, but for the meters.
 pub(super) struct Call {
     pub(super) site: &'static Site,
     pub(super) spec: &'static Spec,
     pub(super) purpose: Purpose,
+    /// Set if it is only known at run time, and so is not the spec's.
+    pub(super) name: Option<Cow<'static, str>>,
+    /// Set for `measure`, whose calls share one spec.
+    pub(super) caller: Option<&'static Location<'static>>,
     pub(super) device: Option<usize>,
-    /// What a call does not write anew is the same as for the last one.
-    pub(super) report: Report,
-    listener: Option<Arc<dyn Listener>>,
-    counted: Counted,
+    pub(super) fields: Fields,
+    /// The sinks that hear of its opening and closing.
+    followers: Sinks,
     /// Which of the site's windows it was counted in, with `every`.
     window: usize,
-    /// `Some` while a future's call is open. It belongs to no thread, so it keeps its own place.
-    roaming: Option<Box<(Place, Option<Roaming>)>>,
+    /// `Some` while it is open.
+    opened: Option<Opened>,
+    /// `Some` once a future has been polled and not finished.
+    suspended: Option<Box<Suspended>>,
     meters: Meters,
+    /// While it is a spare: the next one, and how many there are from there on.
+    next_spare: Option<Box<Call>>,
+    later_spares: u8,
+}
+
+/// What is settled when a call opens.
+struct Opened {
+    lineage: Lineage,
+    thread: u64,
+    start_ns: u64,
+    is_async: bool,
     /// A scope that opens in a destructor during a panic has not panicked itself.
     was_panicking: bool,
 }
 
-#[expect(clippy::vec_box, reason = "a call is never moved")]
-struct Spares(Vec<Box<Call>>);
+struct Spares(Cell<Option<Box<Call>>>);
 
 impl Drop for Spares {
     /// They free under locks that a scope in the program's allocator would want.
     fn drop(&mut self) {
         let _unmetered = Unmetered::begin();
-        self.0.clear();
+        self.0.set(None);
     }
 }
 
-thread_local! {
-    static SPARES: RefCell<Spares> = const { RefCell::new(Spares(Vec::new())) };
-}
+thread_local!(static SPARES: Spares = const { Spares(Cell::new(None)) });
 
 impl Call {
     #[inline(always)]
     pub(super) fn new(
-        _: &Unmetered,
+        unmetered: &Unmetered,
         site: &'static Site,
         spec: &'static Spec,
         purpose: Purpose,
-        listener: Option<Arc<dyn Listener>>,
     ) -> Box<Self> {
-        let spare = SPARES.try_with(|spares| spares.borrow_mut().0.pop()).ok().flatten();
-        let mut call = spare.unwrap_or_else(|| Self::blank(site, spec, purpose));
-        // In a loop it has served this scope before. A name made at run time is set by the caller.
-        if !std::ptr::eq(call.spec, spec) {
-            call.describe(spec);
-        }
-        (call.site, call.purpose, call.device) = (site, purpose, None);
-        if listener.is_some() {
-            call.listener = listener;
+        let spare = SPARES.try_with(|spares| {
+            let mut call = spares.0.take()?;
+            // Forgotten, since the cell is empty, which spares the check of `set`.
+            std::mem::forget(spares.0.replace(call.next_spare.take()));
+            Some(call)
+        });
+        let mut call = spare.ok().flatten().unwrap_or_else(|| Self::blank(site, spec));
+        (call.site, call.spec, call.purpose, call.device) = (site, spec, purpose, None);
+        if followers::may_exist() && !env::is_off() {
+            followers::find(unmetered, &mut call.followers);
         }
         call
-    }
-
-    fn describe(&mut self, spec: &'static Spec) {
-        let report = &mut self.report;
-        (report.scope, report.file, report.line) = (spec.name.into(), spec.file.into(), spec.line);
-        self.spec = spec;
     }
 
     #[cold]
-    fn blank(site: &'static Site, spec: &'static Spec, purpose: Purpose) -> Box<Self> {
-        let mut call = Box::new(Self {
+    fn blank(site: &'static Site, spec: &'static Spec) -> Box<Self> {
+        Box::new(Self {
             site,
             spec,
-            purpose,
+            purpose: Purpose::Muted,
+            name: None,
+            caller: None,
             device: None,
-            report: Report::default(),
-            listener: None,
-            counted: Counted::default(),
+            fields: Fields::default(),
+            followers: Sinks::new(),
             window: 0,
-            roaming: None,
+            opened: None,
+            suspended: None,
             meters: Meters::default(),
-            was_panicking: false,
-        });
-        call.describe(spec);
-        call
+            next_spare: None,
+            later_spares: 0,
+        })
     }
 
-    /// Keeps a closed call for the thread's next.
-    #[inline]
-    fn recycle(mut self: Box<Self>, _: &Unmetered) {
-        if !self.report.fields.is_empty() || !self.report.devices.is_empty() {
-            self.report.fields.0.clear();
-            self.report.devices.clear();
-        }
-        self.listener = None;
+    /// Keeps a call that is not open for the thread's next.
+    #[inline(always)]
+    pub(super) fn recycle(mut self: Box<Self>, _: &Unmetered) {
         // Late in the thread's exit the call is simply dropped.
         let _ = SPARES.try_with(|spares| {
-            let spares = &mut spares.borrow_mut().0;
-            if spares.len() < MAX_SPARES {
-                spares.push(self);
-            }
+            let next = spares.0.take();
+            self.later_spares = next.as_ref().map_or(0, |next| next.later_spares + 1);
+            let first = if self.later_spares < MAX_SPARES {
+                std::mem::forget(std::mem::replace(&mut self.next_spare, next));
+                Some(self)
+            } else {
+                next
+            };
+            std::mem::forget(spares.0.replace(first));
         });
+    }
+
+    #[inline]
+    pub(super) fn is_followed(&self) -> bool {
+        !self.followers.is_empty()
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.opened.is_some()
+    }
+
+    #[inline]
+    fn source(&self) -> Source {
+        match self.caller {
+            Some(caller) => Source { file: caller.file(), line: caller.line() },
+            None => Source { file: self.spec.file, line: self.spec.line },
+        }
+    }
+
+    /// Lends `work` the call as the context needs it.
+    #[inline(always)]
+    fn as_new<T>(&self, work: impl FnOnce(NewCall<'_>) -> T) -> T {
+        let name = std::mem::ManuallyDrop::new(Cow::Borrowed(self.spec.name));
+        work(NewCall {
+            site: self.site.id(),
+            name: self.name.as_ref().unwrap_or(&name),
+            source: self.source(),
+            fields: &self.fields,
+            mutes: self.purpose == Purpose::PassedOver,
+        })
     }
 
     /// Decides whether a call with `every` is the one that reports.
     #[inline(never)]
     pub(super) fn count(&mut self, unmetered: &Unmetered) {
         if matches!(self.purpose, Purpose::Report { .. }) {
-            self.window = stack::path_here(unmetered, self.site, &self.report.scope).key();
+            self.window = self.as_new(|new| context::path_here(unmetered, new)).holder().index();
             if self.site.windows.passes_over(self.window, self.spec.every) {
                 self.purpose = Purpose::PassedOver;
             }
         }
     }
 
-    /// Opens the call inside this thread's current scope. Unless it is a future's, it becomes
-    /// current itself. The clock starts last, so that none of this is billed to it.
+    /// Opens the call inside this thread's current one, and makes it current. The clock starts
+    /// last, so that none of this is billed to it.
     #[inline(never)]
     pub(super) fn open(&mut self, unmetered: &Unmetered, is_async: bool) {
-        let report = &mut self.report;
-        let passed_over = self.purpose == Purpose::PassedOver;
         // A future is first polled later than it was made, perhaps in a call that is passed over.
-        if is_async && stack::is_muted(unmetered) {
+        if is_async && context::is_muted(unmetered) {
             self.purpose = Purpose::Muted;
         }
-        self.counted = stack::open(unmetered, self.site, passed_over, report);
-        (report.thread, report.is_async) = (thread::number(), is_async);
-        self.was_panicking = std::thread::panicking();
-
-        if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
-            let sync = || self.spec.sync && !passed_over && env::may_sync();
+        let lineage = self.as_new(|new| context::open(unmetered, new));
+        if self.is_measured() {
+            let sync = || self.spec.sync && self.purpose != Purpose::PassedOver && env::may_sync();
             let devices = (!self.spec.fast).then(|| Selection { only: self.device, sync: sync() });
-            self.meters.open(unmetered, devices, report);
+            self.meters.open(unmetered, devices);
         }
-        if is_async {
-            self.roaming =
-                stack::current(unmetered).map(|place| Box::new((place, Roaming::open(unmetered))));
-            stack::remove(unmetered, report.id);
-        } else {
-            heap::open(unmetered, report.id, self.counted.under);
+        if self.is_followed() {
+            self.announce(&lineage, is_async);
         }
-        if let Some(listener) = &self.listener {
-            listener.opened(&opening(report, &self.meters, self.spec.fast));
-        }
-        report.start_ns = clock::now_ns();
+        let (thread, was_panicking) = (thread::number(), std::thread::panicking());
+        let opened = Opened { lineage, thread, start_ns: clock::now_ns(), is_async, was_panicking };
+        std::mem::forget(self.opened.replace(opened));
     }
 
-    /// Whether it is a future's, and open.
-    pub(super) fn is_roaming(&self) -> bool {
-        self.roaming.is_some()
+    #[inline]
+    fn is_measured(&self) -> bool {
+        matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver)
     }
 
-    /// Makes a future's call current on this thread.
-    pub(super) fn join(&self, unmetered: &Unmetered) -> Option<stack::Joined> {
-        let (none, (place, heap)) = (heap::Chain::default(), self.roaming.as_deref()?);
-        Some(stack::Joined::new(unmetered, place, heap.as_ref().map_or(&none, |heap| &heap.scopes)))
+    #[inline(never)]
+    fn announce(&self, lineage: &Lineage, is_async: bool) {
+        let rss = || if self.spec.fast { None } else { process::rss_bytes() };
+        let opening = Opening {
+            id: lineage.id,
+            parent: lineage.parent,
+            scope: self.name.clone().unwrap_or(self.spec.name.into()),
+            path: lineage.path.to_text(),
+            thread: thread::number(),
+            start_ns: clock::now_ns(),
+            is_async,
+            process_heap_bytes: heap::process_bytes(),
+            rss_bytes: self.meters.rss_at_entry().or_else(rss),
+            devices: self.meters.devices_at_entry(),
+        };
+        sink::deliver(&self.followers, Record::Open(&opening));
+    }
+
+    /// Makes a future's open call current on this thread, for a poll or for its drop.
+    pub(super) fn resume(&self, unmetered: &Unmetered) {
+        self.suspended.as_ref().inspect(|suspended| suspended.resume(unmetered));
+    }
+
+    /// Takes a future's call off this thread, after a poll that did not finish it.
+    pub(super) fn suspend(&mut self, unmetered: &Unmetered) {
+        match (&mut self.suspended, &self.opened) {
+            (Some(suspended), _) => suspended.suspend(unmetered),
+            (None, Some(opened)) => {
+                self.suspended = Suspended::new(unmetered, opened.lineage.id).map(Box::new);
+            }
+            (None, None) => {}
+        }
     }
 
     /// Ends an open call: publishes its report, and moves that to `keep` if it is wanted. Without an
@@ -199,60 +257,97 @@ impl Call {
         outcome: Option<Outcome>,
         keep: Option<&mut Option<Report>>,
     ) {
-        if let Some(unmetered) = Unmetered::begin() {
-            self.close(&unmetered, outcome);
-            if let Some(kept) = keep {
-                *kept = Some(std::mem::take(&mut self.report));
+        let Some(unmetered) = Unmetered::begin() else { return };
+        let Some(opened) = self.opened.take() else { return };
+        let mut report = self.close(&unmetered, &opened);
+        match self.purpose {
+            Purpose::Report { emits, checks_budget } => {
+                let panicked = !opened.was_panicking && std::thread::panicking();
+                report.outcome = outcome.or(panicked.then_some(Outcome::Panicked));
+                report.rank = rank::in_job();
+                if self.spec.every > 1 {
+                    report.calls = Some(self.spec.every);
+                    self.site.windows.drain_into(self.window, &mut report);
+                }
+                if emits {
+                    self.publish(&report);
+                }
+                if checks_budget {
+                    self.check_budget(&report);
+                }
             }
-            self.recycle(&unmetered);
+            Purpose::PassedOver => self.site.windows.keep(self.window, &mut report),
+            Purpose::Muted | Purpose::FollowedOnly => {}
+        }
+        if self.is_followed() {
+            self.take_leave(report.id);
+        }
+        match keep {
+            Some(kept) => *kept = Some(report),
+            None => drop(report),
+        }
+        drop(opened);
+        self.recycle(&unmetered);
+    }
+
+    /// Takes the call off the stack, and reads its meters.
+    #[inline(always)]
+    fn close(&mut self, unmetered: &Unmetered, opened: &Opened) -> Report {
+        let Opened { ref lineage, thread, start_ns, is_async, .. } = *opened;
+        let Source { file, line } = self.source();
+        self.caller = None;
+        let name = self.name.take().map(|name| lineage.path.interned_name(name));
+        let mut report = Report {
+            id: lineage.id,
+            parent: lineage.parent,
+            scope: name.unwrap_or(Cow::Borrowed(self.spec.name)),
+            path: lineage.path.to_text(),
+            file: Cow::Borrowed(file),
+            line,
+            thread,
+            start_ns,
+            recursive: lineage.is_recursive,
+            is_async,
+            fields: std::mem::take(&mut self.fields),
+            ..Report::default()
+        };
+        if self.is_measured() {
+            self.meters.close(&mut report);
+        }
+        let tallies = match self.suspended.take() {
+            Some(suspended) => suspended.close(unmetered),
+            None => context::close(unmetered, lineage.id),
+        };
+        if let Some(tallies) = tallies {
+            note_own_figures(&mut report, tallies, lineage.path.own_holder());
+        }
+        report
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, report: &Report) {
+        if self.is_followed() {
+            self.publish_followed(report);
+        } else {
+            sink::publish(report, || self.site.events.emit(self.spec, report));
         }
     }
 
-    #[inline]
-    fn close(&mut self, unmetered: &Unmetered, outcome: Option<Outcome>) {
-        let report = &mut self.report;
-        if matches!(self.purpose, Purpose::Report { .. } | Purpose::PassedOver) {
-            self.meters.close(report);
-        }
-        let id = report.id;
-        let tally = if report.is_async {
-            self.roaming.take().and_then(|roaming| roaming.1).map(Roaming::close)
-        } else {
-            stack::pop(unmetered, id);
-            heap::close(unmetered, id)
-        };
-        report.heap_delta_bytes = tally.map(|tally| tally.net);
-        report.heap_peak_delta_bytes = tally.map(|tally| tally.peak as u64);
-        report.heap_allocs = tally.map(|tally| tally.allocs);
-        report.heap_live_bytes = self.counted.live_bytes();
-
-        match self.purpose {
-            Purpose::Report { emits, checks_budget } => {
-                let panicked = !self.was_panicking && std::thread::panicking();
-                report.outcome = outcome.or(panicked.then_some(Outcome::Panicked));
-                report.rank = rank::in_job();
-                report.calls = (self.spec.every > 1).then_some(self.spec.every);
-                if report.calls.is_some() {
-                    self.site.windows.drain_into(self.window, report);
-                }
-                if emits {
-                    self.site.events.emit(self.spec, report);
-                }
-                if checks_budget {
-                    self.check_budget();
-                }
-            }
-            Purpose::PassedOver => self.site.windows.keep(self.window, report),
-            Purpose::Muted | Purpose::RecorderOnly => {}
-        }
-        if let Some(listener) = &self.listener {
-            listener.closed(&Closing { id, at_ns: clock::now_ns() });
-        }
+    /// A follower that gets the report needs no closing.
+    #[inline(never)]
+    fn publish_followed(&mut self, report: &Report) {
+        let served = sink::publish_in_order(report, || self.site.events.emit(self.spec, report));
+        self.followers.retain(|follower| !served.iter().any(|sink| Arc::ptr_eq(sink, follower)));
     }
 
     #[inline(never)]
-    fn check_budget(&self) {
-        let report = &self.report;
+    fn take_leave(&mut self, id: u64) {
+        sink::deliver(&self.followers, Record::Close(&Closing { id, at_ns: clock::now_ns() }));
+        self.followers.clear();
+    }
+
+    #[inline(never)]
+    fn check_budget(&self, report: &Report) {
         for breach in self.spec.budget.breaches(report) {
             match breach.fault {
                 Fault::Over(_) => self.site.events.emit_breach(report, &breach),
@@ -264,25 +359,24 @@ impl Call {
     }
 }
 
-#[inline(never)]
-fn opening(report: &Report, meters: &Meters, fast: bool) -> Opening {
-    let rss = || if fast { None } else { process::rss_bytes() };
-    Opening {
-        id: report.id,
-        parent: report.parent,
-        scope: report.scope.clone(),
-        path: report.path.clone(),
-        thread: report.thread,
-        start_ns: clock::now_ns(),
-        is_async: report.is_async,
-        process_heap_bytes: heap::process_bytes(),
-        rss_bytes: meters.rss_at_entry().or_else(rss),
-        devices: meters.devices_at_entry(),
+#[inline(always)]
+fn note_own_figures(report: &mut Report, Tallies { heap, vram }: Tallies, holder: Option<&Holder>) {
+    if heap::is_installed() {
+        report.heap_delta_bytes = Some(heap.net);
+        report.heap_peak_delta_bytes = Some(heap.peak as u64);
+        report.heap_allocs = Some(heap.allocs);
+        report.heap_live_bytes = holder.map(Holder::large_bytes);
+    }
+    if context::own_vram_is_known() {
+        report.vram_own_delta_bytes = Some(vram.net);
+        report.vram_own_peak_bytes = Some(vram.peak as u64);
+        report.vram_allocs = Some(vram.allocs);
     }
 }
 
 impl fmt::Debug for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("scope", &self.report.scope).finish_non_exhaustive()
+        let name = self.name.as_deref().unwrap_or(self.spec.name);
+        f.debug_struct("Call").field("scope", &name).finish_non_exhaustive()
     }
 }

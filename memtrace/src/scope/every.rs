@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::base::sync::Lock;
 use crate::model::report::{DeviceReport, Report};
 
-/// The calls of one site since their last report, for each [path](super::path::Path::key) that it
+/// The calls of one site since their last report, for each path that it
 /// has. A function that training and evaluation both call must not report one's peak as the other's.
 #[derive(Debug)]
 pub(super) struct Windows(Lock<BTreeMap<usize, Window>>);
@@ -19,6 +19,7 @@ struct Window {
 #[derive(Debug, Default)]
 struct Peaks {
     heap: Option<u64>,
+    vram_own: Option<u64>,
     process_heap: Option<u64>,
     devices: Vec<DeviceReport>,
 }
@@ -44,6 +45,7 @@ impl Windows {
         std::mem::take(peaks).raise(report);
         *peaks = Peaks {
             heap: report.heap_peak_delta_bytes,
+            vram_own: report.vram_own_peak_bytes,
             process_heap: report.process_heap_peak_bytes,
             devices: std::mem::take(&mut report.devices),
         };
@@ -59,6 +61,7 @@ impl Windows {
 impl Peaks {
     fn raise(self, report: &mut Report) {
         report.heap_peak_delta_bytes = report.heap_peak_delta_bytes.max(self.heap);
+        report.vram_own_peak_bytes = report.vram_own_peak_bytes.max(self.vram_own);
         report.process_heap_peak_bytes = report.process_heap_peak_bytes.max(self.process_heap);
         for earlier in self.devices {
             match report.devices.iter_mut().find(|device| device.device == earlier.device) {

@@ -6,9 +6,8 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use super::call::Call;
-use super::site::Prepared;
-use super::stack::Joined;
-use crate::meter::heap::Unmetered;
+use super::entry::Prepared;
+use crate::base::guard::Unmetered;
 use crate::model::report::Outcome;
 
 pin_project! {
@@ -70,7 +69,6 @@ impl<F: Future> Future for Scoped<F> {
 /// One poll or drop of the inner future, with its scope current.
 struct Turn<'a> {
     call: &'a mut Option<Box<Call>>,
-    joined: Option<Joined>,
     next: Next,
 }
 
@@ -81,27 +79,35 @@ enum Next {
 
 impl<'a> Turn<'a> {
     fn for_poll(call: &'a mut Option<Box<Call>>) -> Self {
-        if let Some(call) = call.as_mut().filter(|call| !call.is_roaming())
-            && let Some(unmetered) = Unmetered::begin()
-        {
-            call.open(&unmetered, true);
+        if let (Some(call), Some(unmetered)) = (call.as_mut(), Unmetered::begin()) {
+            if call.is_open() { call.resume(&unmetered) } else { call.open(&unmetered, true) }
         }
-        Self::for_drop(call)
+        Self::begun(call)
     }
 
     fn for_drop(call: &'a mut Option<Box<Call>>) -> Self {
-        let joined = Unmetered::begin().and_then(|unmetered| call.as_ref()?.join(&unmetered));
-        // Unless the turn comes to its end and says otherwise.
-        Self { call, joined, next: Next::Close(Some(Outcome::Panicked)) }
+        if let (Some(call), Some(unmetered)) = (call.as_mut(), Unmetered::begin()) {
+            call.resume(&unmetered);
+        }
+        Self::begun(call)
+    }
+
+    /// A turn that does not get to say otherwise has been cut short by a panic.
+    fn begun(call: &'a mut Option<Box<Call>>) -> Self {
+        Self { call, next: Next::Close(Some(Outcome::Panicked)) }
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.joined = None;
-        let Next::Close(outcome) = self.next else { return };
+        let Next::Close(outcome) = self.next else {
+            if let (Some(call), Some(unmetered)) = (self.call.as_mut(), Unmetered::begin()) {
+                call.suspend(&unmetered);
+            }
+            return;
+        };
         match self.call.take() {
-            Some(call) if call.is_roaming() => call.end(outcome, None),
+            Some(call) if call.is_open() => call.end(outcome, None),
             // It was never polled, and is freed as it was allocated: outside every scope's count.
             unopened => {
                 let _unmetered = Unmetered::begin();

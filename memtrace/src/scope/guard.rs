@@ -6,15 +6,14 @@ use std::panic::Location;
 use tracing::Level;
 
 use super::call::{Call, Purpose};
-use super::site::{Entry, Site, run_time_name};
-use super::stack;
-use crate::base::clock;
-use crate::base::{env, thread};
-use crate::meter::heap::{self, Unmetered};
+use super::entry::{Entry, run_time_name};
+use super::site::Site;
+use crate::base::guard::{self, Unmetered};
+use crate::base::{clock, env, thread};
+use crate::context;
 use crate::model::budget::Budget;
 use crate::model::report::Report;
 use crate::model::spec::Spec;
-use crate::publish::hook;
 
 /// An open scope, which reports when it is dropped. [`resource_scope!`](crate::resource_scope)
 /// without a block gives one.
@@ -78,7 +77,7 @@ pub fn measure<T>(name: impl AsRef<str>, work: impl FnOnce() -> T) -> (T, Report
     if let Some(call) = guard.call.take() {
         call.end(None, Some(&mut report));
     }
-    (output, report.map_or_else(|| time_only(name, caller, start_ns), heap::hand_over))
+    (output, report.map_or_else(|| time_only(name, caller, start_ns), guard::hand_over))
 }
 
 fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entry> {
@@ -97,17 +96,13 @@ fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entr
     };
 
     Unmetered::begin().map(|unmetered| {
-        let is_on = !env::is_off();
-        let emits = is_on
-            && !stack::is_muted(&unmetered)
+        let emits = !env::is_off()
+            && !context::is_muted(&unmetered)
             && SITE.events.scope.may_be_wanted(SPEC.level)
             && SITE.events.register_scope(&SPEC);
         let purpose = Purpose::Report { emits, checks_budget: false };
-        let listener = hook::listener().filter(|_| is_on);
-        let mut call = Call::new(&unmetered, &SITE, &SPEC, purpose, listener);
-        let report = &mut call.report;
-        (report.scope, report.file, report.line) =
-            (run_time_name(name), caller.file().into(), caller.line());
+        let mut call = Call::new(&unmetered, &SITE, &SPEC, purpose);
+        (call.name, call.caller) = (Some(run_time_name(name)), Some(caller));
         Entry { call, fields_seen: 0, unmetered }
     })
 }

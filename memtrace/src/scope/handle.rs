@@ -1,7 +1,7 @@
 //! Carries a scope to worker threads.
 
-use super::stack::{self, Joined, Place};
-use crate::meter::heap::{self, Chain, Unmetered};
+use crate::base::guard::Unmetered;
+use crate::context::{Enclosing, Joined};
 
 /// A scope that another thread can enter, so that what it allocates counts toward that scope and
 /// the scopes around it, and scopes that it opens have the right path.
@@ -28,7 +28,7 @@ use crate::meter::heap::{self, Chain, Unmetered};
 ///
 /// A handle does not keep its scope open: work that comes after the scope has ended is not counted.
 #[derive(Clone, Debug)]
-pub struct ScopeHandle(Option<(Place, Chain)>);
+pub struct ScopeHandle(Option<Enclosing>);
 
 impl std::panic::UnwindSafe for ScopeHandle {}
 impl std::panic::RefUnwindSafe for ScopeHandle {}
@@ -36,8 +36,7 @@ impl std::panic::RefUnwindSafe for ScopeHandle {}
 impl ScopeHandle {
     /// The innermost open scope. Outside any, a handle that does nothing.
     pub fn current() -> Self {
-        let unmetered = Unmetered::begin();
-        Self(unmetered.and_then(|proof| Some((stack::current(&proof)?, heap::enclosing(&proof)))))
+        Self(Unmetered::begin().and_then(|unmetered| Enclosing::here(&unmetered)))
     }
 
     /// Counts this thread toward the scope until the guard is dropped.
@@ -45,9 +44,7 @@ impl ScopeHandle {
     /// A thread that is in the scope already, as one of rayon's may be, still counts once. Scopes
     /// of the thread's own that are open go on counting too.
     pub fn enter(&self) -> HandleGuard {
-        let join = |(place, scopes): &(Place, Chain)| {
-            Some(Joined::new(&Unmetered::begin()?, place, scopes))
-        };
+        let join = |calls: &Enclosing| Some(calls.join(&Unmetered::begin()?));
         HandleGuard { _joined: self.0.as_ref().and_then(join) }
     }
 }

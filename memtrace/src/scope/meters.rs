@@ -2,8 +2,9 @@
 
 use crate::base::clock;
 use crate::base::fork;
+use crate::base::guard::Unmetered;
 use crate::meter::device::{DeviceWindow, Selection};
-use crate::meter::heap::{ProcessWindow, Unmetered};
+use crate::meter::heap::ProcessWindow;
 use crate::meter::{process, system};
 use crate::model::record::DeviceLevel;
 use crate::model::report::Report;
@@ -11,6 +12,8 @@ use crate::model::report::Report;
 #[derive(Debug, Default)]
 pub(super) struct Meters {
     process_heap: ProcessWindow,
+    heap_at_entry: Option<u64>,
+    memory_limit_bytes: Option<u64>,
     /// `None` for a `fast` scope, which makes no system call and no driver call.
     slow: Option<Box<Slow>>,
 }
@@ -25,18 +28,13 @@ struct Slow {
 impl Meters {
     /// Reads the meters at entry, the slow ones only if there are `devices` to read.
     #[inline]
-    pub(super) fn open(
-        &mut self,
-        proof: &Unmetered,
-        devices: Option<Selection>,
-        report: &mut Report,
-    ) {
+    pub(super) fn open(&mut self, proof: &Unmetered, devices: Option<Selection>) {
         // Here, so that no scope is billed for the first reading of it.
-        report.memory_limit_bytes = system::memory_limit();
+        self.memory_limit_bytes = system::memory_limit();
         if let Some(devices) = devices {
             self.open_slow(devices);
         }
-        report.process_heap_entry_bytes = self.process_heap.open(proof);
+        self.heap_at_entry = self.process_heap.open(proof);
     }
 
     #[inline(never)]
@@ -71,9 +69,10 @@ impl Meters {
             self.close_slow(report);
         } else {
             report.elapsed_ns = clock::since_ns(report.start_ns);
-            (report.rss_bytes, report.rss_delta_bytes) = (None, None);
         }
-        let heap = report.process_heap_entry_bytes.and_then(|entry| self.process_heap.close(entry));
+        report.memory_limit_bytes = self.memory_limit_bytes;
+        report.process_heap_entry_bytes = self.heap_at_entry;
+        let heap = self.heap_at_entry.and_then(|entry| self.process_heap.close(entry));
         (report.process_heap_bytes, report.process_heap_peak_bytes) = heap.unzip();
     }
 

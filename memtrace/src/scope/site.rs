@@ -1,23 +1,8 @@
-//! What the macros expand to. None of it is public API.
+//! One scope in the source.
 
-use std::borrow::Cow;
-use std::fmt::{Debug, Display};
-
-use tracing::level_filters::STATIC_MAX_LEVEL;
-use tracing::{Level, Value, field};
-
-use super::call::{Call, Purpose};
 use super::every::Windows;
-use super::stack;
-use crate::base::env;
-use crate::base::units::shortened;
-use crate::meter::heap::Unmetered;
-use crate::model::spec::Spec;
-use crate::publish::event::{self, ScopeEvents};
-use crate::publish::hook;
-
-/// A name made at run time is cut to this length, so that memory stays bounded.
-const MAX_NAME_BYTES: usize = 256;
+use crate::context::SiteId;
+use crate::publish::event::ScopeEvents;
 
 /// What the calls of one scope in the source share.
 #[derive(Debug)]
@@ -33,126 +18,8 @@ impl Site {
         Self { events: ScopeEvents::new(), windows: Windows::new() }
     }
 
-    /// Starts a call, unless nothing is listening. With `spec` a constant, a scope that is off
-    /// costs two loads, and one below tracing's static maximum level costs nothing.
-    #[inline(always)]
-    pub fn begin(&'static self, spec: &'static Spec) -> Option<Entry> {
-        let emits = self.events.scope.may_be_wanted(spec.level);
-        let checks_budget =
-            spec.budget.has_limits() && self.events.budget.may_be_wanted(Level::WARN);
-        let is_recorded = || spec.level <= STATIC_MAX_LEVEL && hook::is_installed();
-        if emits || checks_budget || is_recorded() {
-            self.begin_wanted(spec, emits, checks_budget)
-        } else {
-            None
-        }
-    }
-
-    #[inline(never)]
-    fn begin_wanted(
-        &'static self,
-        spec: &'static Spec,
-        emits: bool,
-        checks_budget: bool,
-    ) -> Option<Entry> {
-        let unmetered = Unmetered::begin().filter(|_| !env::is_off())?;
-        let emits = emits && self.events.register_scope(spec);
-        let checks_budget = checks_budget && self.events.register_budget(spec);
-        let listener = hook::listener();
-        if !emits && !checks_budget && listener.is_none() {
-            return None;
-        }
-
-        let purpose = if stack::is_muted(&unmetered) {
-            Purpose::Muted
-        } else if !emits && !checks_budget {
-            Purpose::RecorderOnly
-        } else {
-            Purpose::Report { emits, checks_budget }
-        };
-        let call = Call::new(&unmetered, self, spec, purpose, listener);
-        let mut entry = Entry { call, fields_seen: 0, unmetered };
-        if !spec.name.is_empty() {
-            entry.count();
-        }
-        Some(entry)
-    }
-}
-
-/// Takes the arguments of a call that is wanted. What they allocate counts toward no scope.
-#[derive(Debug)]
-pub struct Entry {
-    pub(super) call: Box<Call>,
-    pub(super) fields_seen: usize,
-    pub(super) unmetered: Unmetered,
-}
-
-impl Entry {
-    /// Sets a name that is only known at run time.
-    pub fn name(&mut self, name: &(impl AsRef<str> + ?Sized)) {
-        self.call.report.scope = run_time_name(name.as_ref());
-        self.count();
-    }
-
-    /// Counts the call toward `every`, once it has its name and so its path.
     #[inline]
-    fn count(&mut self) {
-        if self.call.spec.every > 1 {
-            self.call.count(&self.unmetered);
-        }
-    }
-
-    /// Limits the call to one CUDA device.
-    pub fn device(&mut self, ordinal: usize) {
-        self.call.device = Some(ordinal);
-    }
-
-    /// Whether the call has an event, and so wants its fields.
-    pub fn reports(&self) -> bool {
-        matches!(self.call.purpose, Purpose::Report { emits: true, .. })
-    }
-
-    /// Copies the next field.
-    pub fn value(&mut self, value: &(impl Value + ?Sized)) {
-        self.push(&value);
-    }
-
-    /// Formats the next field with `Display`.
-    pub fn display(&mut self, value: &(impl Display + ?Sized)) {
-        self.push(&field::display(value));
-    }
-
-    /// Formats the next field with `Debug`.
-    pub fn debug(&mut self, value: &(impl Debug + ?Sized)) {
-        self.push(&field::debug(value));
-    }
-
-    fn push(&mut self, value: &dyn Value) {
-        let name = self.call.spec.fields.get(self.fields_seen).copied().map(Cow::Borrowed);
-        self.fields_seen += 1;
-        let value = event::capture(&self.call.site.events.scope, value);
-        self.call.report.fields.0.extend(name.zip(value));
-    }
-
-    /// Gives the thread back to the program, and the call to a future.
-    #[inline]
-    pub fn finish(self) -> Prepared {
-        Prepared(Some(self.call))
-    }
-}
-
-pub(super) fn run_time_name(name: &str) -> Cow<'static, str> {
-    Cow::Owned(shortened(name, MAX_NAME_BYTES).into_owned())
-}
-
-/// A future's call that is ready to open, or nothing.
-#[derive(Debug)]
-pub struct Prepared(pub(super) Option<Box<Call>>);
-
-impl Prepared {
-    /// A call that nothing is listening to.
-    #[inline]
-    pub const fn off() -> Self {
-        Self(None)
+    pub(super) fn id(&'static self) -> SiteId {
+        SiteId(std::ptr::from_ref(self).addr())
     }
 }

@@ -1,12 +1,15 @@
 //! The runtime's lock-free state under every interleaving. These are its own source files, built
 //! against loom's atomics in place of `memtrace/src/base/sync.rs`.
 
-#[path = "../../../memtrace/src/meter/heap/account.rs"]
+#[path = "../../../memtrace/src/context/account.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
 mod account;
 #[path = "../../../memtrace/src/context/epochs.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
-mod peaks;
+mod epochs;
+#[path = "../../../memtrace/src/context/tally.rs"]
+#[expect(dead_code, reason = "only what threads share is checked here")]
+mod tally;
 
 mod base {
     pub(crate) use super::sync;
@@ -29,8 +32,9 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use crate::account::{Account, Tally};
-use crate::peaks::Watermark;
+use crate::account::Account;
+use crate::epochs::Watermark;
+use crate::tally::{Tallies, Tally};
 
 /// Runs `elsewhere` on another thread while `here` runs on this one.
 fn beside<T>(watermark: &Arc<Watermark>, elsewhere: fn(&Watermark), here: impl FnOnce() -> T) -> T {
@@ -92,30 +96,49 @@ fn a_watch_that_saw_a_spike_is_never_taken_for_fresh() {
     });
 }
 
+fn allocation(bytes: u64) -> Tallies {
+    Tallies::of_heap(Tally::allocation(bytes))
+}
+
 #[test]
-fn workers_add_to_an_account_without_losing_a_byte() {
+fn workers_post_to_an_account_without_losing_a_byte() {
     loom::model(|| {
-        let account = Account::new(Tally::allocation(1));
+        let account = Arc::new(Account::default());
         let workers = [40, 20].map(|bytes| {
             let account = Arc::clone(&account);
-            thread::spawn(move || account.add(Tally::allocation(bytes)))
+            thread::spawn(move || account.post(allocation(bytes)))
         });
+        let mut own = allocation(1).then(account.collect());
         for worker in workers {
             worker.join().unwrap();
         }
-        account.add(Tally::free(60));
-        assert_eq!(account.close(), Tally { net: 1, peak: 61, allocs: 3 });
+        own.append(account.collect());
+        own.append(Tallies::of_heap(Tally::free(60)));
+        assert_eq!(own.then(account.close()).heap, Tally { net: 1, peak: 61, allocs: 3 });
     });
 }
 
 #[test]
 fn an_account_closed_under_a_late_worker_is_consistent() {
     loom::model(|| {
-        let account = Account::new(Tally::ZERO);
+        let account = Arc::new(Account::default());
         let shared = Arc::clone(&account);
-        let worker = thread::spawn(move || shared.add(Tally::allocation(40)));
-        let Tally { net, peak, .. } = account.close();
+        let worker = thread::spawn(move || shared.post(allocation(40)));
+        let tallies = account.close();
         worker.join().unwrap();
-        assert!([0, 40].contains(&net) && (net..=40).contains(&peak), "{net}, {peak}");
+        assert!([Tallies::ZERO, allocation(40)].contains(&tallies), "{tallies:?}");
+    });
+}
+
+#[test]
+fn a_post_to_a_future_that_is_being_resumed_is_collected_or_names_its_new_home() {
+    loom::model(|| {
+        let account = Arc::new(Account::default());
+        let shared = Arc::clone(&account);
+        let worker = thread::spawn(move || shared.post(allocation(40)));
+        account.set_home(7);
+        let collected = account.collect();
+        let home_to_tell = worker.join().unwrap();
+        assert!(collected == allocation(40) || home_to_tell == 7);
     });
 }

@@ -72,10 +72,6 @@ impl RecordingFile {
         Ok(())
     }
 
-    pub(super) fn is_open(&self, id: u64) -> bool {
-        self.openings.contains_key(&id)
-    }
-
     pub(super) fn forget_opening(&mut self, id: u64) {
         self.openings.remove(&id);
     }

@@ -7,9 +7,9 @@ use super::history::History;
 use super::registry;
 use super::visit::{CardReading, Visit};
 use crate::base::fork;
+use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
 use crate::base::warning::warn_once;
-use crate::meter::heap::Unmetered;
 
 const INTERVAL: Duration = Duration::from_millis(1);
 /// A reading takes microseconds on most hosts and milliseconds on some. The sampler rests this many

@@ -3,10 +3,11 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::Arc;
 
-use super::ledger::{self, Owner};
-use super::{LARGE_BYTES, Unmetered, counters, owners};
+use super::large::{self, LARGE_BYTES};
+use super::total;
+use crate::base::guard::{self, Activity};
+use crate::context::counters;
 
 /// A global allocator that counts. Without it, heap figures are absent.
 ///
@@ -65,9 +66,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if layout.size() < LARGE_BYTES {
-            counters::small_freed(layout.size());
+            small_freed(layout.size());
         } else {
-            large_block_freed(block, layout.size());
+            large::freed(large::take_owner(block), layout.size());
         }
         // SAFETY: the caller keeps the contract of `dealloc`, and `block` came from `inner`.
         unsafe { self.inner.dealloc(block, layout) }
@@ -75,22 +76,20 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        let was_large = layout.size() >= LARGE_BYTES;
-        let owner = if was_large { owners::take(block) } else { None };
+        let owner = (layout.size() >= LARGE_BYTES).then(|| large::take_owner(block));
         // SAFETY: the caller keeps the contract of `realloc`, and `block` came from `inner`.
         let moved = unsafe { self.inner.realloc(block, layout, new_size) };
         if moved.is_null() {
             if let Some(owner) = owner {
                 // Its slot exists, since the owner has just come out of it.
-                let _ = owners::remember(block, owner);
+                let _ = large::remember(block, owner);
             }
             return moved;
         }
         // The old size goes first: a block that grows never held both sizes, as far as we can know.
-        if was_large {
-            large_freed(owner, layout.size());
-        } else {
-            counters::small_freed(layout.size());
+        match owner {
+            Some(owner) => large::freed(owner, layout.size()),
+            None => small_freed(layout.size()),
         }
         allocated(moved, new_size)
     }
@@ -100,36 +99,36 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
 fn allocated(block: *mut u8, bytes: usize) -> *mut u8 {
     if !block.is_null() {
         if bytes < LARGE_BYTES {
-            counters::small_allocated(bytes);
+            small_allocated(bytes);
         } else {
-            large_allocated(block, bytes);
+            large::allocated(block, bytes);
         }
     }
     block
 }
 
-#[cold]
-#[inline(never)]
-fn large_allocated(block: *mut u8, bytes: usize) {
-    let unmetered = Unmetered::begin();
-    counters::flush(bytes as i64);
-    if let Some(owner) = unmetered.as_ref().and_then(|proof| ledger::charge(proof, bytes as i64)) {
-        // Out of memory for the table, the block is merely credited like a small one.
-        let _ = owners::remember(block, owner);
+#[inline]
+fn small_allocated(bytes: usize) {
+    if guard::activity() != Activity::Program {
+        moved_by_memtrace(bytes as i64);
+    } else if counters::allocated(bytes) {
+        total::flush();
+    }
+}
+
+#[inline]
+fn small_freed(bytes: usize) {
+    if guard::activity() != Activity::Program {
+        moved_by_memtrace(-(bytes as i64));
+    } else if counters::freed(bytes) {
+        total::flush();
     }
 }
 
 #[cold]
 #[inline(never)]
-fn large_block_freed(block: *mut u8, bytes: usize) {
-    large_freed(owners::take(block), bytes);
-}
-
-#[inline(never)]
-fn large_freed(owner: Option<Arc<Owner>>, bytes: usize) {
-    let unmetered = Unmetered::begin();
-    counters::flush(-(bytes as i64));
-    ledger::credit(unmetered.as_ref(), owner.as_deref(), bytes as i64);
-    // Here, so that freeing our own records counts toward no scope.
-    drop(owner);
+fn moved_by_memtrace(bytes: i64) {
+    if counters::moved_by_memtrace(bytes) && guard::activity() != Activity::Bookkeeping {
+        total::flush();
+    }
 }

@@ -1,0 +1,253 @@
+//! The calling thread's stack, as scopes and blocks use it.
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use triomphe::Arc;
+
+use super::account::Account;
+use super::frame::{Parent, SiteId, path_inside};
+use super::owner::Owner;
+use super::path::{Path, Source};
+use super::stack::{Removed, Stack};
+use super::tally::Tallies;
+use crate::base::guard::{Bookkeeping, Unmetered};
+use crate::model::fields::Fields;
+
+struct ThreadStack(RefCell<Stack>);
+
+impl Drop for ThreadStack {
+    fn drop(&mut self) {
+        HAS_STACK.set(false);
+        let _unmetered = Unmetered::begin();
+        self.0.get_mut().clear();
+    }
+}
+
+thread_local! {
+    static STACK: ThreadStack = const { ThreadStack(RefCell::new(Stack::new())) };
+    /// The first use of `STACK` registers its destructor, for which the C library allocates, or
+    /// else aborts. So the allocator asks here, and never makes that first use.
+    static HAS_STACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// `None` late in a thread's exit, when a scope still reports but has no parent and no own figures.
+#[inline]
+fn with_stack<T>(_: &Unmetered, work: impl FnOnce(&mut Stack) -> T) -> Option<T> {
+    let work = |stack: &ThreadStack| {
+        let mut stack = stack.0.borrow_mut();
+        if stack.id().is_none() {
+            stack.assign_id();
+            HAS_STACK.set(true);
+        }
+        work(&mut stack)
+    };
+    STACK.try_with(work).ok()
+}
+
+/// `None` on a thread that has never been in a scope, and while a scope is using the stack.
+#[inline]
+pub(super) fn with_existing_stack<T>(
+    _: &Bookkeeping,
+    work: impl FnOnce(&mut Stack) -> T,
+) -> Option<T> {
+    if !HAS_STACK.get() {
+        return None;
+    }
+    STACK.try_with(|stack| Some(work(&mut *stack.0.try_borrow_mut().ok()?))).ok()?
+}
+
+/// Passes the thread's small blocks on to the calls that it is in, on any thread.
+pub(crate) fn catch_up(bookkeeping: &Bookkeeping) {
+    with_existing_stack(bookkeeping, Stack::catch_up);
+}
+
+/// Whether the thread is inside a call that `every` passes over.
+#[inline]
+pub(crate) fn is_muted(unmetered: &Unmetered) -> bool {
+    with_stack(unmetered, |stack| stack.current().is_some_and(|parent| parent.is_muted))
+        == Some(true)
+}
+
+/// The path that a call would have if it opened now.
+pub(crate) fn path_here(unmetered: &Unmetered, new: NewCall<'_>) -> Path {
+    let parent = with_stack(unmetered, |stack| stack.current().cloned()).flatten();
+    path_inside(parent.as_ref(), new.site, new.name, new.source).0
+}
+
+/// A call's place in the tree.
+#[derive(Debug)]
+pub(crate) struct Lineage {
+    pub(crate) id: u64,
+    pub(crate) parent: Option<u64>,
+    pub(crate) path: Path,
+    /// Whether its parent has the same path.
+    pub(crate) is_recursive: bool,
+}
+
+/// A call that is about to open.
+#[derive(Clone, Copy)]
+pub(crate) struct NewCall<'a> {
+    pub(crate) site: SiteId,
+    pub(crate) name: &'a Cow<'static, str>,
+    pub(crate) source: Source,
+    pub(crate) fields: &'a Fields,
+    /// Whether `every` passes it over, and so mutes the calls inside it.
+    pub(crate) mutes: bool,
+}
+
+/// Makes a new call current, until [`close`] with its id.
+#[inline(always)]
+pub(crate) fn open(unmetered: &Unmetered, new: NewCall<'_>) -> Lineage {
+    let on_the_stack = with_stack(unmetered, |stack| {
+        let outer = stack.current();
+        let lineage = lineage_inside(outer, new);
+        let inherited = outer.and_then(|outer| outer.fields.as_ref());
+        let fields = if new.fields.is_empty() {
+            inherited.cloned()
+        } else {
+            Some(Arc::new(new.fields.inside(inherited.map(|fields| &**fields))))
+        };
+        let is_muted = new.mutes || outer.is_some_and(|outer| outer.is_muted);
+        let (id, path) = (lineage.id, lineage.path.clone());
+        stack.push(id, Parent { id, path, site: new.site, is_muted, fields });
+        lineage
+    });
+    on_the_stack.unwrap_or_else(|| lineage_without_a_stack(new))
+}
+
+#[cold]
+fn lineage_without_a_stack(new: NewCall<'_>) -> Lineage {
+    lineage_inside(None, new)
+}
+
+#[inline(always)]
+fn lineage_inside(outer: Option<&Parent>, new: NewCall<'_>) -> Lineage {
+    let (path, is_recursive) = path_inside(outer, new.site, new.name, new.source);
+    Lineage { id: next_id(), parent: outer.map(|outer| outer.id), path, is_recursive }
+}
+
+/// Ends a call of this thread's, wherever it stands on the stack, and gives its figures.
+#[inline(always)]
+pub(crate) fn close(unmetered: &Unmetered, id: u64) -> Option<Tallies> {
+    #[inline(never)]
+    fn close_shared(stack: &mut Stack, id: u64) -> Option<Tallies> {
+        let Removed { tallies, account } = stack.remove(stack.index_of(id)?);
+        Some(account.map_or(tallies, |account| tallies.then(account.close())))
+    }
+
+    with_stack(unmetered, |stack| {
+        stack.pop_plain(id).map(Tallies::of_heap).or_else(|| close_shared(stack, id))
+    })?
+}
+
+/// The calls that a thread was in at one moment, for another thread to join.
+#[derive(Clone, Debug)]
+pub(crate) struct Enclosing {
+    innermost: Parent,
+    calls: Owner,
+}
+
+impl Enclosing {
+    /// `None` outside scopes.
+    pub(crate) fn here(unmetered: &Unmetered) -> Option<Self> {
+        with_stack(unmetered, |stack| {
+            // What this thread holds comes before whatever a worker adds to it.
+            stack.catch_up();
+            let innermost = stack.current()?.clone();
+            Some(Self { innermost, calls: stack.owner().unwrap_or_default() })
+        })?
+    }
+
+    /// Counts this thread toward the calls, and makes the innermost current.
+    pub(crate) fn join(&self, unmetered: &Unmetered) -> Joined {
+        let key = next_id();
+        with_stack(unmetered, |stack| stack.join(key, self.innermost.clone(), &self.calls, None));
+        Joined { key, stays_on_its_thread: PhantomData }
+    }
+}
+
+/// Keeps a thread in calls from elsewhere.
+#[derive(Debug)]
+pub(crate) struct Joined {
+    key: u64,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        if let Some(unmetered) = Unmetered::begin() {
+            with_stack(&unmetered, |stack| {
+                drop(stack.index_of(self.key).map(|at| stack.remove(at)));
+            });
+        }
+    }
+}
+
+/// A future's call, which is on a stack only while it is polled or dropped.
+#[derive(Debug)]
+pub(crate) struct Suspended {
+    enclosing: Enclosing,
+    account: Option<Arc<Account>>,
+    /// Its figures up to when it last left a stack.
+    tallies: Tallies,
+}
+
+impl Suspended {
+    /// Takes an open call off this thread's stack for the first time.
+    pub(crate) fn new(unmetered: &Unmetered, id: u64) -> Option<Self> {
+        with_stack(unmetered, |stack| {
+            let index = stack.index_of(id)?;
+            let calls = stack.owner_at(index).unwrap_or_default();
+            let enclosing = Enclosing { innermost: stack.call_at(index).clone(), calls };
+            let Removed { tallies, account } = stack.remove(index);
+            Some(Self { enclosing, account, tallies })
+        })?
+    }
+
+    /// Puts the call on this thread's stack, until [`suspend`](Self::suspend).
+    pub(crate) fn resume(&self, unmetered: &Unmetered) {
+        let Enclosing { innermost, calls } = &self.enclosing;
+        with_stack(unmetered, |stack| {
+            stack.join(innermost.id, innermost.clone(), calls, self.account.as_ref());
+        });
+    }
+
+    pub(crate) fn suspend(&mut self, unmetered: &Unmetered) {
+        let id = self.enclosing.innermost.id;
+        let removed = with_stack(unmetered, |stack| Some(stack.remove(stack.index_of(id)?)));
+        // A frame that was not the call's home has posted its part instead.
+        if let Some(Removed { tallies, account: Some(_) }) = removed.flatten() {
+            self.tallies.append(tallies);
+        }
+    }
+
+    /// Ends the call, and gives its figures.
+    pub(crate) fn close(mut self, unmetered: &Unmetered) -> Option<Tallies> {
+        self.suspend(unmetered);
+        Some(self.tallies.then(self.account.take()?.close()))
+    }
+}
+
+impl Drop for Suspended {
+    fn drop(&mut self) {
+        self.account.as_ref().map(|account| account.close());
+    }
+}
+
+/// A number that no other call has. Threads take them in blocks, so as not to share a counter.
+#[inline]
+fn next_id() -> u64 {
+    const BLOCK: u64 = 4096;
+    static BLOCKS_TAKEN: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
+
+    let mut last = LAST.get();
+    if last.is_multiple_of(BLOCK) {
+        last = BLOCKS_TAKEN.fetch_add(1, Ordering::Relaxed) * BLOCK;
+    }
+    LAST.set(last + 1);
+    last + 1
+}

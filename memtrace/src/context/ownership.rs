@@ -1,0 +1,88 @@
+//! A block's birth and death, on any resource.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::current::with_existing_stack;
+use super::ledger::{Change, Ledger, Witness};
+use super::owner::Owner;
+use super::path::{Holder, OUTSIDE};
+use super::stack::Posting;
+use super::tally::Tally;
+use crate::base::guard::Bookkeeping;
+
+static OWN_VRAM_IS_KNOWN: AtomicBool = AtomicBool::new(false);
+
+/// Whether every device block is being charged and credited, so that calls have figures for them.
+#[inline]
+pub(crate) fn own_vram_is_known() -> bool {
+    OWN_VRAM_IS_KNOWN.load(Ordering::Relaxed)
+}
+
+pub(crate) fn set_own_vram_known(is_known: bool) {
+    OWN_VRAM_IS_KNOWN.store(is_known, Ordering::Relaxed);
+}
+
+/// Charges a new block to the calls that this thread is in, and says who those are.
+#[inline]
+pub(crate) fn charge(ledger: &Ledger, bytes: u64) -> Owner {
+    let bookkeeping = Bookkeeping::begin();
+    let mut owner = None;
+    if bookkeeping.is_for_the_program() {
+        with_existing_stack(&bookkeeping, |stack| {
+            stack.count(ledger.tallies(Tally::allocation(bytes)));
+            owner = stack.owner();
+        });
+    }
+    let owner = owner.unwrap_or_default();
+    enter(&bookkeeping, ledger, owner.holder(), Change::exact(bytes as i64));
+    owner
+}
+
+/// Credits a freed block, once each, to the calls that were open around its allocation and to those
+/// that this thread is in.
+#[inline]
+pub(crate) fn credit(ledger: &Ledger, owner: Owner, bytes: u64) {
+    let (bookkeeping, free) = (Bookkeeping::begin(), ledger.tallies(Tally::free(bytes)));
+    let counted_here = bookkeeping.is_for_the_program()
+        && with_existing_stack(&bookkeeping, |stack| {
+            stack.count(free);
+            stack.post_to_the_rest(&owner, free);
+        })
+        .is_some();
+    if !counted_here {
+        let mut posting = Posting::of(free);
+        owner.for_each_account(None, |account| posting.to(account));
+    }
+    enter(&bookkeeping, ledger, owner.holder(), Change::exact(-(bytes as i64)));
+    // Here, so that freeing our own records counts toward no scope.
+    drop(owner);
+}
+
+/// Passes a block whose owner cannot be remembered to the memory outside scopes.
+#[cold]
+pub(crate) fn disown(ledger: &Ledger, owner: Owner, bytes: u64) {
+    let bookkeeping = Bookkeeping::begin();
+    enter(&bookkeeping, ledger, owner.holder(), Change::exact(-(bytes as i64)));
+    enter(&bookkeeping, ledger, &OUTSIDE, Change::exact(bytes as i64));
+    drop(owner);
+}
+
+/// Enters a change in the ledger. If that makes a new peak, this thread's call has reached it.
+#[inline]
+pub(crate) fn enter(
+    bookkeeping: &Bookkeeping,
+    ledger: &Ledger,
+    holder: &'static Holder,
+    change: Change,
+) {
+    ledger.enter(bookkeeping, holder, change, || witness(bookkeeping));
+}
+
+/// Where this thread is.
+pub(crate) fn witness(bookkeeping: &Bookkeeping) -> Witness {
+    let innermost = with_existing_stack(bookkeeping, |stack| {
+        let call = stack.top()?;
+        Some(Witness { holder: call.path.holder(), fields: call.fields.clone() })
+    });
+    innermost.flatten().unwrap_or_default()
+}

@@ -1,0 +1,309 @@
+//! Paths such as `train_step/forward`, interned so that a call allocates no text.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
+
+use triomphe::Arc;
+
+use crate::base::sync::Lock;
+
+/// Scopes below this depth share one path, which ends in [`TOO_DEEP`].
+const MAX_DEPTH: usize = 32;
+const TOO_DEEP: &str = "…";
+/// Inside each path, the holder for the names that came too late to be interned.
+const OTHER_NAMES: &str = "(other names)";
+
+/// Interned paths are never freed, so there is a limit to them. Names that are made at run time
+/// have an allowance of their own, and cannot use up the one for names in the source.
+const MAX_INTERNED_BYTES: usize = 1 << 20;
+
+const CACHE_SLOTS: usize = 128;
+
+/// The holder of blocks that were allocated outside every scope. Its path is empty.
+pub(crate) static OUTSIDE: Holder = Holder::labelled(0, "");
+/// The holder of device memory that was in use before the listener could hear.
+pub(crate) static BEFORE_LISTENING: Holder = Holder::labelled(1, "(before listening)");
+/// The holder of the memory of CUDA graphs, which the driver allocates by itself.
+pub(crate) static GRAPHS: Holder = Holder::labelled(2, "(CUDA graphs)");
+static NEXT_INDEX: AtomicUsize = AtomicUsize::new(3);
+
+/// Where a scope is written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Source {
+    pub(crate) file: &'static str,
+    pub(crate) line: u32,
+}
+
+/// What has a line in the ledgers: an interned path, or a label for memory that has none.
+#[derive(Debug)]
+pub(crate) struct Holder {
+    index: usize,
+    outer: Option<&'static Holder>,
+    name: &'static str,
+    text: &'static str,
+    depth: usize,
+    /// Of the first scope that had this path.
+    source: Option<Source>,
+    /// Whether no name in it was made at run time.
+    is_from_source: bool,
+    /// The bytes in live large blocks of the heap that this path, or one inside it, allocated.
+    large_bytes: AtomicI64,
+}
+
+impl Holder {
+    const fn labelled(index: usize, text: &'static str) -> Self {
+        Self {
+            index,
+            outer: None,
+            name: text,
+            text,
+            depth: 0,
+            source: None,
+            is_from_source: true,
+            large_bytes: AtomicI64::new(0),
+        }
+    }
+
+    /// Holders are numbered from 0 without gaps.
+    #[inline]
+    pub(crate) fn index(&self) -> usize {
+        self.index
+    }
+
+    pub(crate) fn path(&self) -> &'static str {
+        self.text
+    }
+
+    pub(crate) fn source(&self) -> Option<Source> {
+        self.source
+    }
+
+    #[inline]
+    pub(crate) fn large_bytes(&self) -> u64 {
+        self.large_bytes.load(Relaxed).max(0) as u64
+    }
+
+    #[inline]
+    pub(crate) fn add_large_bytes(&self, bytes: i64) {
+        let innermost = Some(self).filter(|holder| holder.depth > 0);
+        for holder in std::iter::successors(innermost, |holder| holder.outer) {
+            holder.large_bytes.fetch_add(bytes, Relaxed);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Path {
+    holder: &'static Holder,
+    /// `Some` past the limit, where a path reads the same but shares its holder with others.
+    uninterned: Option<Arc<Uninterned>>,
+}
+
+#[derive(Debug)]
+struct Uninterned {
+    text: String,
+    depth: usize,
+}
+
+#[derive(Default)]
+struct Interner {
+    by_outer_and_name: BTreeMap<(usize, &'static str), &'static Holder>,
+    source_bytes: usize,
+    run_time_bytes: usize,
+}
+
+static INTERNER: Lock<Interner> =
+    Lock::new(Interner { by_outer_and_name: BTreeMap::new(), source_bytes: 0, run_time_bytes: 0 });
+
+fn address(holder: Option<&Holder>) -> usize {
+    holder.map_or(0, |holder| ptr::from_ref(holder).addr())
+}
+
+impl Path {
+    /// The path of a scope named `name` inside `outer`. A borrowed name is one from the source.
+    #[inline(always)]
+    #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
+    pub(super) fn of(outer: Option<&Self>, name: &Cow<'static, str>, source: Source) -> Self {
+        let name = match outer {
+            Some(outer) if outer.depth() == MAX_DEPTH => &Cow::Borrowed(TOO_DEEP),
+            _ => name,
+        };
+        let holder = match outer {
+            Some(Self { uninterned: Some(_), .. }) => None,
+            _ => look_up(outer.map(|outer| outer.holder), name, source),
+        };
+        holder.map_or_else(
+            || Self::uninterned(outer, name),
+            |holder| Self { holder, uninterned: None },
+        )
+    }
+
+    #[cold]
+    fn uninterned(outer: Option<&Self>, name: &str) -> Self {
+        let holder = match outer {
+            Some(Self { holder, uninterned: Some(_) }) => holder,
+            _ => INTERNER.lock().other_names_in(outer.map(|outer| outer.holder)),
+        };
+        let text = join(outer.map(Self::text), name);
+        let depth = outer.map_or(0, Self::depth) + 1;
+        Self { holder, uninterned: Some(Arc::new(Uninterned { text, depth })) }
+    }
+
+    fn text(&self) -> &str {
+        self.uninterned.as_ref().map_or(self.holder.text, |path| &path.text)
+    }
+
+    #[inline]
+    fn depth(&self) -> usize {
+        self.uninterned.as_ref().map_or(self.holder.depth, |path| path.depth)
+    }
+
+    /// Whether its last name is `name`.
+    #[inline(never)]
+    pub(super) fn ends_with(&self, name: &str) -> bool {
+        self.text().strip_suffix(name).is_some_and(|outer| outer.is_empty() || outer.ends_with('/'))
+    }
+
+    /// Whether calls further in can only have this same path.
+    #[inline]
+    pub(super) fn is_too_deep(&self) -> bool {
+        self.depth() > MAX_DEPTH
+    }
+
+    #[inline]
+    pub(crate) fn to_text(&self) -> Cow<'static, str> {
+        match &self.uninterned {
+            None => Cow::Borrowed(self.holder.text),
+            Some(path) => Cow::Owned(path.text.clone()),
+        }
+    }
+
+    /// `name`, interned if it is this path's last, so that its copies allocate nothing.
+    #[inline]
+    pub(crate) fn interned_name(&self, name: Cow<'static, str>) -> Cow<'static, str> {
+        match name {
+            Cow::Owned(name) if name == self.holder.name => Cow::Borrowed(self.holder.name),
+            name => name,
+        }
+    }
+
+    /// Who holds the blocks that this path allocates.
+    #[inline]
+    pub(crate) fn holder(&self) -> &'static Holder {
+        self.holder
+    }
+
+    /// Its holder, unless it shares that with other paths.
+    #[inline]
+    pub(crate) fn own_holder(&self) -> Option<&'static Holder> {
+        self.uninterned.is_none().then_some(self.holder)
+    }
+}
+
+fn join(outer: Option<&str>, name: &str) -> String {
+    outer.map_or_else(|| name.to_owned(), |outer| format!("{outer}/{name}"))
+}
+
+#[inline(always)]
+#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
+fn look_up(
+    outer: Option<&'static Holder>,
+    name: &Cow<'static, str>,
+    source: Source,
+) -> Option<&'static Holder> {
+    thread_local! {
+        static CACHE: [Cell<Option<&'static Holder>>; CACHE_SLOTS] =
+            const { [const { Cell::new(None) }; CACHE_SLOTS] };
+    }
+
+    let key = match name {
+        Cow::Borrowed(name) => name.as_ptr().addr(),
+        Cow::Owned(name) => {
+            name.bytes().fold(0_usize, |key, byte| key.rotate_left(7) ^ usize::from(byte))
+        }
+    };
+    // Fibonacci hashing: the top bits of the product depend on all the bits of the key.
+    let hash = ((key ^ address(outer)) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let slot = (hash >> (u64::BITS - CACHE_SLOTS.ilog2())) as usize;
+    let is_it = |holder: &&Holder| {
+        address(holder.outer) == address(outer)
+            && (ptr::eq(holder.name, name.as_ref()) || holder.name == name)
+    };
+    CACHE.with(|cache| cache[slot].get()).filter(is_it).or_else(|| {
+        intern(outer, name, source)
+            .inspect(|&holder| CACHE.with(|cache| cache[slot].set(Some(holder))))
+    })
+}
+
+#[cold]
+#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
+fn intern(
+    outer: Option<&'static Holder>,
+    name: &Cow<'static, str>,
+    source: Source,
+) -> Option<&'static Holder> {
+    let mut interner = INTERNER.lock();
+    if let Some(holder) = interner.find(outer, name) {
+        return Some(holder);
+    }
+    let is_from_source =
+        matches!(name, Cow::Borrowed(_)) && outer.is_none_or(|outer| outer.is_from_source);
+    let used =
+        if is_from_source { &mut interner.source_bytes } else { &mut interner.run_time_bytes };
+    if *used > MAX_INTERNED_BYTES {
+        return None;
+    }
+    *used += outer.map_or(0, |outer| outer.text.len()) + name.len() + 2 * size_of::<Holder>();
+    Some(interner.insert(outer, name, Some(source), is_from_source))
+}
+
+impl Interner {
+    fn find(&self, outer: Option<&Holder>, name: &str) -> Option<&'static Holder> {
+        let known: &BTreeMap<(usize, &str), _> = &self.by_outer_and_name;
+        known.get(&(address(outer), name)).copied()
+    }
+
+    /// There is at most one for each interned path, so these need no allowance.
+    fn other_names_in(&mut self, outer: Option<&'static Holder>) -> &'static Holder {
+        self.find(outer, OTHER_NAMES)
+            .unwrap_or_else(|| self.insert(outer, &Cow::Borrowed(OTHER_NAMES), None, false))
+    }
+
+    #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
+    fn insert(
+        &mut self,
+        outer: Option<&'static Holder>,
+        name: &Cow<'static, str>,
+        source: Option<Source>,
+        is_from_source: bool,
+    ) -> &'static Holder {
+        let text: &str = Box::leak(join(outer.map(|outer| outer.text), name).into_boxed_str());
+        let name = match name {
+            Cow::Borrowed(name) => name,
+            Cow::Owned(name) => &text[text.len() - name.len()..],
+        };
+        let depth = outer.map_or(0, |outer| outer.depth) + 1;
+        let labelled = Holder::labelled(NEXT_INDEX.fetch_add(1, Relaxed), text);
+        let holder = Holder { outer, name, depth, source, is_from_source, ..labelled };
+        let holder = Box::leak(Box::new(holder));
+        self.by_outer_and_name.insert((address(outer), name), holder);
+        holder
+    }
+}
+
+/// The bytes in live large blocks of the heap, for each path that has any.
+pub(crate) fn large_bytes_by_path() -> BTreeMap<String, u64> {
+    let mut live = BTreeMap::new();
+    for holder in INTERNER.lock().by_outer_and_name.values() {
+        // A name with a slash in it can give two paths the same text.
+        match holder.large_bytes() {
+            0 => {}
+            bytes => *live.entry(holder.text.to_owned()).or_default() += bytes,
+        }
+    }
+    live
+}

@@ -1,0 +1,104 @@
+//! The heap of all threads.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossbeam_utils::CachePadded;
+
+use crate::base::guard::{Bookkeeping, Unmetered};
+use crate::base::sys;
+use crate::context::epochs::{Watch, Watermark};
+use crate::context::ledger::{Change, HEAP};
+use crate::context::path::OUTSIDE;
+use crate::context::{self, counters};
+
+/// How far a thread's small blocks may move its heap before the total hears of it.
+const BATCH_BYTES: i64 = 64 << 10;
+
+/// The ledger's level once more, in a form that a `fast` scope can read without a lock.
+static PROCESS: CachePadded<Watermark> = CachePadded::new(Watermark::new());
+static INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// Whether an [`Allocator`](crate::Allocator) is at work. Without one there are no heap figures.
+#[inline]
+pub(crate) fn is_installed() -> bool {
+    INSTALLED.load(Ordering::Relaxed)
+}
+
+/// The heap of all threads, less what the others have yet to flush.
+#[inline]
+pub(crate) fn process_bytes() -> Option<u64> {
+    is_installed().then(|| (PROCESS.level() + counters::unflushed()).max(0) as u64)
+}
+
+/// Passes this thread's small blocks on to its calls and to the total.
+#[cold]
+#[inline(never)]
+pub(super) fn flush() {
+    let bookkeeping = Bookkeeping::begin();
+    if bookkeeping.is_for_the_program() {
+        context::catch_up(&bookkeeping);
+    }
+    add(&bookkeeping, 0);
+}
+
+/// Adds this thread's small blocks, and `large_bytes` that the ledger hears of by itself.
+#[inline]
+pub(super) fn add(bookkeeping: &Bookkeeping, large_bytes: i64) {
+    let small_bytes = counters::take_unflushed();
+    PROCESS.add(small_bytes + large_bytes);
+    if small_bytes != 0 {
+        context::enter(bookkeeping, &HEAP, &OUTSIDE, Change::exact(small_bytes));
+    }
+    if counters::slack() == 0 {
+        start_batching();
+    }
+}
+
+/// A thread may keep a batch to itself only while it has a hook to flush that at its exit.
+#[cold]
+fn start_batching() {
+    struct FlushAtExit;
+
+    impl Drop for FlushAtExit {
+        fn drop(&mut self) {
+            counters::set_slack(0);
+            flush();
+        }
+    }
+
+    thread_local!(static FLUSH_AT_EXIT: FlushAtExit = const { FlushAtExit });
+
+    INSTALLED.store(true, Ordering::Relaxed);
+    // The C library allocates to register the hook, and aborts if it cannot.
+    if sys::has_spare_memory() && FLUSH_AT_EXIT.try_with(|_| ()).is_ok() {
+        counters::set_slack(BATCH_BYTES);
+    }
+}
+
+/// The process's heap over one scope, and then over another.
+#[derive(Debug, Default)]
+pub(crate) struct ProcessWindow(Option<Watch<'static>>);
+
+impl ProcessWindow {
+    /// Starts watching, and gives the heap now.
+    #[inline]
+    pub(crate) fn open(&mut self, _: &Unmetered) -> Option<u64> {
+        // The last scope's watch serves while it is fresh, so most scopes write nothing shared.
+        if !self.0.as_ref().is_some_and(Watch::is_fresh) {
+            self.renew();
+        }
+        process_bytes()
+    }
+
+    #[inline(never)]
+    fn renew(&mut self) {
+        self.0 = is_installed().then(|| PROCESS.watch());
+    }
+
+    /// The heap now, and the highest since it was `entry_bytes`.
+    #[inline]
+    pub(crate) fn close(&self, entry_bytes: u64) -> Option<(u64, u64)> {
+        let current = process_bytes()?;
+        Some((current, self.0.as_ref()?.highest().max(entry_bytes).max(current)))
+    }
+}
