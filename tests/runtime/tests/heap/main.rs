@@ -2,6 +2,8 @@
 
 mod allocator;
 mod budgets;
+mod depth;
+mod exhaustion;
 mod futures;
 mod model;
 mod owners;

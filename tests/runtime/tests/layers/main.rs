@@ -4,6 +4,7 @@ mod floors;
 mod leaks;
 mod recorder;
 mod summary;
+mod wrappers;
 
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();

@@ -40,7 +40,7 @@ fn lines(path: &Path) -> Vec<Value> {
 }
 
 /// Each line as its type and path.
-fn outline(path: &Path) -> Vec<String> {
+pub fn outline(path: &Path) -> Vec<String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let outline = |line: &Value| format!("{} {}", text(&line["type"]), text(&line["path"]));
     lines(path).iter().map(|line| outline(line).trim().to_owned()).collect()
