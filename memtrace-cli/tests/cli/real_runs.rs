@@ -97,6 +97,11 @@ fn a_summary_of_hot_scopes_equals_the_report_of_its_recording() {
 }
 
 #[test]
+fn a_summary_of_several_threads_equals_the_report_of_its_recording() {
+    isolated(|| assert_summary_equals_report(4));
+}
+
+#[test]
 fn a_killed_process_is_reported_where_it_stood() {
     let Some(Isolated(mut command)) = Isolated::prepare(|| {
         let _memtrace = memtrace::init();
