@@ -4,6 +4,7 @@ pub(crate) mod budget;
 pub(crate) mod error;
 pub(crate) mod event_fields;
 pub(crate) mod fields;
+pub(crate) mod holdings;
 pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod resource;

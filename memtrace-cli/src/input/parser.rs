@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use memtrace::__private::recording::{Closing, Dropped, End, FORMAT, Header, Opening, Record};
+use memtrace::__private::recording::{
+    Closing, Dropped, End, FORMAT, Header, HighPoint, Opening, Record, Refusal, Sample,
+};
 use memtrace::Report;
 use serde::Deserialize;
 use serde_json::{Value, from_str};
@@ -20,6 +22,9 @@ pub struct Parser {
     opening: Option<Opening>,
     report: Option<Report>,
     closing: Option<Closing>,
+    sample: Option<Sample>,
+    peak: Option<HighPoint>,
+    refusal: Option<Refusal>,
     dropped: Option<Dropped>,
     end: Option<End>,
 }
@@ -69,6 +74,9 @@ impl Parser {
             "open" => Record::Open(self.opening.insert(from_str(text)?)),
             "scope" => Record::Report(self.report.insert(from_str(text)?)),
             "close" => Record::Close(self.closing.insert(from_str(text)?)),
+            "sample" => Record::Sample(self.sample.insert(from_str(text)?)),
+            "peak" => Record::Peak(self.peak.insert(from_str(text)?)),
+            "out_of_memory" => Record::Refusal(self.refusal.insert(from_str(text)?)),
             "dropped" => Record::Dropped(self.dropped.insert(from_str(text)?)),
             "end" => Record::End(self.end.insert(from_str(text)?)),
             "header" => return Ok(Parsed::Header),

@@ -103,7 +103,12 @@ impl Timeline {
                 }
             }
             Record::Dropped(_) => self.in_gap = true,
-            Record::Header(_) | Record::Close(_) | Record::End(_) => {}
+            Record::Header(_)
+            | Record::Close(_)
+            | Record::End(_)
+            | Record::Sample(_)
+            | Record::Peak(_)
+            | Record::Refusal(_) => {}
         }
     }
 

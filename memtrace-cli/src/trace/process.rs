@@ -102,7 +102,11 @@ impl<'a, 'out> Process<'a, 'out> {
                 let note = "older records were dropped at the size cap";
                 output::tell("note", format_args!("{file}: {note} ({size})"));
             }
-            Record::Header(_) | Record::End(_) => {}
+            Record::Header(_)
+            | Record::End(_)
+            | Record::Sample(_)
+            | Record::Peak(_)
+            | Record::Refusal(_) => {}
         }
         Ok(())
     }

@@ -84,6 +84,7 @@ impl Analysis {
                 self.open.close(closing.id);
                 self.reach(closing.at_ns);
             }
+            Record::Sample(_) | Record::Peak(_) | Record::Refusal(_) => {}
             Record::Dropped(dropped) => self.dropped_bytes = dropped.bytes,
             Record::End(end) => {
                 self.end = Some(end.clone());

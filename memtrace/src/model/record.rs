@@ -11,10 +11,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::holdings::{Beside, HighPoint, Holdings, Limit, LimitKind, Owner, Refusal};
 use super::report::{Report, VramSource};
 
 /// The newest format that this release writes and reads.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// No line is longer, its newline included. The recorder shortens text to stay within it.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
@@ -32,6 +33,13 @@ pub enum Record<'a> {
     Report(&'a Report),
     /// A call ended without a report, because of `every` or the log level.
     Close(&'a Closing),
+    /// The process's memory at one moment.
+    Sample(&'a Sample),
+    /// A resource has stood higher than ever before.
+    Peak(&'a HighPoint),
+    /// An allocation failed.
+    #[serde(rename = "out_of_memory")]
+    Refusal(&'a Refusal),
     /// Older lines were removed to keep the file within its cap.
     Dropped(&'a Dropped),
     /// The recorder was shut down in order.
@@ -111,6 +119,28 @@ pub struct DeviceLevel {
     /// The device's capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vram_total_bytes: Option<u64>,
+}
+
+/// The process's memory, read every second whatever its scopes are doing, and at its end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    /// When it was read.
+    pub at_ns: u64,
+    /// The resident set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_bytes: Option<u64>,
+    /// The highest that the resident set has been, by the kernel's own mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_peak_bytes: Option<u64>,
+    /// The machine's memory, or the container's limit where that is smaller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_limit_bytes: Option<u64>,
+    /// What each device had in use, whether or not its owners are known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceLevel>,
+    /// The heap, and each device whose owners are known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holdings: Vec<Holdings>,
 }
 
 /// The end of a call that has no report.

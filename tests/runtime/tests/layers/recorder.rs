@@ -54,7 +54,7 @@ fn a_recording_has_a_header_each_opening_and_report_and_an_end() {
         kept = Some(resource_scope!("recorded", fields(epoch = 1), { block(MIB) }));
     });
 
-    assert!(fs::read_to_string(&path).unwrap().starts_with(r#"{"type":"header","format":1,"#));
+    assert!(fs::read_to_string(&path).unwrap().starts_with(r#"{"type":"header","format":2,"#));
     assert_eq!(outline(&path), ["header", "open recorded", "scope recorded", "end"]);
     let [header, open, scope, end] = &lines(&path)[..] else { unreachable!() };
     assert_eq!((&header["pid"], &header["rank"]), (&json!(std::process::id()), &json!(0)));

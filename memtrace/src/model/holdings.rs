@@ -1,0 +1,134 @@
+//! Who holds one resource at one moment, and the records that say so.
+
+use std::ops::Not;
+
+use serde::{Deserialize, Serialize};
+
+use super::fields::Fields;
+use super::resource::Resource;
+
+/// The memory of one path: its own, without that of the scopes inside it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Owner {
+    /// The path of the scope that allocated it. It is empty for memory outside scopes, and in
+    /// brackets for memory that no one scope stands for, such as `(CUDA graphs)`.
+    pub path: String,
+    /// What it holds.
+    pub bytes: u64,
+    /// Whether small blocks, which are judged by a sample, are part of `bytes`.
+    #[serde(default)]
+    pub estimated: bool,
+    /// The source file that holds the scope.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The scope's line in `file`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+/// The heap, or one device, divided among its owners.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holdings {
+    /// The heap or VRAM.
+    pub resource: Resource,
+    /// For VRAM, the device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+    /// What the process has in use.
+    pub bytes: u64,
+    /// The largest first. They add up to `bytes`.
+    pub owners: Vec<Owner>,
+    /// The tightest limit on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
+    /// What else counted against that limit.
+    #[serde(default, skip_serializing_if = "Beside::is_unknown")]
+    pub beside: Beside,
+}
+
+/// The most memory that the process may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Limit {
+    /// Its size.
+    pub bytes: u64,
+    /// What sets it.
+    pub kind: LimitKind,
+}
+
+/// What sets a [`Limit`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LimitKind {
+    /// The device's capacity.
+    Card,
+    /// The machine's memory.
+    Machine,
+    /// A container's control group.
+    Cgroup,
+    /// `ulimit -v`, which counts every mapping, used or not.
+    AddressSpace,
+    /// `ulimit -d`, which counts every private mapping that can be written.
+    DataSize,
+}
+
+/// Memory that counts against a limit and has no owner among the scopes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Beside {
+    /// Free in the device's pool, and kept for later allocations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_cache_bytes: Option<u64>,
+    /// The CUDA context's own: its code, stacks and tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_bytes: Option<u64>,
+    /// What other processes hold on the card.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_processes_bytes: Option<u64>,
+    /// The rest. On a card it is the context and other processes, where they cannot be told apart.
+    /// On the host it is native libraries, mapped files, stacks and what the allocator retains.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_bytes: Option<u64>,
+}
+
+impl Beside {
+    fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// The highest that a resource has stood so far. It takes the place of any earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HighPoint {
+    /// When it was noticed, which may be up to a second after it was reached.
+    pub at_ns: u64,
+    /// The scope whose allocation reached it.
+    pub path: String,
+    /// The fields of that scope and of those around it.
+    #[serde(default, skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
+    /// Who held it.
+    pub holdings: Holdings,
+}
+
+/// An allocation that failed. It takes the place of any earlier one of the same resource, and is
+/// recorded again when more is known of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// When it failed.
+    pub at_ns: u64,
+    /// Its size.
+    pub requested_bytes: u64,
+    /// The scope that asked for it.
+    pub path: String,
+    /// The fields of that scope and of those around it.
+    #[serde(default, skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
+    /// Whether the program has been seen to go on with its work.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub recovered: bool,
+    /// Who held the resource then.
+    pub holdings: Holdings,
+}
