@@ -3,7 +3,7 @@
 //! A peak's time is not recorded, so it is drawn in the middle of its call. Every scope around that
 //! call reports it again, and must not draw a second spike.
 
-use memtrace::__private::analysis::{Observation, Peak};
+use memtrace::__private::analysis::{Crest, Observation};
 
 /// Reached only while memory falls for long. Forgetting a mark can repeat a spike, never hide one.
 const MAX_MARKS: usize = 4096;
@@ -25,8 +25,8 @@ pub struct Mark {
 impl Spikes {
     /// Notes an observation at the end of a call, or at its start. Returns when to draw the call's peak,
     /// unless a point since `start_ns` shows it already.
-    pub fn add(&mut self, observation: &Observation<'_>, start_ns: u64) -> Option<(u64, Peak)> {
-        let is_hidden = |peak: &Peak| {
+    pub fn add(&mut self, observation: &Observation<'_>, start_ns: u64) -> Option<(u64, Crest)> {
+        let is_hidden = |peak: &Crest| {
             let as_high = self.marks.partition_point(|mark| mark.bytes >= peak.bytes);
             let is_drawn = self.marks[..as_high].last().is_some_and(|mark| mark.at_ns >= start_ns);
             !is_drawn && observation.bytes < Some(peak.bytes)

@@ -133,7 +133,9 @@ pub mod __private {
     pub mod analysis {
         pub use crate::analysis::job::{Fullest, fullest, resources_in};
         pub use crate::analysis::memory::Memory;
-        pub use crate::analysis::observation::{Observation, Peak, at_entry, at_exit, end_ns};
+        pub use crate::analysis::observation::{
+            Crest, Observation, at_entry, at_exit, end_ns, of_holdings, sampled,
+        };
         pub use crate::analysis::open::OpenCalls;
         pub use crate::analysis::run::{Analysis, Run};
         pub use crate::analysis::space::{PerSpace, Space};

@@ -1,6 +1,7 @@
 //! The process-wide memory figures in a record, in one shape whichever space they are of.
 
-use crate::model::record::Opening;
+use crate::model::holdings::Holdings;
+use crate::model::record::{DeviceLevel, Opening, Sample};
 use crate::model::report::{Report, VramSource};
 use crate::model::resource::Resource;
 
@@ -13,15 +14,23 @@ pub struct Observation<'a> {
     pub at_ns: u64,
     /// The level.
     pub bytes: Option<u64>,
-    /// The highest level during the call that just ended.
-    pub peak: Option<Peak>,
+    /// The highest level during the call that just ended, or in a sample, of the run so far.
+    pub peak: Option<Crest>,
     /// The device's capacity, or the host's limit where the record gives it.
     pub limit_bytes: Option<u64>,
 }
 
+impl Observation<'_> {
+    /// The peak or the level, whichever is known and higher.
+    #[inline]
+    pub(super) fn highest(&self) -> u64 {
+        self.bytes.max(self.peak.map(|peak| peak.bytes)).unwrap_or(0)
+    }
+}
+
 /// The highest level over some time.
 #[derive(Clone, Copy, Debug)]
-pub struct Peak {
+pub struct Crest {
     /// The level.
     pub bytes: u64,
     /// Whether it is exact, and not a lower bound.
@@ -39,14 +48,7 @@ pub fn at_entry(opening: &Opening) -> impl Iterator<Item = Observation<'_>> {
         peak: None,
         limit_bytes: None,
     };
-    let devices = opening.devices.iter().map(move |device| Observation {
-        resource: resource_of(device.vram_source),
-        device: Some(&device.device),
-        at_ns,
-        bytes: Some(device.vram_current_bytes),
-        peak: None,
-        limit_bytes: device.vram_total_bytes,
-    });
+    let devices = opening.devices.iter().map(move |device| of_device(device, at_ns));
     [(Resource::Heap, opening.process_heap_bytes), (Resource::Rss, opening.rss_bytes)]
         .into_iter()
         .filter(|(_, bytes)| bytes.is_some())
@@ -54,7 +56,51 @@ pub fn at_entry(opening: &Opening) -> impl Iterator<Item = Observation<'_>> {
         .chain(devices)
 }
 
+/// The observations in a sample.
+pub fn sampled(sample: &Sample) -> impl Iterator<Item = Observation<'_>> {
+    let at_ns = sample.at_ns;
+    let rss = sample.rss_bytes.or(sample.rss_peak_bytes).map(|_| Observation {
+        resource: Resource::Rss,
+        device: None,
+        at_ns,
+        bytes: sample.rss_bytes,
+        peak: sample.rss_peak_bytes.map(|bytes| Crest { bytes, exact: true }),
+        limit_bytes: sample.memory_limit_bytes,
+    });
+    // A device with owners may be listed twice, and its holdings are the better figure.
+    let is_held = |level: &DeviceLevel| {
+        sample.holdings.iter().any(|holdings| holdings.device.as_ref() == Some(&level.device))
+    };
+    let devices = sample.devices.iter().filter(move |level| !is_held(level));
+    let held = sample.holdings.iter().map(move |holdings| of_holdings(holdings, at_ns));
+    held.chain(rss).chain(devices.map(move |level| of_device(level, at_ns)))
+}
+
+/// The level that some owners add up to.
+pub fn of_holdings(holdings: &Holdings, at_ns: u64) -> Observation<'_> {
+    Observation {
+        resource: holdings.resource,
+        device: holdings.device.as_deref(),
+        at_ns,
+        bytes: Some(holdings.bytes),
+        peak: None,
+        limit_bytes: holdings.limit.map(|limit| limit.bytes),
+    }
+}
+
+fn of_device(level: &DeviceLevel, at_ns: u64) -> Observation<'_> {
+    Observation {
+        resource: resource_of(level.vram_source),
+        device: Some(&level.device),
+        at_ns,
+        bytes: Some(level.vram_current_bytes),
+        peak: None,
+        limit_bytes: level.vram_total_bytes,
+    }
+}
+
 /// The observations at a call's end.
+#[inline]
 pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
     let (at_ns, limit_bytes) = (end_ns(report), report.memory_limit_bytes);
     let host = move |(resource, bytes, peak)| Observation {
@@ -70,10 +116,10 @@ pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
         device: Some(&device.device),
         at_ns,
         bytes: device.vram_current_bytes,
-        peak: Some(Peak { bytes: device.vram_peak_bytes, exact: device.vram_peak_exact }),
+        peak: Some(Crest { bytes: device.vram_peak_bytes, exact: device.vram_peak_exact }),
         limit_bytes: device.vram_total_bytes,
     });
-    let heap_peak = report.process_heap_peak_bytes.map(|bytes| Peak { bytes, exact: true });
+    let heap_peak = report.process_heap_peak_bytes.map(|bytes| Crest { bytes, exact: true });
     [
         (Resource::Heap, report.process_heap_bytes, heap_peak),
         (Resource::Rss, report.rss_bytes, None),

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
+use super::peak::{OutOfMemory, Peak};
 use crate::model::resource::Resource;
 
-/// A run so far. `Display` prints the table and the verdicts, without colour.
+/// A run so far. `Display` prints the peaks, the table and the verdicts, without colour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Overview {
@@ -15,12 +16,21 @@ pub struct Overview {
     /// The reports that have no row of their own because there were too many different names.
     /// The last row, `(other names)`, adds them up.
     pub overflow_reports: u64,
+    /// The process's highest point on each device, then for the heap and the resident set.
+    pub peaks: Vec<Peak>,
+    /// The last allocation that failed on each device, and on the heap.
+    pub out_of_memory: Vec<OutOfMemory>,
 }
 
 impl Overview {
     /// The row for a path such as `train_step/forward`.
     pub fn scope(&self, path: &str) -> Option<&ScopeStats> {
         self.scopes.iter().find(|stats| stats.path == path)
+    }
+
+    /// The peak of a resource: of VRAM, that of the device where it was highest.
+    pub fn peak(&self, resource: Resource) -> Option<&Peak> {
+        self.peaks.iter().filter(|peak| peak.resource == resource).max_by_key(|peak| peak.bytes)
     }
 }
 
@@ -59,6 +69,10 @@ pub struct ScopeStats {
     pub rss_bytes: Option<u64>,
     /// The device that was fullest during any call, which the `vram_` figures are of.
     pub device: Option<String>,
+    /// The mean `vram_delta_bytes` of a call on that device.
+    pub vram_delta_bytes: Option<i64>,
+    /// That mean as a percentage of the device's total.
+    pub vram_delta_pct: Option<f64>,
     /// That device's highest peak.
     pub vram_peak_bytes: Option<u64>,
     /// That peak as a percentage of the device's total.

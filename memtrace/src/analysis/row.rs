@@ -83,9 +83,7 @@ impl Row {
     pub(super) fn add(&mut self, report: &Report) {
         self.first_start_ns = self.first_start_ns.min(report.start_ns);
         self.totals.add(report);
-        if let Some(device) = report.fullest_device() {
-            self.vram.add(device);
-        }
+        self.vram.add(report);
     }
 
     /// Notes the floors that a call began on. Calls that overlap end out of order, and then only

@@ -2,14 +2,18 @@
 
 use serde::Serialize;
 
+use super::latest::Latest;
 use super::memory::{Levels, Memory};
 use super::observation::{self, Observation};
 use super::open::{OpenCall, OpenCalls};
 use super::overview::Overview;
 use super::shard::{self, SHARDS, Shard};
+use super::sighting::Sightings;
 use super::space::PerSpace;
 use super::tree::Tree;
-use crate::model::record::{End, Header, Record};
+use crate::model::holdings::Holdings;
+use crate::model::record::{Header, Record};
+use crate::model::resource::Resource;
 
 /// One process's recording, summed up. Its fields are the keys of `report --json`.
 #[derive(Debug, Serialize)]
@@ -45,24 +49,35 @@ pub struct Run {
 
 /// Every record so far, in bounded memory.
 ///
-/// A live summary holds the same shards and tree, each behind a lock of its own, and gets only
-/// reports. So the overview depends on nothing but the reports and the end.
+/// A live summary holds the same shards, sightings and tree behind locks, and gets only reports.
+/// So the overview of a run that ended depends on nothing but those and what [`Latest`] keeps.
 #[derive(Debug, Default)]
 pub struct Analysis {
     shards: [Shard; SHARDS],
+    sightings: [Sightings; SHARDS],
     tree: Tree,
+    latest: Latest,
     /// With the rank of the latest report that has one.
     header: Header,
     levels: PerSpace<Levels>,
     open: OpenCalls,
     latest_ns: u64,
     dropped_bytes: u64,
-    end: Option<End>,
+}
+
+/// The overview of a run, live or recorded.
+pub(crate) fn overview(tree: &Tree, seen: Sightings, latest: &Latest) -> Overview {
+    Overview {
+        peaks: latest.peaks(seen),
+        out_of_memory: latest.out_of_memory(),
+        ..tree.overview(latest.end().map(|end| &end.heap_live_bytes))
+    }
 }
 
 impl Analysis {
     /// Adds the next record.
     pub fn add(&mut self, record: Record<'_>) {
+        self.latest.add(record);
         match record {
             Record::Header(header) => self.header.clone_from(header),
             Record::Open(opening) => {
@@ -71,6 +86,7 @@ impl Analysis {
                 self.reach(opening.start_ns);
             }
             Record::Report(report) => {
+                self.sightings[shard::index_for(report)].add(report);
                 let shard = &mut self.shards[shard::index_for(report)];
                 if !shard.absorbs(report) {
                     shard.pass_on(report, &mut self.tree);
@@ -84,12 +100,27 @@ impl Analysis {
                 self.open.close(closing.id);
                 self.reach(closing.at_ns);
             }
-            Record::Sample(_) | Record::Peak(_) | Record::Refusal(_) => {}
-            Record::Dropped(dropped) => self.dropped_bytes = dropped.bytes,
-            Record::End(end) => {
-                self.end = Some(end.clone());
-                self.reach(end.at_ns);
+            Record::Sample(sample) => {
+                for observation in observation::sampled(sample) {
+                    if let Some((_, levels)) = self.levels.entry(&observation) {
+                        levels.add_sampled(&observation);
+                    }
+                }
+                sample.holdings.iter().for_each(|held| self.observe_owners(held, sample.at_ns));
+                self.reach(sample.at_ns);
             }
+            Record::Peak(point) => {
+                let Holdings { resource, device, .. } = &point.holdings;
+                if let Some((_, levels)) = self.levels.of(*resource, device.as_deref()) {
+                    levels.add_high_point(point);
+                }
+            }
+            Record::Refusal(refusal) => {
+                self.observe_owners(&refusal.holdings, refusal.at_ns);
+                self.reach(refusal.at_ns);
+            }
+            Record::Dropped(dropped) => self.dropped_bytes = dropped.bytes,
+            Record::End(end) => self.reach(end.at_ns),
         }
     }
 
@@ -100,19 +131,29 @@ impl Analysis {
 
     /// The tree and the verdicts.
     pub fn overview(&self) -> Overview {
-        let live_now = self.end.as_ref().map(|end| &end.heap_live_bytes);
-        shard::settled(&self.tree, &self.shards).overview(live_now)
+        let mut seen = Sightings::default();
+        self.sightings.iter().for_each(|sightings| seen.merge(sightings));
+        if self.latest.end().is_none() {
+            // The calls that were cut short have no report, but their openings have levels.
+            self.levels.iter().for_each(|(space, levels)| seen.raise(&levels.highest(space)));
+        }
+        let mut overview = overview(&shard::settled(&self.tree, &self.shards), seen, &self.latest);
+        let is_partial = self.dropped_bytes > 0 || self.open.damaged_lines() > 0;
+        for peak in overview.peaks.iter_mut().filter(|peak| peak.owners.is_empty()) {
+            peak.exact &= !is_partial || peak.resource == Resource::Rss;
+        }
+        overview
     }
 
     /// Everything that the records say, under the name of the `file` that they came from.
     pub fn run(&self, file: String) -> Run {
         let Header { rank, pid, ref host, start_unix_ms, memory_limit_bytes, .. } = self.header;
-        let (ended, open) = (self.end.is_some(), self.open.calls());
+        let (ended, open) = (self.latest.end().is_some(), self.open.calls());
         let damaged_lines = self.open.damaged_lines();
         // A call with no record of its end may have gone higher than any that has one.
         let whole = ended && open.is_empty() && self.dropped_bytes == 0 && damaged_lines == 0;
         let memory = (self.levels.iter())
-            .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, whole))
+            .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, ended, whole))
             .collect();
         Run {
             file,
@@ -136,6 +177,14 @@ impl Analysis {
             if let Some((_, levels)) = self.levels.entry(&observation) {
                 levels.add(&observation);
             }
+        }
+    }
+
+    fn observe_owners(&mut self, holdings: &Holdings, at_ns: u64) {
+        let observation = observation::of_holdings(holdings, at_ns);
+        if let Some((_, levels)) = self.levels.entry(&observation) {
+            levels.add(&observation);
+            levels.add_owners(holdings, at_ns);
         }
     }
 

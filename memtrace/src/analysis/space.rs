@@ -1,6 +1,6 @@
 //! The places where a process keeps memory.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::observation::Observation;
 use crate::model::resource::Resource;
@@ -9,7 +9,7 @@ use crate::model::resource::Resource;
 const MAX_SPACES: usize = 256;
 
 /// One thing that has a level: the heap, the resident set, or a resource on one device.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Space {
     /// Which memory.
     pub resource: Resource,
@@ -18,6 +18,7 @@ pub struct Space {
 }
 
 /// Where a resource comes in a list: devices first, since they run out first.
+#[inline]
 pub(super) fn listing_order(resource: Resource) -> u8 {
     match resource {
         Resource::Vram => 0,
@@ -28,13 +29,22 @@ pub(super) fn listing_order(resource: Resource) -> u8 {
 }
 
 /// A value for each space that has been observed: devices first, then the heap and the resident set.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PerSpace<T>(Vec<(Space, T)>);
 
 impl<T: Default> PerSpace<T> {
     /// The space that `observation` is of, and its value. `None` if there are too many spaces.
+    #[inline]
     pub fn entry(&mut self, observation: &Observation<'_>) -> Option<(&Space, &mut T)> {
-        let Observation { resource, device, .. } = *observation;
+        self.of(observation.resource, observation.device)
+    }
+
+    #[inline]
+    pub(super) fn of(
+        &mut self,
+        resource: Resource,
+        device: Option<&str>,
+    ) -> Option<(&Space, &mut T)> {
         let found =
             self.0.binary_search_by_key(&(listing_order(resource), device), |(space, _)| {
                 (listing_order(space.resource), space.device.as_deref())
@@ -58,5 +68,11 @@ impl<T: Default> PerSpace<T> {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &(Space, T)> {
         self.0.iter()
+    }
+}
+
+impl<T> PerSpace<Option<T>> {
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().filter_map(|(_, value)| value.as_ref())
     }
 }

@@ -3,11 +3,13 @@
 use super::histogram::Histogram;
 use super::observation::end_ns;
 use super::overview::ScopeStats;
-use crate::base::units::shortened;
+use crate::base::units::{percent, shortened};
 use crate::model::report::{DeviceReport, Report, VramSource};
 
 /// Text from a report is cut to this, so that a damaged recording cannot use up memory.
 pub(super) const MAX_TEXT_BYTES: usize = 512;
+/// More than any machine has, for the same reason.
+const MAX_DEVICES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Totals {
@@ -78,6 +80,7 @@ impl Totals {
     /// The figures, with `scope`, `path` and `depth` left for the caller to fill in.
     pub(super) fn stats(&self, vram: &VramPeak) -> ScopeStats {
         let fullest = vram.fullest.as_ref();
+        let vram_delta = vram.mean_delta();
         let mean_heap_delta = self.heap_delta_sum.checked_div(self.heap_delta_count.into());
         ScopeStats {
             calls: self.calls,
@@ -91,6 +94,9 @@ impl Totals {
             heap_live_bytes: self.heap_live,
             rss_bytes: self.rss,
             device: fullest.map(|device| device.device.clone()),
+            vram_delta_bytes: vram_delta,
+            vram_delta_pct: vram_delta
+                .and_then(|it| percent(it as f64, fullest?.vram_total_bytes?)),
             vram_peak_bytes: fullest.map(|device| device.vram_peak_bytes),
             vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
             vram_peak_exact: fullest.map(|_| !vram.any_is_inexact),
@@ -104,10 +110,46 @@ impl Totals {
 pub(super) struct VramPeak {
     fullest: Option<DeviceReport>,
     any_is_inexact: bool,
+    /// Of every device, since any may turn out the fullest.
+    deltas: Vec<Deltas>,
+}
+
+/// What the calls' deltas on one device add up to.
+#[derive(Clone, Debug)]
+struct Deltas {
+    device: String,
+    sum: i128,
+    count: u64,
 }
 
 impl VramPeak {
-    pub(super) fn add(&mut self, device: &DeviceReport) {
+    #[inline]
+    pub(super) fn add(&mut self, report: &Report) {
+        if let Some(fullest) = report.fullest_device() {
+            self.add_peak(fullest);
+            report.devices.iter().for_each(|device| self.add_delta(device));
+        }
+    }
+
+    fn add_delta(&mut self, device: &DeviceReport) {
+        let Some(delta) = device.vram_delta_bytes.map(i128::from) else { return };
+        let name = shortened(&device.device, MAX_TEXT_BYTES);
+        if let Some(deltas) = self.deltas.iter_mut().find(|deltas| deltas.device == name) {
+            deltas.sum += delta;
+            deltas.count += 1;
+        } else if self.deltas.len() < MAX_DEVICES {
+            self.deltas.push(Deltas { device: name.into_owned(), sum: delta, count: 1 });
+        }
+    }
+
+    /// On the fullest device.
+    fn mean_delta(&self) -> Option<i64> {
+        let fullest = self.fullest.as_ref()?;
+        let deltas = self.deltas.iter().find(|deltas| deltas.device == fullest.device)?;
+        deltas.sum.checked_div(deltas.count.into()).map(|mean| mean as i64)
+    }
+
+    fn add_peak(&mut self, device: &DeviceReport) {
         // Once the pool is in use, the whole card's figures from before say nothing of this process.
         let is_ours = |device: &DeviceReport| device.vram_source != VramSource::Device;
         if is_ours(device) && self.fullest.as_ref().is_some_and(|fullest| !is_ours(fullest)) {

@@ -126,6 +126,7 @@ impl Tree {
             scopes,
             leaks,
             overflow_reports: self.overflow.as_ref().map_or(0, |row| row.totals.reports),
+            ..Overview::default()
         }
     }
 

@@ -6,8 +6,11 @@ use crossbeam_utils::CachePadded;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use crate::analysis::latest::Latest;
 use crate::analysis::overview::Overview;
+use crate::analysis::run;
 use crate::analysis::shard::{self, SHARDS, Shard};
+use crate::analysis::sighting::Sightings;
 use crate::analysis::tree::Tree;
 use crate::base::sync::Lock;
 use crate::base::{guard, rank};
@@ -41,9 +44,16 @@ pub struct Summary(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    shards: [CachePadded<Lock<Shard>>; SHARDS],
+    stripes: [CachePadded<Lock<Stripe>>; SHARDS],
     /// Taken after a shard's lock, never before.
     tree: Lock<Tree>,
+}
+
+/// What the threads that share one lock have reported.
+#[derive(Debug, Default)]
+struct Stripe {
+    shard: Shard,
+    sightings: Sightings,
 }
 
 impl Summary {
@@ -52,26 +62,39 @@ impl Summary {
         Self::default()
     }
 
-    /// Every scope that has finished so far, and the leaks.
+    /// The run so far: its peaks, every scope that has finished, failed allocations and leaks.
     pub fn overview(&self) -> Overview {
+        guard::on_behalf(|| self.overview_with([Record::End(&present::end())]))
+    }
+
+    /// The overview of the reports so far, in a process whose `present` is as these records say.
+    pub(crate) fn overview_with<'a>(
+        &self,
+        present: impl IntoIterator<Item = Record<'a>>,
+    ) -> Overview {
         guard::on_behalf(|| {
+            let (mut latest, mut seen) = (Latest::default(), Sightings::default());
+            present.into_iter().for_each(|record| latest.add(record));
             // With every lock held, no report is on its way from a shard to the tree.
-            let shards = self.0.shards.each_ref().map(|shard| shard.lock());
-            let tree = shard::settled(&self.0.tree.lock(), shards.iter().map(|shard| &**shard));
-            drop(shards);
-            tree.overview(Some(&present::end().heap_live_bytes))
+            let stripes = self.0.stripes.each_ref().map(|shard| shard.lock());
+            let tree = shard::settled(&self.0.tree.lock(), stripes.iter().map(|it| &it.shard));
+            for stripe in &stripes {
+                seen.merge(&stripe.sightings);
+            }
+            drop(stripes);
+            run::overview(&tree, seen, &latest)
         })
     }
 }
 
 impl Sink for Shared {
-    /// Only reports count: an overview depends on no other record but the end, for which
-    /// [`Summary::overview`] puts in the present.
+    /// Only reports count: for the other records, [`Summary::overview`] puts in the present.
     #[inline]
     fn accept(&self, record: Record<'_>) -> Option<String> {
         let Record::Report(report) = record else { return None };
-        let mut shard = self.shards[shard::index_for(report)].lock();
-        if shard.absorbs(report) { None } else { self.pass_on(report, &mut shard) }
+        let stripe = &mut *self.stripes[shard::index_for(report)].lock();
+        stripe.sightings.add(report);
+        if stripe.shard.absorbs(report) { None } else { self.pass_on(report, &mut stripe.shard) }
     }
 }
 

@@ -1,0 +1,116 @@
+//! The process's highest points and its failed allocations, as an overview gives them.
+
+use serde::Serialize;
+
+use crate::model::fields::Fields;
+use crate::model::holdings::{Beside, HighPoint, Holdings, LimitKind, Owner, Refusal};
+use crate::model::resource::Resource;
+
+/// The highest that one resource stood in the whole process.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Peak {
+    /// Which memory.
+    pub resource: Resource,
+    /// For VRAM, the device.
+    pub device: Option<String>,
+    /// How much was in use.
+    pub bytes: u64,
+    /// Whether no higher point can have been missed. If not, `bytes` is a lower bound.
+    pub exact: bool,
+    /// The scope whose allocation reached it, or where there are no owners, the innermost scope
+    /// that saw it. It is empty outside scopes, and `None` where it is not known.
+    pub path: Option<String>,
+    /// The fields of that scope and of those around it.
+    pub fields: Fields,
+    /// Who held it, the largest first. They add up to `bytes`. There are none where memtrace does
+    /// not see the allocations: for RSS, a probe, or a card without the listener.
+    pub owners: Vec<Owner>,
+    /// The tightest limit on the resource.
+    pub limit_bytes: Option<u64>,
+    /// What sets that limit.
+    pub limit_kind: Option<LimitKind>,
+    /// What else counted against that limit.
+    pub beside: Beside,
+}
+
+impl Peak {
+    /// A lower bound of which nothing else is known.
+    pub(super) fn at_least(resource: Resource, device: Option<&str>, bytes: u64) -> Self {
+        Self {
+            resource,
+            device: device.map(str::to_owned),
+            bytes,
+            exact: false,
+            path: None,
+            fields: Fields::default(),
+            owners: Vec::new(),
+            limit_bytes: None,
+            limit_kind: None,
+            beside: Beside::default(),
+        }
+    }
+
+    /// A lower bound with its owners.
+    pub(super) fn held(holdings: &Holdings) -> Self {
+        Self {
+            owners: holdings.owners.clone(),
+            limit_bytes: holdings.limit.map(|limit| limit.bytes),
+            limit_kind: holdings.limit.map(|limit| limit.kind),
+            beside: holdings.beside,
+            ..Self::at_least(holdings.resource, holdings.device.as_deref(), holdings.bytes)
+        }
+    }
+
+    pub(super) fn reached(point: &HighPoint) -> Self {
+        let (path, fields) = (Some(point.path.clone()), point.fields.clone());
+        Self { exact: true, path, fields, ..Self::held(&point.holdings) }
+    }
+}
+
+/// The last allocation of one resource that failed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct OutOfMemory {
+    /// The heap or VRAM.
+    pub resource: Resource,
+    /// For VRAM, the device.
+    pub device: Option<String>,
+    /// The size that was refused.
+    pub requested_bytes: u64,
+    /// The scope that asked for it. It is empty outside scopes.
+    pub path: String,
+    /// The fields of that scope and of those around it.
+    pub fields: Fields,
+    /// Whether the program went on with its work.
+    pub recovered: bool,
+    /// How much was in use then.
+    pub in_use_bytes: u64,
+    /// Who held it, the largest first. They add up to `in_use_bytes`.
+    pub owners: Vec<Owner>,
+    /// The tightest limit on the resource.
+    pub limit_bytes: Option<u64>,
+    /// What sets that limit.
+    pub limit_kind: Option<LimitKind>,
+    /// What else counted against that limit.
+    pub beside: Beside,
+}
+
+impl OutOfMemory {
+    pub(crate) fn of(refusal: &Refusal) -> Self {
+        let holdings = &refusal.holdings;
+        Self {
+            resource: holdings.resource,
+            device: holdings.device.clone(),
+            requested_bytes: refusal.requested_bytes,
+            path: refusal.path.clone(),
+            fields: refusal.fields.clone(),
+            recovered: refusal.recovered,
+            in_use_bytes: holdings.bytes,
+            owners: holdings.owners.clone(),
+            limit_bytes: holdings.limit.map(|limit| limit.bytes),
+            limit_kind: holdings.limit.map(|limit| limit.kind),
+            beside: holdings.beside,
+        }
+    }
+}
