@@ -1,6 +1,7 @@
 //! The data that the other modules pass to one another.
 
 pub(crate) mod budget;
+pub(crate) mod call_stacks;
 pub(crate) mod error;
 pub(crate) mod event_fields;
 pub(crate) mod fields;

@@ -4,8 +4,9 @@ use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
+use super::call_stacks::CallStacks;
 use super::fields::Fields;
-use super::resource::Resource;
+use super::resource::{Fullness, Resource};
 
 /// The memory of one path: its own, without that of the scopes inside it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +46,16 @@ pub struct Holdings {
     /// What else counted against that limit.
     #[serde(default, skip_serializing_if = "Beside::is_unknown")]
     pub beside: Beside,
+    /// The owners' bytes by call stack, under `MEMTRACE_STACKS=on`. It refers to `owners` by index.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<CallStacks>,
+}
+
+impl Holdings {
+    /// A key that orders holdings by how close they are to their limits.
+    pub fn fullness(&self) -> impl Ord + use<> {
+        Fullness::new(self.bytes, self.limit.map(|limit| limit.bytes))
+    }
 }
 
 /// The most memory that the process may have.

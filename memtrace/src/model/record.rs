@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::call_stacks::{Address, CallStacks, Module, Share};
 pub use super::holdings::{Beside, HighPoint, Holdings, Limit, LimitKind, Owner, Refusal};
 use super::report::{Report, VramSource};
 
