@@ -4,7 +4,13 @@ pub(crate) mod columns;
 mod ending;
 mod line;
 mod memory;
+mod owners;
+mod peak;
+mod refusal;
 pub(crate) mod run;
 mod table;
 mod verdict;
 pub(crate) mod words;
+
+#[expect(unused_imports, reason = "nothing reports a refusal yet")]
+pub(crate) use refusal::out_of_memory;

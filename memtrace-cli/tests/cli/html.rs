@@ -103,7 +103,9 @@ fn a_device_has_its_own_limit_and_a_lower_bound_is_marked() {
     let (_, chart) = chart(&folder, "run.jsonl");
     assert_eq!(pluck(&chart["lines"], "limit_bytes"), json!([4 * GIB, 8 * GIB, 8 * GIB]));
     assert_eq!(chart["lines"][0]["points"][0], json!([500_000, 3 * GIB, "bound", 0]));
-    assert_contains(&folder.run("report --html - run.jsonl").stdout, ">≥3.00 GiB (75.0%)</td>");
+    let page = folder.run("report --html - run.jsonl").stdout;
+    assert_contains(&page, ">≥3.00 GiB</td>");
+    assert_contains(&page, ">≥75.00%</td>");
 }
 
 #[test]

@@ -36,17 +36,18 @@ pub struct Cell {
 
 /// The columns that any of `scopes` has a figure for, from left to right.
 pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
-    let last = match medium {
-        Medium::Terminal => [Column { cell: rss_unless_heap, ..RSS }, VRAM_PEAK, LIVE],
-        Medium::Page => [
-            Column { title: "still live", ..LIVE },
-            RSS,
-            Column { cell: vram_peak_with_share, ..VRAM_PEAK },
-        ],
+    let host = match medium {
+        Medium::Terminal => [LIVE, Column { cell: rss_unless_heap, ..RSS }],
+        Medium::Page => [Column { title: "still live", ..LIVE }, RSS],
     };
-    let all = [CALLS, TOTAL, MEDIAN, P99, HEAP_NET, HEAP_PEAK].into_iter().chain(last);
+    let vram = [VRAM_DELTA, VRAM_DELTA_PCT, VRAM_PEAK_PCT, VRAM_PEAK];
+    let all = [CALLS, TOTAL, MEDIAN, P99, HEAP_NET, HEAP_PEAK].into_iter().chain(host).chain(vram);
     all.filter(|column| scopes.iter().any(|stats| column.cell(stats).is_some())).collect()
 }
+
+/// The titles of the columns that a terminal does without, one by one, while it lacks room.
+pub(super) const FIRST_TO_GIVE_WAY: [&str; 4] =
+    [P99.title, LIVE.title, TOTAL.title, HEAP_NET.title];
 
 const CALLS: Column = Column {
     title: "calls",
@@ -88,6 +89,28 @@ const RSS: Column = Column {
     meaning: "The highest resident set at a call's exit",
     cell: |it| it.rss_bytes.map(Cell::size),
 };
+/// For a device whose total is not known.
+const VRAM_DELTA: Column = Column {
+    title: "ΔVRAM",
+    meaning: "What a call left in use on the fullest device, on average",
+    cell: |it| {
+        let bytes = it.vram_delta_bytes.filter(|_| it.vram_delta_pct.is_none())?;
+        Some(Cell::new(bytes, SignedBytes(bytes)))
+    },
+};
+const VRAM_DELTA_PCT: Column = Column {
+    title: "ΔVRAM %",
+    meaning: "What a call left in use on the fullest device, on average, as a share of that device",
+    cell: |it| it.vram_delta_pct.map(|pct| Cell::share(pct, format!("{pct:+.2}%"))),
+};
+const VRAM_PEAK_PCT: Column = Column {
+    title: "peak %",
+    meaning: "The most in use on the fullest device during a call, as a share of that device",
+    cell: |it| {
+        let pct = it.vram_peak_pct?;
+        Some(Cell::share(pct, at_least(format!("{pct:.2}%"), it.vram_peak_exact?)))
+    },
+};
 const VRAM_PEAK: Column = Column {
     title: "VRAM peak",
     meaning: "The most in use on the fullest device during a call",
@@ -102,12 +125,6 @@ fn rss_unless_heap(stats: &ScopeStats) -> Option<Cell> {
     RSS.cell(stats).filter(|_| stats.heap_delta_bytes.is_none())
 }
 
-fn vram_peak_with_share(stats: &ScopeStats) -> Option<Cell> {
-    let mut cell = VRAM_PEAK.cell(stats)?;
-    cell.text.extend(stats.vram_peak_pct.map(|pct| format!(" ({pct:.1}%)")));
-    Some(cell)
-}
-
 impl Column {
     /// `None` if the scope has no such figure.
     pub fn cell(&self, stats: &ScopeStats) -> Option<Cell> {
@@ -118,6 +135,10 @@ impl Column {
 impl Cell {
     fn new(value: impl Into<i128>, text: impl Display) -> Self {
         Self { value: value.into(), text: text.to_string() }
+    }
+
+    fn share(percent: f64, text: String) -> Self {
+        Self { value: (percent * 100.0).round() as i128, text }
     }
 
     fn time(nanos: u64) -> Self {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::words::counted;
+use super::owners::owner_lines;
+use super::words::{INDENT, counted};
 use crate::analysis::memory::Memory;
 use crate::analysis::run::Run;
 use crate::base::units::{Nanos, Printable};
@@ -16,6 +17,7 @@ impl Run {
         let mut lines = open_scopes(self);
         if !lines.is_empty() || !self.ended {
             lines.extend(last_known_memory(&self.memory));
+            lines.extend(self.memory.iter().filter_map(last_known_owners));
         }
         lines
     }
@@ -63,6 +65,13 @@ fn last_known_memory(memory: &[Memory]) -> Option<String> {
     };
     let figures: Vec<_> = memory.iter().filter_map(figure).collect();
     // Two figures fit on one line. With more, each gets a line of its own.
-    let [first, next] = if figures.len() > 2 { ["\n     "; 2] } else { [" ", ", "] };
+    let new_line = format!("\n{INDENT}");
+    let [first, next] = if figures.len() > 2 { [&*new_line; 2] } else { [" ", ", "] };
     Some(format!("last known memory, at {}:{first}{}", Nanos(latest_ns), figures.join(next)))
+}
+
+fn last_known_owners(memory: &Memory) -> Option<String> {
+    let lines = owner_lines(&memory.last_owners);
+    let at = Nanos(memory.last_owners_at_ns.filter(|_| !lines.is_empty())?);
+    Some(format!("last known owners of {}, at {at}:\n{}", memory.space.label(), lines.join("\n")))
 }

@@ -5,12 +5,14 @@ use std::fmt::{self, Display, Formatter};
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::columns::{Medium, columns};
+use super::columns::{Column, FIRST_TO_GIVE_WAY, Medium, columns};
 use super::words::WIDTH;
 use crate::analysis::overview::Overview;
 use crate::base::units::Printable;
 
 const GAP: &str = "  ";
+/// Columns give way until names of this width fit.
+const NAME_WIDTH: usize = 24;
 const HEADING: Style = Style::new().bold();
 const ALARM: Style = AnsiColor::Red.on_default().bold();
 
@@ -22,18 +24,23 @@ impl Overview {
             let style = |style: Style, text: String| {
                 if color { format!("{style}{text}{style:#}") } else { text }
             };
-            let mut lines = self.table();
-            lines[0] = style(HEADING, std::mem::take(&mut lines[0]));
+            let marked = |text: String, word: &str, look: Style| {
+                text.strip_prefix(word).map_or(text.clone(), |rest| style(look, word.into()) + rest)
+            };
+            let mut table = self.table();
+            table[0] = style(HEADING, std::mem::take(&mut table[0]));
             if self.overflow_reports > 0 {
                 let count = self.overflow_reports;
-                lines
+                table
                     .push(format!("Too many different names: {count} reports share the last row."));
             }
-            for leak in &self.leaks {
-                let verdict = leak.to_string().replacen("LEAK", &style(ALARM, "LEAK".into()), 1);
-                lines.push(format!("\n{verdict}"));
-            }
-            f.write_str(&lines.join("\n"))
+            let mut blocks = vec![self.headline().join("\n"), table.join("\n")];
+            blocks.extend(self.explained_peaks().map(|it| marked(it.to_string(), "PEAK", HEADING)));
+            let failures = self.out_of_memory.iter();
+            blocks.extend(failures.map(|it| marked(it.to_string(), "OUT OF MEMORY", ALARM)));
+            blocks.extend(self.leaks.iter().map(|it| marked(it.to_string(), "LEAK", ALARM)));
+            blocks.retain(|block| !block.is_empty());
+            f.write_str(&blocks.join("\n\n"))
         })
     }
 
@@ -42,18 +49,8 @@ impl Overview {
         if self.scopes.is_empty() {
             return vec!["No scope has finished.".to_owned()];
         }
-        let mut figures = vec![String::new(); self.scopes.len() + 1];
-        for column in columns(Medium::Terminal, &self.scopes) {
-            let cells = (self.scopes.iter())
-                .map(|stats| column.cell(stats).map_or_else(|| "-".to_owned(), |cell| cell.text));
-            let cells: Vec<_> = [column.title.to_owned()].into_iter().chain(cells).collect();
-            let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
-            for (line, cell) in figures.iter_mut().zip(&cells) {
-                line.push_str(GAP);
-                line.extend(std::iter::repeat_n(' ', width - cell.width()));
-                line.push_str(cell);
-            }
-        }
+        let widths = self.scopes.iter().map(|stats| 2 * stats.depth + stats.scope.width());
+        let figures = self.figures(widths.max().unwrap_or(0).clamp("scope".len(), NAME_WIDTH));
 
         let room = WIDTH.saturating_sub(figures[0].width());
         let names = self.scopes.iter().map(|stats| {
@@ -66,6 +63,31 @@ impl Overview {
             format!("{name}{:padding$}{figures}", "", padding = width - name.width())
         };
         names.iter().zip(figures).map(line).collect()
+    }
+
+    /// The lines of figures, with as many columns as leave `name_width` for the names.
+    fn figures(&self, name_width: usize) -> Vec<String> {
+        let cells_of = |column: Column| (column, self.cells(&column));
+        let mut columns: Vec<_> =
+            columns(Medium::Terminal, &self.scopes).into_iter().map(cells_of).collect();
+        for title in FIRST_TO_GIVE_WAY {
+            let width: usize = columns.iter().map(|(_, cells)| cells[0].width()).sum();
+            if name_width + width > WIDTH {
+                columns.retain(|(column, _)| column.title != title);
+            }
+        }
+        let line = |row: usize| columns.iter().map(|(_, cells)| &*cells[row]).collect();
+        (0..=self.scopes.len()).map(line).collect()
+    }
+
+    /// A column's title and cells, padded to one width, each with the gap before it.
+    fn cells(&self, column: &Column) -> Vec<String> {
+        let cells = (self.scopes.iter())
+            .map(|stats| column.cell(stats).map_or_else(|| "-".to_owned(), |cell| cell.text));
+        let cells: Vec<_> = [column.title.to_owned()].into_iter().chain(cells).collect();
+        let width = cells.iter().map(|cell| cell.width()).max().unwrap_or(0);
+        let padded = |cell: &String| format!("{GAP}{:1$}{cell}", "", width - cell.width());
+        cells.iter().map(padded).collect()
     }
 }
 

@@ -68,7 +68,8 @@ fn the_widest_table_is_aligned_within_a_hundred_columns() {
         report.devices = vec![device.clone()];
         report
     });
-    let table = overview(&reports).to_string();
+    let text = overview(&reports).to_string();
+    let table = text.split("\n\n").nth(1).unwrap();
     let width = |line: &str| {
         line.chars().map(|character| 1 + usize::from("模型".contains(character))).sum()
     };
