@@ -117,16 +117,28 @@ fn recorder_from_environment() -> Option<Recorder> {
 /// `Targets` rather than `EnvFilter`, whose regular expressions would double the time to build.
 fn console_filter() -> Targets {
     let value = std::env::var("RUST_LOG").unwrap_or_default();
-    let directives: Vec<_> =
-        value.split(',').map(str::trim).filter(|part| !part.is_empty()).collect();
-    let default = || Targets::new().with_default(Level::INFO);
-    if directives.is_empty() {
-        return default();
+    // `Targets` takes a span or a field for part of a target's name, which then matches nothing.
+    let (good, bad): (Vec<_>, Vec<_>) =
+        directives(&value).partition(|it| !it.contains('[') && it.parse::<Targets>().is_ok());
+    if !bad.is_empty() {
+        let whole = if good.is_empty() { "RUST_LOG=" } else { "the part of RUST_LOG that is " };
+        warn_once!(
+            "ignoring {whole}{:?}: expected levels and targets, as in `warn,my_crate=debug`",
+            bad.join(",")
+        );
     }
-    directives.join(",").parse().unwrap_or_else(|error| {
-        warn_once!("ignoring RUST_LOG={value:?}: {error}");
-        default()
-    })
+    let filter = (!good.is_empty()).then(|| good.join(",").parse().ok()).flatten();
+    filter.unwrap_or_else(|| Targets::new().with_default(Level::INFO))
+}
+
+/// Splits at the commas that are not in a list of fields, as one is in `[span{a,b}]=debug`.
+fn directives(value: &str) -> impl Iterator<Item = &str> {
+    let mut in_fields = false;
+    let is_separator = move |character| {
+        in_fields = character == '{' || (in_fields && character != '}');
+        character == ',' && !in_fields
+    };
+    value.split(is_separator).map(str::trim).filter(|directive| !directive.is_empty())
 }
 
 /// Prints the summary when it is dropped. See [`init`].

@@ -24,8 +24,9 @@ static SETTING: AtomicU64 = AtomicU64::new(u64::MAX);
 /// This process's rank in a distributed job, and 0 outside one.
 ///
 /// The first of these that holds a number wins: [`set_rank`], `MEMTRACE_RANK`, `RANK`, the
-/// variables of Open MPI, MVAPICH, PMI, `PMIx`, PALS, JSM and Flux, `SLURM_PROCID`, `LOCAL_RANK`. A
-/// `LOCAL_RANK` above 0 beats `SLURM_PROCID=0`, which every process of a batch script inherits.
+/// variables of Open MPI, MVAPICH, PMI, `PMIx`, PALS, JSM and Flux, and `SLURM_PROCID` or `LOCAL_RANK`.
+/// The workers that a Slurm task starts all inherit its number, so `LOCAL_RANK` tells them apart:
+/// across the job if it is known how many each task has, and otherwise on their node.
 ///
 /// ```
 /// let shard = format!("data-{}.bin", memtrace::rank());
@@ -72,9 +73,25 @@ pub(crate) fn in_job() -> Option<u32> {
 fn from_launcher(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
     let number = |name: &str| variable(name)?.trim().parse::<u32>().ok();
     LAUNCHER_VARIABLES.into_iter().find_map(number).or_else(|| {
-        let slurm = number("SLURM_PROCID");
-        slurm.filter(|&rank| rank > 0).or_else(|| number("LOCAL_RANK")).or(slurm)
+        match (number("SLURM_PROCID"), number("LOCAL_RANK")) {
+            (Some(task), Some(local)) => Some(in_slurm_task(task, local, number)),
+            (task, local) => task.or(local),
+        }
     })
+}
+
+fn in_slurm_task(task: u32, local: u32, number: impl Fn(&str) -> Option<u32>) -> u32 {
+    let tasks = number("SLURM_NTASKS");
+    let shares_its_node = local > 0 || tasks > number("SLURM_NNODES");
+    if shares_its_node && number("SLURM_LOCALID") == Some(local) {
+        // The task is a worker itself, and its script has only renamed Slurm's variable.
+        return task;
+    }
+    let workers = (number("LOCAL_WORLD_SIZE"))
+        .or_else(|| number("WORLD_SIZE")?.checked_div(tasks?))
+        .or_else(|| number("SLURM_GPUS_ON_NODE"))
+        .filter(|&workers| local < workers);
+    workers.and_then(|workers| task.checked_mul(workers)?.checked_add(local)).unwrap_or(local)
 }
 
 /// Whether this rank prints: rank 0, or those that `MEMTRACE_PRINT_RANKS` names.
@@ -126,8 +143,8 @@ mod tests {
             ("PALS_RANKID", "6"),
             ("JSM_NAMESPACE_RANK", "7"),
             ("FLUX_TASK_RANK", "8"),
-            ("SLURM_PROCID", "9"),
-            ("LOCAL_RANK", "10"),
+            ("LOCAL_RANK", "9"),
+            ("SLURM_PROCID", "10"),
         ];
         for (unset, rank) in (0..innermost_first.len()).zip(1..) {
             assert_eq!(rank_under(&innermost_first[unset..]), Some(rank));
@@ -141,6 +158,31 @@ mod tests {
         assert_eq!(rank_under(&[("LOCAL_RANK", "2"), ("SLURM_PROCID", "0")]), Some(2));
         assert_eq!(rank_under(&[("SLURM_PROCID", "0")]), Some(0));
         assert_eq!(rank_under(&[("RANK", "0"), ("LOCAL_RANK", "2")]), Some(0));
+    }
+
+    #[test]
+    fn the_workers_of_a_slurm_task_have_ranks_of_their_own() {
+        let ranks = |more: &[(&str, &str)]| {
+            let task = [("SLURM_PROCID", "1"), ("SLURM_LOCALID", "0")];
+            let job = [("SLURM_NTASKS", "2"), ("SLURM_NNODES", "2")];
+            ["0", "1", "3"].map(|local| {
+                rank_under(&[&task[..], &job, &[("LOCAL_RANK", local)], more].concat()).unwrap()
+            })
+        };
+        assert_eq!(ranks(&[]), [0, 1, 3]);
+        for size in [("LOCAL_WORLD_SIZE", "4"), ("WORLD_SIZE", "8"), ("SLURM_GPUS_ON_NODE", "4")] {
+            assert_eq!(ranks(&[size]), [4, 5, 7], "{size:?}");
+        }
+        assert_eq!(rank_under(&[("SLURM_PROCID", "1"), ("LOCAL_RANK", "3")]), Some(3));
+    }
+
+    #[test]
+    fn a_slurm_task_that_is_a_worker_itself_keeps_its_rank() {
+        let job = [("SLURM_NTASKS", "8"), ("SLURM_NNODES", "2"), ("LOCAL_WORLD_SIZE", "4")];
+        for (task, local) in [("4", "0"), ("7", "3")] {
+            let own = [("SLURM_PROCID", task), ("SLURM_LOCALID", local), ("LOCAL_RANK", local)];
+            assert_eq!(rank_under(&[job, own].concat()), task.parse().ok());
+        }
     }
 
     #[test]

@@ -44,17 +44,19 @@ impl Cgroup {
     /// The tightest memory limit and what counts against it, less the file cache that the kernel
     /// would drop before it killed anything.
     pub(super) fn memory(&self) -> Option<Limit> {
-        let (limit, usage, idle_cache) = match self.version {
+        let (limits, usage, idle_cache): (&[_], _, _) = match self.version {
             Version::V1 => {
-                ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+                (&["memory.limit_in_bytes"], "memory.usage_in_bytes", "total_inactive_file")
             }
-            Version::V2 => ("memory.max", "memory.current", "inactive_file"),
+            // Above `memory.high` a process is not killed, but it all but stops.
+            Version::V2 => (&["memory.max", "memory.high"], "memory.current", "inactive_file"),
         };
         // Only this v1 figure shows the limit of a parent that is not mounted.
         let inherited = statistic(&self.mount, "hierarchical_memory_limit")
             .filter(|&limit| limit < UNLIMITED)
             .map(|limit| (limit, &*self.mount));
-        let (limit, group) = self.limits(limit).chain(inherited).min_by_key(|&(limit, _)| limit)?;
+        let own = limits.iter().flat_map(|file| self.limits(file));
+        let (limit, group) = own.chain(inherited).min_by_key(|&(limit, _)| limit)?;
         let idle_cache = statistic(group, idle_cache).unwrap_or(0);
         Some((limit, number(group, usage).map(|used| used.saturating_sub(idle_cache))))
     }
@@ -179,6 +181,17 @@ mod tests {
             ("job/step/task/memory.current", "50\n"),
         ];
         assert_eq!(limits("0::/job/step/task\n", V2_MOUNT, &files).0, Some((600, Some(450))));
+    }
+
+    #[test]
+    fn v2_takes_memory_high_for_a_limit_where_it_is_the_tightest() {
+        let limit = |max, high| {
+            limits("0::/job\n", V2_MOUNT, &[("job/memory.max", max), ("memory.high", high)]).0
+        };
+        assert_eq!(limit("max\n", "700\n"), Some((700, None)));
+        assert_eq!(limit("900\n", "700\n"), Some((700, None)));
+        assert_eq!(limit("500\n", "700\n"), Some((500, None)));
+        assert_eq!(limit("max\n", "max\n"), None);
     }
 
     #[test]

@@ -46,6 +46,18 @@ fn rust_log_filters_the_console_and_not_the_summary() {
 }
 
 #[test]
+fn a_bad_directive_in_rust_log_drops_only_itself() {
+    let bad = ["app=loud", "app[request{id=1,user}]=debug"];
+    let children = bad.map(|it| isolated_with(&[("RUST_LOG", &format!("{it},debug"))], job));
+    let clean = isolated_with(&[("RUST_LOG", "debug")], job);
+    for (child, bad) in children.iter().zip(bad) {
+        assert_eq!(printed(child), printed(&clean));
+        let [warning] = child.lines_with("ignoring")[..] else { panic!("{}", child.stderr) };
+        assert!(warning.contains(&format!("RUST_LOG that is {bad:?}:")), "{warning}");
+    }
+}
+
+#[test]
 fn memtrace_off_leaves_only_the_programs_own_log() {
     let child = isolated_with(&[("MEMTRACE", " Off ")], job);
     assert_eq!(child.stderr.lines().count(), 1);
