@@ -63,13 +63,13 @@ impl Limit {
 
 /// Parses what is between the parentheses.
 pub(crate) fn parse(input: ParseStream) -> Result<Vec<Limit>> {
-    const FIGURES: &str = "a budget limits `heap`, `vram`, `rss` or `time`";
+    const FIGURES: &str = "a budget limits `heap`, `vram`, `rss`, `rss_peak` or `time`";
     let mut limits = Vec::<Limit>::new();
     comma_separated(input, |input| {
         let figure = Ident::parse_any(input).map_err(|error| Error::new(error.span(), FIGURES))?;
         let (read, example): (fn(&str) -> _, _) = match figure.to_string().as_str() {
             "heap" => (heap, "64 MiB"),
-            "vram" | "rss" => (size_or_share, "2 GiB"),
+            "vram" | "rss" | "rss_peak" => (size_or_share, "2 GiB"),
             "time" => (time, "50 ms"),
             _ => return Err(Error::new(figure.span(), format!("unknown `{figure}`; {FIGURES}"))),
         };

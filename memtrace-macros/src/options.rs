@@ -94,7 +94,7 @@ impl Options {
     fn check_fast(&self) -> Result<()> {
         let mut keys = self.keys.iter().chain(self.budget.iter().map(|limit| &limit.figure));
         let needs_more = |key: &&Ident| match key.to_string().as_str() {
-            "device" | "vram" | "rss" => true,
+            "device" | "vram" | "rss" | "rss_peak" => true,
             "sync" => self.sync == Some(true),
             _ => false,
         };

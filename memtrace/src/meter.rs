@@ -2,6 +2,7 @@
 
 pub(crate) mod device;
 pub(crate) mod heap;
+pub(crate) mod high_water;
 pub(crate) mod present;
 pub(crate) mod process;
 pub(crate) mod system;

@@ -29,6 +29,7 @@ pub struct Budget {
     vram: Option<Amount>,
     vram_own: Option<Amount>,
     rss: Option<Amount>,
+    rss_peak: Option<Amount>,
     time: Option<Amount>,
     accepts_lower_bounds: bool,
 }
@@ -41,6 +42,7 @@ impl Budget {
             vram: None,
             vram_own: None,
             rss: None,
+            rss_peak: None,
             time: None,
             accepts_lower_bounds: false,
         }
@@ -77,6 +79,17 @@ impl Budget {
         Self { rss: Some(Amount::Percent(percent)), ..self }
     }
 
+    /// Limits the highest that the resident set stands during the call. That is known exactly only
+    /// if the call takes the process higher than ever before, and is otherwise a lower bound.
+    pub const fn rss_peak(self, bytes: u64) -> Self {
+        Self { rss_peak: Some(Amount::Bytes(bytes)), ..self }
+    }
+
+    /// Like [`rss_peak`](Self::rss_peak), as a percentage of the memory limit.
+    pub const fn rss_peak_pct(self, percent: f64) -> Self {
+        Self { rss_peak: Some(Amount::Percent(percent)), ..self }
+    }
+
     /// Limits the wall time.
     pub const fn time(self, limit: Duration) -> Self {
         let nanos =
@@ -84,7 +97,7 @@ impl Budget {
         Self { time: Some(Amount::Nanos(nanos)), ..self }
     }
 
-    /// Lets a VRAM peak that is only a lower bound pass when the bound is within the limit.
+    /// Lets a VRAM or RSS peak that is only a lower bound pass when the bound is within the limit.
     pub const fn accept_lower_bounds(self) -> Self {
         Self { accepts_lower_bounds: true, ..self }
     }
@@ -95,6 +108,7 @@ impl Budget {
             || self.vram.is_some()
             || self.vram_own.is_some()
             || self.rss.is_some()
+            || self.rss_peak.is_some()
             || self.time.is_some()
     }
 
@@ -130,6 +144,8 @@ impl Budget {
         }
         judge(Figure::VramOwn, None, self.vram_own, report.vram_own_peak_bytes, None, true);
         judge(Figure::Rss, None, self.rss, report.rss_bytes, report.memory_limit_bytes, true);
+        let (peak, exact) = (report.rss_peak_bytes, report.rss_peak_exact == Some(true));
+        judge(Figure::RssPeak, None, self.rss_peak, peak, report.memory_limit_bytes, exact);
         judge(Figure::Time, None, self.time, Some(report.elapsed_ns), None, true);
         breaches
     }
@@ -188,6 +204,7 @@ pub(crate) enum Figure {
     Vram,
     VramOwn,
     Rss,
+    RssPeak,
     Time,
 }
 
@@ -199,6 +216,7 @@ impl Figure {
             Self::Vram => "vram",
             Self::VramOwn => "vram_own",
             Self::Rss => "rss",
+            Self::RssPeak => "rss_peak",
             Self::Time => "time",
         }
     }
@@ -219,6 +237,7 @@ impl Display for Breach {
             (Figure::Vram, Some(device)) => &format!("VRAM peak on {}", Printable(device)),
             (Figure::VramOwn, _) => "own VRAM peak",
             (Figure::Rss, _) => "RSS",
+            (Figure::RssPeak, _) => "RSS peak",
             (Figure::Time, _) => "time",
         };
         let limit = self.limit;
@@ -241,7 +260,7 @@ impl Display for Breach {
                     (Figure::VramOwn, _) => {
                         "the CUDA listener is not on: `memtrace doctor` says why"
                     }
-                    (Figure::Rss | Figure::Time, _) => "it was not measured",
+                    (Figure::Rss | Figure::RssPeak | Figure::Time, _) => "it was not measured",
                 };
                 write!(f, "{figure} cannot be checked against its budget of {limit}: {why}")
             }

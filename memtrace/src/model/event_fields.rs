@@ -76,6 +76,8 @@ groups! {
     HOST, of_host(report: &Report) {
         rss_bytes = report.rss_bytes,
         rss_delta_bytes = report.rss_delta_bytes,
+        rss_peak_bytes = report.rss_peak_bytes,
+        rss_peak_exact = report.rss_peak_exact,
     }
 
     /// One device, in a scope's event or in one of its own.

@@ -99,6 +99,13 @@ pub struct Report {
     /// The resident set at exit less that at entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rss_delta_bytes: Option<i64>,
+    /// The highest that the resident set stood between entry and exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_peak_bytes: Option<u64>,
+    /// Whether that peak is exact, as it is when the call took the process higher than ever before.
+    /// If not, it is a lower bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_peak_exact: Option<bool>,
     /// The machine's memory, or the container's limit where that is smaller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit_bytes: Option<u64>,

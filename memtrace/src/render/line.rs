@@ -8,6 +8,8 @@ use crate::model::report::{DeviceReport, Report, VramSource};
 
 /// A context and its libraries take several hundred MiB outside any pool, which is no news.
 const UNEXPLAINED_BYTES_WORTH_A_NOTE: u64 = 1 << 30;
+/// A resident set wanders by this much.
+const RSS_RISE_WORTH_A_NOTE: u64 = 16 << 20;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -28,12 +30,27 @@ impl Display for Report {
             {
                 write!(f, " ({share:.2}% of {})", Bytes(limit))?;
             }
+            if let Some(peak) = self.unseen_rss_peak(rss) {
+                write!(f, ", peak {}", at_least(Bytes(peak), self.rss_peak_exact == Some(true)))?;
+            }
         }
         write!(f, "  {}", Nanos(self.elapsed_ns))?;
         if let Some(calls) = self.calls {
             write!(f, "  (peaks over {calls} calls)")?;
         }
         self.outcome.map_or(Ok(()), |outcome| write!(f, "  {}", outcome.as_str()))
+    }
+}
+
+impl Report {
+    /// The peak of the resident set, if neither its edges nor the heap's peak would lead one to
+    /// expect it.
+    fn unseen_rss_peak(&self, at_exit: u64) -> Option<u64> {
+        let at_entry = at_exit.saturating_sub_signed(self.rss_delta_bytes.unwrap_or(0));
+        let by_heap = at_entry.saturating_add(self.heap_peak_delta_bytes.unwrap_or(0));
+        let expected = at_exit.max(by_heap);
+        let margin = RSS_RISE_WORTH_A_NOTE.max(expected / 10);
+        self.rss_peak_bytes.filter(|peak| peak.saturating_sub(expected) > margin)
     }
 }
 
@@ -137,6 +154,23 @@ mod tests {
             step(vec![]),
             "step  heap +0 B, peak 40.0 MiB  RSS 1.00 GiB (12.50% of 8.00 GiB)  212.4 ms"
         );
+    }
+
+    #[test]
+    fn the_peak_of_the_resident_set_is_shown_only_where_it_is_news() {
+        let line = |heap_peak: u64, rss_peak: u64| {
+            let report = Report {
+                heap_peak_delta_bytes: Some(heap_peak),
+                rss_bytes: Some(GIB),
+                rss_peak_bytes: Some(rss_peak),
+                rss_peak_exact: Some(true),
+                ..Report::default()
+            };
+            report.to_string()
+        };
+        assert_eq!(line(0, 3 * GIB), "  RSS 1.00 GiB, peak 3.00 GiB  0 ns");
+        assert_eq!(line(0, GIB + GIB / 20), "  RSS 1.00 GiB  0 ns");
+        assert_eq!(line(2 * GIB, 3 * GIB), "  RSS 1.00 GiB  0 ns");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::base::sync::Lock;
+use crate::meter::high_water::{self, RssPeak};
 use crate::model::report::{DeviceReport, Report};
 
 /// The calls of one site since their last report, for each path that it
@@ -21,6 +22,7 @@ struct Peaks {
     heap: Option<u64>,
     vram_own: Option<u64>,
     process_heap: Option<u64>,
+    rss: Option<RssPeak>,
     devices: Vec<DeviceReport>,
 }
 
@@ -47,6 +49,8 @@ impl Windows {
             heap: report.heap_peak_delta_bytes,
             vram_own: report.vram_own_peak_bytes,
             process_heap: report.process_heap_peak_bytes,
+            rss: (report.rss_peak_bytes.zip(report.rss_peak_exact))
+                .map(|(bytes, exact)| RssPeak { bytes, exact }),
             devices: std::mem::take(&mut report.devices),
         };
     }
@@ -63,6 +67,13 @@ impl Peaks {
         report.heap_peak_delta_bytes = report.heap_peak_delta_bytes.max(self.heap);
         report.vram_own_peak_bytes = report.vram_own_peak_bytes.max(self.vram_own);
         report.process_heap_peak_bytes = report.process_heap_peak_bytes.max(self.process_heap);
+        if let Some(earlier) = self.rss {
+            report.rss_peak_bytes = report.rss_peak_bytes.max(Some(earlier.bytes));
+            // No call has gone above a peak that is still the kernel's mark.
+            let still_stands =
+                || earlier.exact && high_water::mark_bytes().is_some_and(|it| it <= earlier.bytes);
+            report.rss_peak_exact = Some(report.rss_peak_exact == Some(true) || still_stands());
+        }
         for earlier in self.devices {
             match report.devices.iter_mut().find(|device| device.device == earlier.device) {
                 Some(device) if device.vram_source == earlier.vram_source => {

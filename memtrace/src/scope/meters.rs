@@ -5,6 +5,7 @@ use crate::base::fork;
 use crate::base::guard::Unmetered;
 use crate::meter::device::{DeviceWindow, Selection};
 use crate::meter::heap::ProcessWindow;
+use crate::meter::high_water::{self, Edge, RssPeak};
 use crate::meter::{process, system};
 use crate::model::record::DeviceLevel;
 use crate::model::report::Report;
@@ -21,7 +22,7 @@ pub(super) struct Meters {
 #[derive(Debug)]
 struct Slow {
     devices: DeviceWindow,
-    rss: Option<u64>,
+    rss: Edge,
     fork_generation: u32,
 }
 
@@ -40,15 +41,12 @@ impl Meters {
     #[inline(never)]
     fn open_slow(&mut self, devices: Selection) {
         let devices = DeviceWindow::open(devices);
-        self.slow = Some(Box::new(Slow {
-            devices,
-            rss: process::rss_bytes(),
-            fork_generation: fork::generation(),
-        }));
+        self.slow =
+            Some(Box::new(Slow { devices, rss: read_rss(), fork_generation: fork::generation() }));
     }
 
     pub(super) fn rss_at_entry(&self) -> Option<u64> {
-        self.slow.as_ref()?.rss
+        self.slow.as_ref()?.rss.rss_bytes
     }
 
     pub(super) fn devices_at_entry(&self) -> Vec<DeviceLevel> {
@@ -81,10 +79,17 @@ impl Meters {
         let Some(slow) = self.slow.take() else { return };
         let Slow { devices, rss, fork_generation } = *slow;
         report.devices = devices.close(|| report.elapsed_ns = clock::since_ns(report.start_ns));
-        report.rss_bytes = process::rss_bytes();
-        // In a child forked since, the figure at entry was the parent's.
-        let at_entry = rss.filter(|_| fork_generation == fork::generation());
+        let exit = read_rss();
+        // In a child forked since, the figures at entry were the parent's.
+        let entry = if fork_generation == fork::generation() { rss } else { Edge::default() };
+        report.rss_bytes = exit.rss_bytes;
         report.rss_delta_bytes =
-            at_entry.and_then(|then| report.rss_bytes?.checked_signed_diff(then));
+            entry.rss_bytes.and_then(|then| exit.rss_bytes?.checked_signed_diff(then));
+        (report.rss_peak_bytes, report.rss_peak_exact) =
+            RssPeak::between(entry, exit).map(|peak| (peak.bytes, peak.exact)).unzip();
     }
+}
+
+fn read_rss() -> Edge {
+    Edge { rss_bytes: process::rss_bytes(), mark_bytes: high_water::mark_bytes() }
 }

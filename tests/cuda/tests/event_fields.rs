@@ -69,7 +69,8 @@ const CALL: &str = "message: debug, scope: str, path: str, elapsed_ns: u64, outc
     calls: u64, rank: u64, heap_delta_bytes: i64, heap_peak_delta_bytes: u64, heap_allocs: u64, \
     process_heap_bytes: u64, process_heap_peak_bytes: u64, vram_own_delta_bytes: -, \
     vram_own_peak_bytes: -, vram_allocs: -";
-const HOST: &str = "rss_bytes: u64, rss_delta_bytes: i64";
+const HOST: &str =
+    "rss_bytes: u64, rss_delta_bytes: i64, rss_peak_bytes: u64, rss_peak_exact: bool";
 const DEVICE: &str = "device: str, vram_total_bytes: u64, vram_delta_bytes: i64, \
     vram_current_bytes: u64, vram_peak_bytes: u64, vram_delta_pct: f64, vram_current_pct: f64, \
     vram_peak_pct: f64, vram_reserved_bytes: u64, vram_device_used_bytes: u64, vram_source: str, \

@@ -9,6 +9,7 @@ mod model;
 mod owners;
 mod peaks;
 mod process;
+mod rss_peak;
 
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
