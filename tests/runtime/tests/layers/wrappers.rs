@@ -130,7 +130,8 @@ fn under_init_a_call_in_a_log_macros_arguments_changes_no_line() {
         }
     });
     assert_eq!((child.lines_with("shown").len(), child.lines_with("hidden").len()), (5, 0));
-    let row: Vec<_> = child.lines_with("loss")[0].split_whitespace().take(2).collect();
+    let row = child.stderr.lines().find(|line| line.starts_with("loss")).unwrap();
+    let row: Vec<_> = row.split_whitespace().take(2).collect();
     assert_eq!(row, ["loss", "5"]);
 }
 
