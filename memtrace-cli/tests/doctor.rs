@@ -236,7 +236,8 @@ fn variables_that_turn_memtrace_down_do_not_fail_the_checks() {
 
 #[test]
 fn a_slow_call_shows_in_its_own_time_and_in_the_scopes() {
-    let diagnosis = Diagnosis::of(&StandIn::new("delay_ms.cuCtxSynchronize=8"));
+    let diagnosis =
+        Diagnosis::of(&StandIn::new("delay_ms.cuCtxSynchronize=8,delay_ms.cuCtxRecordEvent=8"));
     for name in ["cuCtxSynchronize", "a scope's figures from raw calls", "a whole scope"] {
         assert!(diagnosis.median_ns(name).unwrap() >= 8_000_000, "{name}");
     }

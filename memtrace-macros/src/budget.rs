@@ -63,13 +63,14 @@ impl Limit {
 
 /// Parses what is between the parentheses.
 pub(crate) fn parse(input: ParseStream) -> Result<Vec<Limit>> {
-    const FIGURES: &str = "a budget limits `heap`, `vram`, `rss`, `rss_peak` or `time`";
+    const FIGURES: &str = "a budget limits `heap`, `vram`, `vram_own`, `rss`, `rss_peak` or `time`";
     let mut limits = Vec::<Limit>::new();
     comma_separated(input, |input| {
         let figure = Ident::parse_any(input).map_err(|error| Error::new(error.span(), FIGURES))?;
         let (read, example): (fn(&str) -> _, _) = match figure.to_string().as_str() {
             "heap" => (heap, "64 MiB"),
             "vram" | "rss" | "rss_peak" => (size_or_share, "2 GiB"),
+            "vram_own" => (vram_own, "2 GiB"),
             "time" => (time, "50 ms"),
             _ => return Err(Error::new(figure.span(), format!("unknown `{figure}`; {FIGURES}"))),
         };
@@ -93,6 +94,15 @@ type Reading<T> = std::result::Result<T, String>;
 fn heap(text: &str) -> Reading<Amount> {
     match size_or_share(text)? {
         Amount::Percent(_) => Err("the heap has no total to take a share of; give a size".into()),
+        size => Ok(size),
+    }
+}
+
+fn vram_own(text: &str) -> Reading<Amount> {
+    match size_or_share(text)? {
+        Amount::Percent(_) => {
+            Err("a scope's own VRAM may be on several devices; give a size".into())
+        }
         size => Ok(size),
     }
 }
@@ -174,6 +184,12 @@ mod tests {
         assert_eq!(size_or_share("12.5 %"), Ok(Amount::Percent(12.5)));
         assert_eq!(size_or_share("100%"), Ok(Amount::Percent(100.0)));
         assert!(size_or_share("100.1%").is_err());
+    }
+
+    #[test]
+    fn a_scopes_own_vram_is_limited_by_size_alone() {
+        assert_eq!(vram_own("1 KiB"), Ok(Amount::Bytes(1024)));
+        assert!(vram_own("10%").is_err());
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use proc_macro2::{Delimiter, Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::parse::{ParseStream, Parser};
+use syn::parse::{Parse, ParseStream, Parser};
 use syn::{Error, Expr, ExprLit, Lit, LitBool, LitInt, LitStr, Path, Result};
 
 use crate::budget::{self, Limit};
@@ -20,6 +20,26 @@ pub(crate) enum Macro {
     Scope,
 }
 
+/// The values of `sync`, named as the runtime names them.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Waiting {
+    Never,
+    AtEdges,
+    Deferred,
+}
+
+impl Parse for Waiting {
+    fn parse(input: ParseStream) -> Result<Self> {
+        if input.peek(LitBool) {
+            return Ok(if input.parse::<LitBool>()?.value { Self::AtEdges } else { Self::Never });
+        }
+        match input.parse::<Ident>()? {
+            word if word == "deferred" => Ok(Self::Deferred),
+            word => Err(Error::new(word.span(), "expected `deferred`")),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Options {
     pub(crate) name: Option<String>,
@@ -28,7 +48,7 @@ pub(crate) struct Options {
     pub(crate) fields: Vec<Field>,
     pub(crate) every: Option<u64>,
     pub(crate) device: Option<TokenStream>,
-    pub(crate) sync: Option<bool>,
+    pub(crate) sync: Option<Waiting>,
     pub(crate) fast: bool,
     pub(crate) budget: Vec<Limit>,
     pub(crate) runtime: Option<TokenStream>,
@@ -77,8 +97,8 @@ impl Options {
             ("every", _) => self.every = Some(every(input, &key)?),
             ("device", _) => self.device = Some(device(input, &key)?),
             ("sync", _) => {
-                let usage = "write `sync = true` or `sync = false`";
-                self.sync = Some(value::<LitBool>(input, &key, usage)?.value);
+                let usage = "write `sync = true`, `sync = false` or `sync = deferred`";
+                self.sync = Some(value(input, &key, usage)?);
             }
             ("fast", _) if at_end_of_option(input) => self.fast = true,
             ("fast", _) => return Err(input.error("`fast` takes no value; write it alone")),
@@ -95,13 +115,15 @@ impl Options {
         let mut keys = self.keys.iter().chain(self.budget.iter().map(|limit| &limit.figure));
         let needs_more = |key: &&Ident| match key.to_string().as_str() {
             "device" | "vram" | "rss" | "rss_peak" => true,
-            "sync" => self.sync == Some(true),
+            "sync" => self.sync != Some(Waiting::Never),
             _ => false,
         };
         match keys.find(needs_more) {
             Some(key) if self.fast => Err(Error::new(
                 key.span(),
-                format!("`fast` measures only time and the heap; remove `fast` or `{key}`"),
+                format!(
+                    "`fast` measures only time and the scope's own memory; remove `fast` or `{key}`"
+                ),
             )),
             _ => Ok(()),
         }

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 
 use crate::budget::Limit;
 use crate::fields::Format;
-use crate::options::Options;
+use crate::options::{Options, Waiting};
 use crate::tokens::private;
 
 pub(crate) enum Name {
@@ -90,7 +90,12 @@ impl Scope {
         let level = options.level.as_ref().map_or(quote!(INFO), ToTokens::to_token_stream);
         let fields = options.fields.iter().map(|field| &field.name);
         let every = options.every.unwrap_or(1);
-        let sync = options.sync.unwrap_or(sync_by_default);
+        let sync = match options.sync {
+            Some(Waiting::Deferred) => quote!(Deferred),
+            Some(Waiting::AtEdges) => quote!(AtEdges),
+            None if sync_by_default => quote!(AtEdges),
+            Some(Waiting::Never) | None => quote!(Never),
+        };
         let fast = options.fast;
         let limits = options.budget.iter().map(Limit::builder_call);
         quote!(#runtime::__private::Spec {
@@ -101,7 +106,7 @@ impl Scope {
             line: ::core::line!(),
             fields: &[#(#fields),*],
             every: #every,
-            sync: #sync,
+            sync: #runtime::__private::Waiting::#sync,
             fast: #fast,
             budget: #runtime::Budget::new() #(#limits)*,
         })

@@ -31,6 +31,6 @@ pub(crate) use self::frame::SiteId;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::owner::Owner;
 pub(crate) use self::ownership::{
-    charge, credit, disown, enter, own_vram_is_known, set_own_vram_known,
+    charge, credit, credit_calls, disown, enter, move_level, own_vram_is_known, set_own_vram_known,
 };
 pub(crate) use self::tally::Tallies;

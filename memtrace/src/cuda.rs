@@ -2,7 +2,15 @@
 //! system than Linux, never finds one.
 
 pub(crate) mod api;
+mod captures;
+mod cupti;
 pub(crate) mod driver;
-pub(crate) mod library;
+pub(crate) mod events;
+mod gate;
+mod library;
+pub(crate) mod listener;
 pub(crate) mod loader;
+pub(crate) mod nvml;
+mod search;
 pub(crate) mod types;
+pub(crate) mod wait;

@@ -13,8 +13,10 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::base::env::{self, Variable};
 use crate::base::warning::warn_once;
 use crate::base::{rank, sys};
+use crate::cuda::listener;
 use crate::layer::{Console, Recorder, Summary};
 use crate::model::event_fields::target;
+use crate::publish::device_times;
 
 /// Installs a global subscriber with a console, a summary, and a recorder if `MEMTRACE_RECORD` is
 /// set. Dropping the guard prints the summary.
@@ -30,6 +32,9 @@ use crate::model::event_fields::target;
 /// If there is a global subscriber already, this warns and does nothing. Add memtrace's
 /// [layers](crate::layer) to that one instead.
 pub fn init() -> InitGuard {
+    if !env::is_off() {
+        listener::start();
+    }
     let (summary, recorder) = (Summary::new(), recorder_from_environment());
     let printed = console_filter();
     let others = fmt::layer()
@@ -149,6 +154,7 @@ pub struct InitGuard(Option<(Summary, Option<Recorder>)>);
 impl Drop for InitGuard {
     fn drop(&mut self) {
         let Some((summary, recorder)) = &self.0 else { return };
+        device_times::publish_the_rest(None);
         recorder.iter().for_each(Recorder::finish);
         let (overview, prefix) = (summary.overview(), rank::prefix());
         let text = if !rank::prints() {

@@ -66,7 +66,8 @@ pub mod summary;
 /// | `every = 50` | Reports one call in 50, with peaks that cover all 50. |
 /// | `device = expr` | Reads and waits for this CUDA ordinal alone. |
 /// | `sync = false` | Does not wait for the device. Async code does not by default. |
-/// | `fast` | Time and heap only: no system call and no driver call. |
+/// | `sync = deferred` | Does not wait, and reports the device's time later, as `memtrace::device_time`. |
+/// | `fast` | Time and the scope's own heap and VRAM only: no system call and no driver call. |
 /// | `budget(heap = "64 MiB", vram = "80%", rss = "2 GiB", time = "50 ms")` | Warns of a call that passes a limit. |
 /// | `crate = path` | Where memtrace is, if it is renamed or re-exported. |
 ///
@@ -121,11 +122,12 @@ pub mod __private {
 
     pub use crate::base::env::wants_color;
     pub use crate::meter::system::memory_limit;
-    pub use crate::model::spec::Spec;
+    pub use crate::model::spec::{Spec, Waiting};
     pub use crate::scope::{Entry, Prepared, Scoped, Site, no_scope};
 
     pub mod cuda {
         pub use crate::cuda::api::*;
+        pub use crate::cuda::listener::{Silence, last_refusal, pool_bytes, status};
         pub use crate::cuda::loader::load;
         pub use crate::cuda::types::*;
     }

@@ -3,10 +3,12 @@
 //! | Record | Goes to |
 //! |---|---|
 //! | A report | The event, and each sink whose filters let that through |
+//! | A device time | An event of its own, and the sinks that got the call's report |
 //! | An opening, or a closing without a report | The [`followers`] in the thread's subscriber, whatever their filters |
 
 mod callsite;
 mod capture;
+pub(crate) mod device_times;
 pub(crate) mod event;
 pub(crate) mod followers;
 pub(crate) mod sink;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use memtrace::__private::recording::{
-    Closing, Dropped, End, FORMAT, Header, HighPoint, Opening, Record, Refusal, Sample,
+    Closing, DeviceTime, Dropped, End, FORMAT, Header, HighPoint, Opening, Record, Refusal, Sample,
 };
 use memtrace::Report;
 use serde::Deserialize;
@@ -22,6 +22,7 @@ pub struct Parser {
     opening: Option<Opening>,
     report: Option<Report>,
     closing: Option<Closing>,
+    device_time: Option<DeviceTime>,
     sample: Option<Sample>,
     peak: Option<HighPoint>,
     refusal: Option<Refusal>,
@@ -74,6 +75,7 @@ impl Parser {
             "open" => Record::Open(self.opening.insert(from_str(text)?)),
             "scope" => Record::Report(self.report.insert(from_str(text)?)),
             "close" => Record::Close(self.closing.insert(from_str(text)?)),
+            "device_time" => Record::DeviceTime(self.device_time.insert(from_str(text)?)),
             "sample" => Record::Sample(self.sample.insert(from_str(text)?)),
             "peak" => Record::Peak(self.peak.insert(from_str(text)?)),
             "out_of_memory" => Record::Refusal(self.refusal.insert(from_str(text)?)),

@@ -105,6 +105,7 @@ impl Timeline {
             Record::Dropped(_) => self.in_gap = true,
             Record::Header(_)
             | Record::Close(_)
+            | Record::DeviceTime(_)
             | Record::End(_)
             | Record::Sample(_)
             | Record::Peak(_)

@@ -103,6 +103,7 @@ impl<'a, 'out> Process<'a, 'out> {
                 output::tell("note", format_args!("{file}: {note} ({size})"));
             }
             Record::Header(_)
+            | Record::DeviceTime(_)
             | Record::End(_)
             | Record::Sample(_)
             | Record::Peak(_)

@@ -119,6 +119,7 @@ impl Analysis {
                 self.observe_owners(&refusal.holdings, refusal.at_ns);
                 self.reach(refusal.at_ns);
             }
+            Record::DeviceTime(_) => {}
             Record::Dropped(dropped) => self.dropped_bytes = dropped.bytes,
             Record::End(end) => self.reach(end.at_ns),
         }

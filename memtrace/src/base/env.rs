@@ -1,6 +1,7 @@
 //! The environment variables, each read once.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::base::sync::cached;
@@ -57,12 +58,21 @@ pub(crate) fn is_off() -> bool {
     OFF.get() == Some(&true)
 }
 
-/// False under `MEMTRACE_SYNC=none`.
-pub(crate) fn may_sync() -> bool {
-    static NONE: Variable<()> = Variable::new("MEMTRACE_SYNC", "`none`, or no value", |value| {
-        (value == "none").then_some(())
-    });
-    NONE.get().is_none()
+/// What `MEMTRACE_SYNC` makes of the scopes that would wait for the device.
+#[derive(Clone, Copy)]
+pub(crate) enum SyncLimit {
+    None,
+    Deferred,
+}
+
+pub(crate) fn sync_limit() -> Option<SyncLimit> {
+    static LIMIT: Variable<SyncLimit> =
+        Variable::new("MEMTRACE_SYNC", "`none`, `deferred`, or no value", |value| match value {
+            "none" => Some(SyncLimit::None),
+            "deferred" => Some(SyncLimit::Deferred),
+            _ => None,
+        });
+    LIMIT.get().copied()
 }
 
 /// Whether to colour what goes to `stream`: only on a terminal, and never under `NO_COLOR`.
@@ -70,4 +80,25 @@ pub fn wants_color(stream: &impl IsTerminal) -> bool {
     stream.is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// What `MEMTRACE_CUPTI` says.
+pub(crate) enum CuptiChoice {
+    Search,
+    Off,
+    At(PathBuf),
+}
+
+pub(crate) fn cupti() -> CuptiChoice {
+    let value = std::env::var_os("MEMTRACE_CUPTI").unwrap_or_default();
+    match value.to_string_lossy().trim().to_lowercase().as_str() {
+        "" | "on" => CuptiChoice::Search,
+        "off" => CuptiChoice::Off,
+        _ => CuptiChoice::At(value.into()),
+    }
+}
+
+/// Whether one of NVIDIA's profilers has started this process.
+pub(crate) fn has_injected_profiler() -> bool {
+    std::env::var_os("CUDA_INJECTION64_PATH").is_some_and(|path| !path.is_empty())
 }

@@ -42,6 +42,19 @@ pub(crate) fn charge(ledger: &Ledger, bytes: u64) -> Owner {
 /// that this thread is in.
 #[inline]
 pub(crate) fn credit(ledger: &Ledger, owner: Owner, bytes: u64) {
+    move_level(ledger, &owner, -(bytes as i64));
+    credit_calls(ledger, owner, bytes);
+}
+
+/// The ledger's half of [`credit`], which can be undone if the free then fails.
+#[inline]
+pub(crate) fn move_level(ledger: &Ledger, owner: &Owner, bytes: i64) {
+    enter(&Bookkeeping::begin(), ledger, owner.holder(), Change::exact(bytes));
+}
+
+/// The calls' half of [`credit`].
+#[inline]
+pub(crate) fn credit_calls(ledger: &Ledger, owner: Owner, bytes: u64) {
     let (bookkeeping, free) = (Bookkeeping::begin(), ledger.tallies(Tally::free(bytes)));
     let counted_here = bookkeeping.is_for_the_program()
         && with_existing_stack(&bookkeeping, |stack| {
@@ -53,7 +66,6 @@ pub(crate) fn credit(ledger: &Ledger, owner: Owner, bytes: u64) {
         let mut posting = Posting::of(free);
         owner.for_each_account(None, |account| posting.to(account));
     }
-    enter(&bookkeeping, ledger, owner.holder(), Change::exact(-(bytes as i64)));
     // Here, so that freeing our own records counts toward no scope.
     drop(owner);
 }

@@ -141,7 +141,6 @@ table! {
         cuEventCreate(event: &mut Handle, flags: u32);
         cuCtxRecordEvent(context: Handle, event: Handle) unsafe if "the event's context lives";
         cuEventQuery(event: Handle) unsafe if "the event's context lives";
-        cuEventDestroy_v2(event: Handle) unsafe if "the event's context lives";
         cuEventElapsedTime(ms: &mut f32, start: Handle, end: Handle) unsafe if "their context lives";
 
         // Only the doctor calls these.

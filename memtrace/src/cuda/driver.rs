@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 
-use super::api::{self, Result, output};
-use super::types::{CaptureMode, DeviceAttribute, Handle, PoolAttribute, code};
+use super::api::{self, Cause, Result, output};
+use super::types::{CaptureMode, DeviceAttribute, GraphAttribute, Handle, PoolAttribute, code};
 
 /// A device that the driver has listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,26 @@ impl Device {
 
     pub(crate) fn total_bytes(self) -> Option<u64> {
         output(|bytes| api::cuDeviceTotalMem_v2(bytes, self.0)).ok().map(|bytes| bytes as u64)
+    }
+
+    /// The device of the thread's context, unless that is dead.
+    pub(crate) fn current() -> Option<Self> {
+        let device = output(api::cuCtxGetDevice).ok()?;
+        // A primary context that has ended keeps its handle, and may still name its device.
+        sees_capture().is_ok().then_some(Self(device))
+    }
+
+    pub(crate) fn uuid(self) -> Option<[u8; 16]> {
+        output(|uuid| api::cuDeviceGetUuid_v2(uuid, self.0)).ok()
+    }
+
+    /// What its graphs hold. A driver that cannot say is older than graphs' allocations.
+    pub(crate) fn graph_bytes(self) -> Result<u64> {
+        match output(|bytes| api::cuDeviceGetGraphMemAttribute(self.0, GraphAttribute::Used, bytes))
+        {
+            Err(error) if error.cause == Cause::Missing || error.is(code::NOT_SUPPORTED) => Ok(0),
+            bytes => bytes,
+        }
     }
 
     /// Whether it has pools, and the driver can read them.

@@ -1,6 +1,9 @@
 //! A shared library that stays open for as long as the process lives.
 
-pub(crate) use self::system::{Library, file_of, loads_so_far};
+pub(crate) use self::system::{Library, file_of, loaded_files, loads_so_far};
+
+/// Whether this build can open a library at all.
+pub(super) const IS_AVAILABLE: bool = cfg!(all(feature = "cuda", target_os = "linux"));
 
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 #[expect(unsafe_code, reason = "calls the dynamic loader")]
@@ -62,6 +65,30 @@ mod system {
         Some(OsStr::from_bytes(name?.to_bytes()).into())
     }
 
+    /// The files of the libraries that the process has loaded.
+    pub(crate) fn loaded_files() -> Vec<PathBuf> {
+        unsafe extern "C" fn each(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            files: *mut c_void,
+        ) -> c_int {
+            // SAFETY: `info` is valid, and its name is null or a C string. `files` is the pointer
+            // that was passed below.
+            unsafe {
+                if !(*info).dlpi_name.is_null() {
+                    let name = OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes());
+                    (*files.cast::<Vec<PathBuf>>()).push(name.into());
+                }
+            }
+            0
+        }
+
+        let mut files: Vec<PathBuf> = Vec::new();
+        // SAFETY: the callback has the right signature, and `files` outlives the call.
+        unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut files).cast()) };
+        files
+    }
+
     /// How many libraries the process has ever loaded.
     pub(crate) fn loads_so_far() -> Option<u64> {
         unsafe extern "C" fn first(
@@ -117,6 +144,10 @@ mod system {
 
     pub(crate) fn file_of(_: *const c_void) -> Option<PathBuf> {
         None
+    }
+
+    pub(crate) fn loaded_files() -> Vec<PathBuf> {
+        Vec::new()
     }
 
     pub(crate) fn loads_so_far() -> Option<u64> {

@@ -14,6 +14,7 @@ pub mod code {
     pub const DEVICE_UNAVAILABLE: i32 = 46;
     pub const NO_DEVICE: i32 = 100;
     pub const NOT_READY: i32 = 600;
+    pub const NOT_SUPPORTED: i32 = 801;
     pub const STREAM_CAPTURE_UNSUPPORTED: i32 = 900;
     pub const STREAM_CAPTURE_IMPLICIT: i32 = 906;
 }

@@ -19,6 +19,7 @@ use crate::base::{clock, fork, rank, sys};
 use crate::meter::{present, system};
 use crate::model::record::{Closing, FORMAT, Header, MAX_LINE_BYTES, Record};
 use crate::model::report::Report;
+use crate::publish::device_times;
 use crate::publish::followers::Seat;
 use crate::publish::sink::{self, Sink};
 
@@ -164,6 +165,7 @@ impl Shared {
             Output::Failed => false,
         };
         if is_due {
+            device_times::publish_the_rest(Some(self));
             self.accept(Record::End(&present::end())).inspect(|said| sys::write_stderr(said));
             if let Output::Open { is_finished, .. } = &mut *self.output.lock() {
                 *is_finished = true;

@@ -17,6 +17,7 @@ use crate::base::{guard, rank};
 use crate::meter::present;
 use crate::model::record::Record;
 use crate::model::report::Report;
+use crate::publish::device_times;
 use crate::publish::sink::{self, Sink};
 
 /// Adds reports up into a tree of scopes and finds leaks, in bounded memory. Clones share it.
@@ -64,6 +65,7 @@ impl Summary {
 
     /// The run so far: its peaks, every scope that has finished, failed allocations and leaks.
     pub fn overview(&self) -> Overview {
+        device_times::publish_ready();
         guard::on_behalf(|| self.overview_with([Record::End(&present::end())]))
     }
 

@@ -1,16 +1,24 @@
 //! Device memory: CUDA's, and that of any registered probe.
 
+mod card;
 mod gpu;
 mod history;
+#[allow(dead_code, reason = "for the peak")]
+mod present;
 mod probe;
+mod process_figures;
 mod registry;
 mod sampler;
 mod selection;
+mod timing;
 mod visit;
 mod window;
 
 pub(crate) use self::gpu::list as list_cuda;
+#[allow(unused_imports, reason = "for the peak")]
+pub(crate) use self::present::{is_heard_whole, last_known_beside, levels_in_background, read_all};
 pub use self::probe::{Probe, ProbeError, Reading};
 pub use self::registry::register_probe;
-pub(crate) use self::selection::{Selection, read_all};
+pub(crate) use self::selection::Selection;
+pub(crate) use self::timing::{DeviceTimer, Timed};
 pub(crate) use self::window::DeviceWindow;

@@ -5,12 +5,14 @@ use std::fmt::{Arguments, Display};
 use tracing::Value;
 
 use super::budget::{Amount, Breach};
+use super::record::DeviceTime;
 use super::report::{DeviceReport, Outcome, Report};
 
 /// The targets of memtrace's events.
 pub(crate) mod target {
     pub(crate) const SCOPE: &str = "memtrace";
     pub(crate) const DEVICE: &str = "memtrace::device";
+    pub(crate) const DEVICE_TIME: &str = "memtrace::device_time";
     pub(crate) const BUDGET: &str = "memtrace::budget";
     pub(crate) const MONITOR: &str = "memtrace::monitor";
     pub(crate) const LOG: &str = "memtrace::log";
@@ -92,6 +94,8 @@ groups! {
         vram_peak_pct = device.vram_peak_pct(),
         vram_reserved_bytes = device.vram_reserved_bytes,
         vram_device_used_bytes = device.vram_device_used_bytes,
+        vram_device_process_bytes = device.vram_device_process_bytes,
+        vram_managed_bytes = device.vram_managed_bytes,
         vram_source = device.vram_source.as_str(),
         vram_peak_exact = device.vram_peak_exact,
         synced = device.synced,
@@ -103,6 +107,16 @@ groups! {
         scope = &*report.scope,
         path = &*report.path,
         rank = report.rank,
+    }
+
+    /// A device's time that arrived after its call's event.
+    DEVICE_TIME, of_device_time(time: &DeviceTime, rank: Option<u32>, message: Arguments<'_>) {
+        message = message,
+        scope = &*time.scope,
+        path = &*time.path,
+        rank = rank,
+        device = &*time.device,
+        device_elapsed_ns = time.device_elapsed_ns,
     }
 
     /// A figure that is over its limit.

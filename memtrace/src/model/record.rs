@@ -34,6 +34,9 @@ pub enum Record<'a> {
     Report(&'a Report),
     /// A call ended without a report, because of `every` or the log level.
     Close(&'a Closing),
+    /// The device has done the work of a call that did not wait for it.
+    #[serde(rename = "device_time")]
+    DeviceTime(&'a DeviceTime),
     /// The process's memory at one moment.
     Sample(&'a Sample),
     /// A resource has stood higher than ever before.
@@ -151,6 +154,25 @@ pub struct Closing {
     pub id: u64,
     /// When the call ended.
     pub at_ns: u64,
+}
+
+/// What a device spent on a call with `sync = deferred`. It comes after the call's [`Report`],
+/// whose keys these are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceTime {
+    /// The call's id.
+    pub id: u64,
+    /// The scope's name.
+    pub scope: Cow<'static, str>,
+    /// The scope's path.
+    pub path: Cow<'static, str>,
+    /// The device's name.
+    pub device: Cow<'static, str>,
+    /// When the call began on the host. The device may have begun on its work later.
+    pub start_ns: u64,
+    /// From when the device had done all that was queued at the call's entry, to when it had done
+    /// all that was queued at its exit.
+    pub device_elapsed_ns: u64,
 }
 
 /// Stands after the header of a recording that reached its cap.

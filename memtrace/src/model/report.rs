@@ -170,12 +170,21 @@ pub struct DeviceReport {
     pub vram_peak_bytes: u64,
     /// Whether the peak is exact. If not, it is a lower bound.
     pub vram_peak_exact: bool,
-    /// Held by this process's pool at exit. It contains what is in use: never add the two.
+    /// What is in use at exit, and what the pool or the framework has cached: never add the two.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vram_reserved_bytes: Option<u64>,
     /// Used on the whole card at exit, by any process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vram_device_used_bytes: Option<u64>,
+    /// This process's part of [`vram_device_used_bytes`](Self::vram_device_used_bytes), its
+    /// contexts' own memory included. The rest is other processes'. It comes from NVML, and is
+    /// absent where that does not list the process, as in many containers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_device_process_bytes: Option<u64>,
+    /// Managed memory at exit, if there is any. It moves between the host and the device, so it is
+    /// not counted as in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_managed_bytes: Option<u64>,
     /// Whether the scope waited for this device, so that its time covers the work that it queued.
     pub synced: bool,
 }
@@ -218,6 +227,8 @@ pub enum VramSource {
     /// A registered [`Probe`](crate::Probe).
     #[default]
     Probe,
+    /// Every device allocation of this process, as the listener heard it: to the byte.
+    Process,
 }
 
 impl VramSource {
@@ -226,6 +237,7 @@ impl VramSource {
             Self::Pool => "pool",
             Self::Device => "device",
             Self::Probe => "probe",
+            Self::Process => "process",
         }
     }
 }

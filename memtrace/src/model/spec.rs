@@ -2,6 +2,7 @@
 
 use tracing::Level;
 
+use crate::base::env::{self, SyncLimit};
 use crate::model::budget::Budget;
 
 /// A scope's options, as they were written.
@@ -22,9 +23,31 @@ pub struct Spec {
     /// One call in this many reports.
     pub every: u64,
     /// Whether to wait for the device.
-    pub sync: bool,
+    pub sync: Waiting,
     /// Whether to measure only time and heap.
     pub fast: bool,
     /// The limits in `budget(...)`.
     pub budget: Budget,
+}
+
+/// The values of the `sync` option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiting {
+    /// `false`.
+    Never,
+    /// `true`: at entry and at exit.
+    AtEdges,
+    /// `deferred`: never, and the device's time follows once it is known.
+    Deferred,
+}
+
+impl Waiting {
+    /// What `MEMTRACE_SYNC` leaves of it.
+    pub(crate) fn as_allowed(self) -> Self {
+        match (self, env::sync_limit()) {
+            (Self::Never, _) | (_, Some(SyncLimit::None)) => Self::Never,
+            (_, Some(SyncLimit::Deferred)) => Self::Deferred,
+            (asked, None) => asked,
+        }
+    }
 }

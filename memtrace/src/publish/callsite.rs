@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
 use tracing::subscriber::{Interest, NoSubscriber};
-use tracing::{Event, Level, Metadata, Value, dispatcher};
+use tracing::{Dispatch, Event, Level, Metadata, Value, dispatcher};
 use tracing_core::callsite::{Callsite, DefaultCallsite};
 use tracing_core::field::FieldSet;
 use tracing_core::{Kind, identify_callsite};
@@ -114,24 +114,38 @@ impl EventSite {
             registered.dispatch(group.values);
         }
     }
+
+    /// Like [`dispatch_whole`](Self::dispatch_whole), to a subscriber that may be another thread's.
+    pub(crate) fn dispatch_whole_to(&self, subscriber: &Dispatch, group: Group<'_>) {
+        if let Some(registered) = self.registered.get().filter(|it| it.may_be_wanted()) {
+            registered.dispatch_to(subscriber, group.values);
+        }
+    }
 }
 
 impl Registered {
     #[inline]
+    fn may_be_wanted(&self) -> bool {
+        !self.callsite.interest().is_never()
+    }
+
+    #[inline]
     fn dispatch(&self, values: &[Option<&dyn Value>]) {
-        if self.callsite.interest().is_never() {
-            return;
+        if self.may_be_wanted() {
+            dispatcher::get_default(|subscriber| self.dispatch_to(subscriber, values));
         }
+    }
+
+    #[inline]
+    fn dispatch_to(&self, subscriber: &Dispatch, values: &[Option<&dyn Value>]) {
         // Every way to make a `ValueSet` is hidden from tracing-core's documentation, which is why
         // the manifest pins that crate.
         let values = self.metadata.fields().value_set_all(values);
-        dispatcher::get_default(|subscriber| {
-            // Asked even if the answer is known. In a log macro's arguments, per-layer filters still
-            // hold their answers for that macro's event, and would apply them to this one.
-            if subscriber.enabled(self.metadata) {
-                subscriber.event(&Event::new(self.metadata, &values));
-            }
-        });
+        // Asked even if the answer is known. In a log macro's arguments, per-layer filters still
+        // hold their answers for that macro's event, and would apply them to this one.
+        if subscriber.enabled(self.metadata) {
+            subscriber.event(&Event::new(self.metadata, &values));
+        }
     }
 }
 

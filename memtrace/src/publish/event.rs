@@ -2,14 +2,16 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tracing::{Level, Value};
+use tracing::{Dispatch, Level, Value};
 
 use super::callsite::EventSite;
 use super::capture;
-use crate::base::units::Printable;
+use crate::base::rank;
+use crate::base::units::{Nanos, Printable};
 use crate::model::budget::{Breach, Fault};
 use crate::model::event_fields::{self as fields, Group, target};
 use crate::model::fields::FieldValue;
+use crate::model::record::DeviceTime;
 use crate::model::report::Report;
 use crate::model::spec::Spec;
 
@@ -18,11 +20,17 @@ pub(crate) struct ScopeEvents {
     pub(crate) scope: EventSite,
     pub(crate) budget: EventSite,
     device: EventSite,
+    device_time: EventSite,
 }
 
 impl ScopeEvents {
     pub(crate) const fn new() -> Self {
-        Self { scope: EventSite::new(), budget: EventSite::new(), device: EventSite::new() }
+        Self {
+            scope: EventSite::new(),
+            budget: EventSite::new(),
+            device: EventSite::new(),
+            device_time: EventSite::new(),
+        }
     }
 
     /// Registers the scope's event. See [`EventSite::register`].
@@ -93,6 +101,20 @@ impl ScopeEvents {
                 });
             });
         }
+    }
+
+    /// Call it on the scope's own thread, before [`emit_device_time`](Self::emit_device_time).
+    pub(super) fn register_device_time(&'static self, spec: &Spec) {
+        let names = || fields::DEVICE_TIME.to_vec();
+        self.device_time.register(target::DEVICE_TIME, spec.level, spec, names);
+    }
+
+    pub(super) fn emit_device_time(&self, subscriber: &Dispatch, time: &DeviceTime) {
+        let (path, elapsed) = (Printable(&time.path), Nanos(time.device_elapsed_ns));
+        let message = format_args!("{path}  {elapsed} on {}", time.device);
+        fields::of_device_time(time, rank::in_job(), message, |time| {
+            guarded(|| self.device_time.dispatch_whole_to(subscriber, time));
+        });
     }
 
     /// Warns that a figure is over its limit.

@@ -98,7 +98,11 @@ impl Display for Figures<'_> {
         let explained = device.vram_reserved_bytes.or(device.vram_current_bytes).unwrap_or(0);
         let unexplained = device.vram_device_used_bytes.unwrap_or(0).saturating_sub(explained);
         if unexplained > UNEXPLAINED_BYTES_WORTH_A_NOTE.max(explained / 4) {
-            write!(f, " (the card holds {} more, outside the pool)", Bytes(unexplained))?;
+            let whose = match device.vram_source {
+                VramSource::Process => "for contexts and other processes",
+                _ => "outside the pool",
+            };
+            write!(f, " (the card holds {} more, {whose})", Bytes(unexplained))?;
         }
         Ok(())
     }
@@ -136,6 +140,7 @@ mod tests {
             vram_reserved_bytes: Some(21 * GIB),
             vram_device_used_bytes: Some(22 * GIB),
             synced: true,
+            ..DeviceReport::default()
         }
     }
 

@@ -20,9 +20,9 @@ use crate::model::budget::Fault;
 use crate::model::fields::Fields;
 use crate::model::record::{Closing, Opening, Record};
 use crate::model::report::{Outcome, Report};
-use crate::model::spec::Spec;
-use crate::publish::followers;
+use crate::model::spec::{Spec, Waiting};
 use crate::publish::sink::{self, Sinks};
+use crate::publish::{device_times, followers};
 
 /// Enough for the depth that a loop's scopes nest to.
 const MAX_SPARES: u8 = 32;
@@ -198,8 +198,7 @@ impl Call {
         }
         let lineage = self.as_new(|new| context::open(unmetered, new));
         if self.is_measured() {
-            let sync = || self.spec.sync && self.purpose != Purpose::PassedOver && env::may_sync();
-            let devices = (!self.spec.fast).then(|| Selection { only: self.device, sync: sync() });
+            let devices = (!self.spec.fast).then(|| self.selection());
             self.meters.open(unmetered, devices);
         }
         if self.is_followed() {
@@ -208,6 +207,12 @@ impl Call {
         let (thread, was_panicking) = (thread::number(), std::thread::panicking());
         let opened = Opened { lineage, thread, start_ns: clock::now_ns(), is_async, was_panicking };
         std::mem::forget(self.opened.replace(opened));
+    }
+
+    fn selection(&self) -> Selection {
+        let is_passed_over = self.purpose == Purpose::PassedOver;
+        let waiting = if is_passed_over { Waiting::Never } else { self.spec.sync.as_allowed() };
+        Selection { only: self.device, waiting }
     }
 
     #[inline]
@@ -271,6 +276,8 @@ impl Call {
                 }
                 if emits {
                     self.publish(&report);
+                } else {
+                    self.meters.timer = None;
                 }
                 if checks_budget {
                     self.check_budget(&report);
@@ -326,18 +333,22 @@ impl Call {
 
     #[inline(always)]
     fn publish(&mut self, report: &Report) {
-        if self.is_followed() {
-            self.publish_followed(report);
+        if self.is_followed() || self.meters.timer.is_some() {
+            self.publish_in_order(report);
         } else {
             sink::publish(report, || self.site.events.emit(self.spec, report));
         }
     }
 
-    /// A follower that gets the report needs no closing.
+    /// For a call that needs to know which sinks got its report. A follower that did needs no
+    /// closing, and each is owed any device time.
     #[inline(never)]
-    fn publish_followed(&mut self, report: &Report) {
+    fn publish_in_order(&mut self, report: &Report) {
         let served = sink::publish_in_order(report, || self.site.events.emit(self.spec, report));
         self.followers.retain(|follower| !served.iter().any(|sink| Arc::ptr_eq(sink, follower)));
+        if let Some(timer) = self.meters.timer.take() {
+            device_times::defer(*timer, report, (&self.site.events, self.spec), &served);
+        }
     }
 
     #[inline(never)]

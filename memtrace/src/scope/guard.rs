@@ -13,7 +13,7 @@ use crate::base::{clock, env, thread};
 use crate::context;
 use crate::model::budget::Budget;
 use crate::model::report::Report;
-use crate::model::spec::Spec;
+use crate::model::spec::{Spec, Waiting};
 
 /// An open scope, which reports when it is dropped. [`resource_scope!`](crate::resource_scope)
 /// without a block gives one.
@@ -90,7 +90,7 @@ fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entr
         line: line!(),
         fields: &[],
         every: 1,
-        sync: true,
+        sync: Waiting::AtEdges,
         fast: false,
         budget: Budget::new(),
     };

@@ -3,12 +3,14 @@
 use crate::base::clock;
 use crate::base::fork;
 use crate::base::guard::Unmetered;
-use crate::meter::device::{DeviceWindow, Selection};
+use crate::cuda::listener;
+use crate::meter::device::{DeviceTimer, DeviceWindow, Selection};
 use crate::meter::heap::ProcessWindow;
 use crate::meter::high_water::{self, Edge, RssPeak};
 use crate::meter::{process, system};
 use crate::model::record::DeviceLevel;
 use crate::model::report::Report;
+use crate::publish::device_times;
 
 #[derive(Debug, Default)]
 pub(super) struct Meters {
@@ -17,6 +19,8 @@ pub(super) struct Meters {
     memory_limit_bytes: Option<u64>,
     /// `None` for a `fast` scope, which makes no system call and no driver call.
     slow: Option<Box<Slow>>,
+    /// Set at the close of a scope that deferred its wait, until the call takes it.
+    pub(super) timer: Option<Box<DeviceTimer>>,
 }
 
 #[derive(Debug)]
@@ -32,6 +36,7 @@ impl Meters {
     pub(super) fn open(&mut self, proof: &Unmetered, devices: Option<Selection>) {
         // Here, so that no scope is billed for the first reading of it.
         self.memory_limit_bytes = system::memory_limit();
+        listener::start();
         if let Some(devices) = devices {
             self.open_slow(devices);
         }
@@ -40,6 +45,7 @@ impl Meters {
 
     #[inline(never)]
     fn open_slow(&mut self, devices: Selection) {
+        device_times::publish_ready();
         let devices = DeviceWindow::open(devices);
         self.slow =
             Some(Box::new(Slow { devices, rss: read_rss(), fork_generation: fork::generation() }));
@@ -50,14 +56,7 @@ impl Meters {
     }
 
     pub(super) fn devices_at_entry(&self) -> Vec<DeviceLevel> {
-        let readings = self.slow.iter().flat_map(|slow| slow.devices.at_entry());
-        let levels = readings.map(|(name, reading)| DeviceLevel {
-            device: name.to_owned(),
-            vram_source: reading.source,
-            vram_current_bytes: reading.in_use,
-            vram_total_bytes: reading.total,
-        });
-        levels.collect()
+        self.slow.iter().flat_map(|slow| slow.devices.at_entry()).collect()
     }
 
     /// Waits for the device, stops the clock, and reads the meters into `report`.
@@ -78,7 +77,9 @@ impl Meters {
     fn close_slow(&mut self, report: &mut Report) {
         let Some(slow) = self.slow.take() else { return };
         let Slow { devices, rss, fork_generation } = *slow;
-        report.devices = devices.close(|| report.elapsed_ns = clock::since_ns(report.start_ns));
+        let (devices, timer) =
+            devices.close(|| report.elapsed_ns = clock::since_ns(report.start_ns));
+        (report.devices, self.timer) = (devices, timer.map(Box::new));
         let exit = read_rss();
         // In a child forked since, the figures at entry were the parent's.
         let entry = if fork_generation == fork::generation() { rss } else { Edge::default() };
@@ -87,6 +88,7 @@ impl Meters {
             entry.rss_bytes.and_then(|then| exit.rss_bytes?.checked_signed_diff(then));
         (report.rss_peak_bytes, report.rss_peak_exact) =
             RssPeak::between(entry, exit).map(|peak| (peak.bytes, peak.exact)).unzip();
+        device_times::publish_ready();
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
 use cuda_tests::StandIn;
-use cuda_tests::client::Gpu;
+use cuda_tests::client::{Gpu, memory};
 use memtrace::{Monitor, resource_scope};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber};
@@ -67,13 +67,14 @@ impl<S: Subscriber> Layer<S> for Signatures {
 
 const CALL: &str = "message: debug, scope: str, path: str, elapsed_ns: u64, outcome: str, \
     calls: u64, rank: u64, heap_delta_bytes: i64, heap_peak_delta_bytes: u64, heap_allocs: u64, \
-    process_heap_bytes: u64, process_heap_peak_bytes: u64, vram_own_delta_bytes: -, \
-    vram_own_peak_bytes: -, vram_allocs: -";
+    process_heap_bytes: u64, process_heap_peak_bytes: u64, vram_own_delta_bytes: i64, \
+    vram_own_peak_bytes: u64, vram_allocs: u64";
 const HOST: &str =
     "rss_bytes: u64, rss_delta_bytes: i64, rss_peak_bytes: u64, rss_peak_exact: bool";
 const DEVICE: &str = "device: str, vram_total_bytes: u64, vram_delta_bytes: i64, \
     vram_current_bytes: u64, vram_peak_bytes: u64, vram_delta_pct: f64, vram_current_pct: f64, \
-    vram_peak_pct: f64, vram_reserved_bytes: u64, vram_device_used_bytes: u64, vram_source: str, \
+    vram_peak_pct: f64, vram_reserved_bytes: u64, vram_device_used_bytes: u64, \
+    vram_device_process_bytes: u64, vram_managed_bytes: u64, vram_source: str, \
     vram_peak_exact: bool, synced: bool";
 const SUBJECT: &str = "message: debug, scope: str, path: str, rank: u64";
 const BREACH: &str = "budget: str, device: str, value: f64, limit: f64, unit: str";
@@ -94,11 +95,12 @@ macro_rules! cancelled_twice {
 
 #[test]
 fn every_field_keeps_its_name_and_its_type() {
-    StandIn::new("devices=2").with_cupti().env("MEMTRACE_RANK", "0").run(|| {
+    StandIn::new("devices=2").with_cupti().with_nvml().env("MEMTRACE_RANK", "0").run(|| {
         let events = Signatures::default();
         tracing_subscriber::registry().with(events.clone()).init();
         resource_scope!("start", {});
-        let _held = [0, 1].map(|ordinal| Gpu::open(ordinal).alloc(8));
+        let hold = |ordinal| (Gpu::open(ordinal).alloc(8), memory::alloc_managed(1).unwrap());
+        let _held = [0, 1].map(hold);
 
         cancelled_twice!(fast);
         assert_eq!(events.of("memtrace"), CALL);
@@ -110,6 +112,13 @@ fn every_field_keeps_its_name_and_its_type() {
         assert_eq!(events.of("memtrace"), [CALL, HOST, DEVICE, USERS].join(", "));
         assert_eq!(events.of("memtrace::device"), [SUBJECT, DEVICE].join(", "));
         assert_eq!(events.of("memtrace::budget"), [SUBJECT, BREACH].join(", "));
+
+        resource_scope!("deferred", sync = deferred, {});
+        resource_scope!("later", {});
+        assert_eq!(
+            events.of("memtrace::device_time"),
+            [SUBJECT, "device: str, device_elapsed_ns: u64"].join(", ")
+        );
 
         memtrace::log_gpu_memory("now");
         assert_eq!(events.of("memtrace::log"), "message: debug");

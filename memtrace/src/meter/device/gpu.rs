@@ -1,60 +1,66 @@
 //! The CUDA devices, and what the driver says of each one's memory.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::card::{CardReader, CardReading};
 use super::history::History;
 use super::probe::Reading;
-use crate::base::sync::cached;
+use crate::base::fork;
+use crate::base::sync::{Lock, cached};
 use crate::base::warning::warn_once;
-use crate::base::{clock, fork};
 use crate::cuda::api::{self, Cause, Error, Result};
-use crate::cuda::driver::{Card, Device};
+use crate::cuda::driver::{Device, Relaxed};
+use crate::cuda::listener::{self, Heard};
 use crate::cuda::loader;
 use crate::cuda::types::{PoolAttribute, code};
 use crate::model::report::VramSource;
-
-/// A whole-card reading takes microseconds on most hosts, and 8 ms on some. Where it is this slow
-/// and only adds to the pool's figures, it is left out of all but an occasional report.
-const SLOW_CARD_READING_NS: u64 = 1_000_000;
 
 static GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
 /// The fork generation in which the driver was seen to be initialised.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 pub(super) struct Gpu {
+    pub(super) ordinal: usize,
     pub(super) device: Device,
     pub(super) history: &'static History,
     has_pools: bool,
     /// Remembered, because resetting the marks of an emptied pool makes it look new again.
     pool_was_used: AtomicBool,
-    total_bytes: AtomicU64,
-    next_card_reading_ns: AtomicU64,
+    card: CardReader,
+    /// Never held across a driver call.
+    last_with_the_card: Lock<Option<Reading>>,
 }
 
 impl Gpu {
     /// The devices, once the program has initialised the driver.
     pub(super) fn all() -> Option<&'static [Self]> {
-        if let Some(gpus) = GPUS.get() {
-            // An initialised driver does not work in a forked child.
-            return (GENERATION.load(Relaxed) == fork::generation()).then_some(gpus);
+        if GPUS.get().is_some() {
+            return Some(Self::known()).filter(|gpus| !gpus.is_empty());
         }
         let devices = loader::is_loaded().then(Device::all)?.inspect_err(explain).ok()?;
-        GENERATION.store(fork::generation(), Relaxed);
+        GENERATION.store(fork::generation(), SeqCst);
         let new = |(ordinal, device): (usize, Device)| Self {
+            ordinal,
             device,
             history: History::named(&format!("cuda:{ordinal}")),
             has_pools: device.has_pools(),
             pool_was_used: AtomicBool::new(false),
-            total_bytes: AtomicU64::new(0),
-            next_card_reading_ns: AtomicU64::new(0),
+            card: CardReader::new(device),
+            last_with_the_card: Lock::default(),
         };
         Some(cached(&GPUS, || devices.into_iter().enumerate().map(new).collect()).as_slice())
     }
 
+    /// The devices that [`all`](Self::all) has found, without looking again.
+    pub(super) fn known() -> &'static [Self] {
+        // An initialised driver does not work in a forked child.
+        GPUS.get().filter(|_| GENERATION.load(SeqCst) == fork::generation()).map_or(&[], |it| it)
+    }
+
     /// `None` until the pool has been used: until then it says nothing of the program.
-    pub(super) fn read_pool(&self) -> Result<Option<Reading>> {
+    fn read_pool(&self) -> Result<Option<Reading>> {
         if !self.has_pools {
             return Ok(None);
         }
@@ -63,9 +69,9 @@ impl Gpu {
         let peak = pool.read(PoolAttribute::UsedHigh)?;
         let reserved = pool.read(PoolAttribute::Reserved)?;
         if in_use.max(peak).max(reserved) > 0 {
-            self.pool_was_used.store(true, Relaxed);
+            self.pool_was_used.store(true, SeqCst);
         }
-        Ok(self.pool_was_used.load(Relaxed).then(|| Reading {
+        Ok(self.pool_was_used.load(SeqCst).then(|| Reading {
             reserved: Some(reserved),
             peak: api::has("cuMemPoolSetAttribute").then_some(peak),
             source: VramSource::Pool,
@@ -74,27 +80,76 @@ impl Gpu {
         }))
     }
 
-    /// The bytes used on the whole card. One of its contexts must be current.
-    pub(super) fn read_card(&self) -> Result<u64> {
-        let started = clock::now_ns();
-        let card = Card::read()?;
-        let took = clock::since_ns(started);
-        let next = if took > SLOW_CARD_READING_NS { started + 100 * took } else { 0 };
-        // One slow reading may be no more than a thread that was descheduled.
-        let was_slow = self.next_card_reading_ns.load(Relaxed) > 0;
-        self.next_card_reading_ns.store(if was_slow { next } else { next.min(1) }, Relaxed);
-        self.total_bytes.store(card.total_bytes, Relaxed);
-        Ok(card.used_bytes)
+    /// Brings the ledger up to date with what no call tells. Gives it if it has every allocation.
+    fn update_ledger(&self, pool: Option<&Reading>) -> Result<Option<&'static Heard>> {
+        let Some(heard) = Heard::of(self.ordinal) else { return Ok(None) };
+        if Heard::has_lost_track() {
+            warn_once!(
+                "the CUDA listener lost track of a block: VRAM figures are now the driver's"
+            );
+            return Ok(None);
+        }
+        heard.account_for_pool(|| {
+            pool.map_or(0, |pool| pool.in_use.saturating_sub(listener::pool_bytes(self.ordinal)))
+        });
+        if self.has_pools {
+            heard.set_graph_bytes(self.device.graph_bytes()?);
+        }
+        Ok(heard.is_complete().then_some(heard))
     }
 
-    /// False for a while after slow readings of the card.
-    pub(super) fn card_is_due(&self) -> bool {
-        clock::now_ns() >= self.next_card_reading_ns.load(Relaxed)
+    /// The best figures that there are. One of the device's contexts must be current.
+    pub(super) fn read(&self, when: CardReading) -> Result<Reading> {
+        let pool = self.read_pool()?;
+        let own = match self.update_ledger(pool.as_ref())? {
+            Some(heard) => {
+                let reading = self.read_ledger(heard);
+                let cache = pool.and_then(|pool| Some(pool.reserved?.saturating_sub(pool.in_use)));
+                Some(Reading { reserved: cache.map(|cache| reading.in_use + cache), ..reading })
+            }
+            None => pool,
+        };
+        let (reading, card) = if let Some(own) = own {
+            let warn = |error: &Error| self.history.warn("read the whole card of", error);
+            let read = || self.card.read(when).inspect_err(warn).ok();
+            (own, self.card.is_due(when).then(read).flatten())
+        } else {
+            let card = self.card.read(when)?;
+            (Reading { source: VramSource::Device, ..Reading::new(card.by_all) }, Some(card))
+        };
+        let reading = Reading {
+            total: self.card.total_bytes(),
+            card_used: card.map(|card| card.by_all),
+            card_share: card.and_then(|card| card.by_this_process),
+            ..reading
+        };
+        if card.is_some() {
+            *self.last_with_the_card.lock() = Some(reading);
+        }
+        Ok(reading)
     }
 
-    /// Known once the card has been read.
-    pub(super) fn total_bytes(&self) -> Option<u64> {
-        Some(self.total_bytes.load(Relaxed)).filter(|&total| total > 0)
+    /// The last reading that included the whole card.
+    pub(super) fn last_with_the_card(&self) -> Option<Reading> {
+        *self.last_with_the_card.lock()
+    }
+
+    /// For a device whose ledger is complete.
+    pub(super) fn read_without_a_context(&self, heard: &Heard) -> Result<Reading> {
+        if self.has_pools {
+            let _relaxed = Relaxed::begin()?;
+            heard.set_graph_bytes(self.device.graph_bytes()?);
+        }
+        Ok(self.read_ledger(heard))
+    }
+
+    pub(super) fn read_ledger(&self, heard: &Heard) -> Reading {
+        Reading {
+            source: VramSource::Process,
+            total: self.card.total_bytes().or_else(|| self.device.total_bytes()),
+            managed: Some(heard.managed_bytes()).filter(|&bytes| bytes > 0),
+            ..Reading::new(heard.level())
+        }
     }
 }
 

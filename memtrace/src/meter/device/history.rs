@@ -99,8 +99,8 @@ impl History {
         self.ordinal
     }
 
-    pub(super) fn keeps_its_own_peak(&self) -> bool {
-        self.state.lock().stretch.is_some_and(|stretch| stretch.latest.peak.is_some())
+    pub(super) fn has_exact_peak(&self) -> bool {
+        self.state.lock().stretch.is_some_and(|stretch| stretch.latest.has_exact_peak())
     }
 
     /// Sets the next reading apart from all earlier ones, because it will be another probe's.
@@ -129,6 +129,12 @@ impl History {
 
     pub(super) fn read(&self, probe: &dyn Probe) -> Option<Reading> {
         Some(self.observe(&mut self.state.lock(), probe)?.latest)
+    }
+
+    /// Runs a reading of the driver's that is not this device's figure, in turn with those that are.
+    pub(super) fn in_turn<T>(&self, read: impl FnOnce() -> T) -> T {
+        let _turn = self.state.lock();
+        read()
     }
 
     fn observe(&self, state: &mut State, probe: &dyn Probe) -> Option<Stretch> {
@@ -174,7 +180,7 @@ impl History {
         let epoch = state.epochs.hold();
         drop(state);
 
-        let needs_sampling = reading.peak.is_none() && probe.allows_sampling();
+        let needs_sampling = !reading.has_exact_peak() && probe.allows_sampling();
         Some(Opened { history: self, reading, stretch_began: began, epoch, synced, needs_sampling })
     }
 
@@ -196,6 +202,8 @@ impl History {
             vram_peak_exact: extent.from.is_some() && now.peak.is_some(),
             vram_reserved_bytes: now.reserved,
             vram_device_used_bytes: now.card_used,
+            vram_device_process_bytes: now.card_share,
+            vram_managed_bytes: now.managed,
             synced: synced && entry.is_none_or(|entry| entry.synced),
             ..self.report(&now, extent.peak.unwrap_or(now.in_use))
         })

@@ -1,5 +1,6 @@
 //! The seam between memtrace and a device.
 
+use crate::model::record::DeviceLevel;
 use crate::model::report::VramSource;
 
 /// Why a probe has no answer. The device's figures are then absent, with one warning.
@@ -84,6 +85,8 @@ impl Probe for OnCard<'_> {
         let reading = self.probe.read()?;
         Ok(self.card.map_or(reading, |card| Reading {
             card_used: card.card_used,
+            card_share: card.card_share,
+            managed: card.managed,
             total: reading.total.or(card.total),
             ..reading
         }))
@@ -106,6 +109,9 @@ pub struct Reading {
     pub(crate) reserved: Option<u64>,
     pub(crate) peak: Option<u64>,
     pub(crate) card_used: Option<u64>,
+    /// This process's part of `card_used`.
+    pub(crate) card_share: Option<u64>,
+    pub(crate) managed: Option<u64>,
     pub(crate) source: VramSource,
     /// Which pool it is of. A program may swap a device's pool for another.
     pub(crate) pool: usize,
@@ -120,6 +126,8 @@ impl Reading {
             reserved: None,
             peak: None,
             card_used: None,
+            card_share: None,
+            managed: None,
             source: VramSource::Probe,
             pool: 0,
         }
@@ -142,5 +150,19 @@ impl Reading {
     #[must_use]
     pub const fn with_peak(self, bytes: u64) -> Self {
         Self { peak: Some(bytes), ..self }
+    }
+
+    pub(super) fn level_of(&self, device: &str) -> DeviceLevel {
+        DeviceLevel {
+            device: device.to_owned(),
+            vram_source: self.source,
+            vram_current_bytes: self.in_use,
+            vram_total_bytes: self.total,
+        }
+    }
+
+    /// Whether something keeps a high-water mark for it: the device, or else the ledger.
+    pub(super) fn has_exact_peak(&self) -> bool {
+        self.peak.is_some() || self.source == VramSource::Process
     }
 }

@@ -3,9 +3,10 @@
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use super::card::CardReading;
 use super::history::History;
 use super::registry;
-use super::visit::{CardReading, Visit};
+use super::visit::Visit;
 use crate::base::fork;
 use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
@@ -66,7 +67,7 @@ fn run() {
         let mut wanted: Vec<_> =
             SAMPLER.lock().wanted.iter().map(|(history, _)| *history).collect();
         // A pool may have come into use since the scope opened.
-        wanted.retain(|history| !history.keeps_its_own_peak());
+        wanted.retain(|history| !history.has_exact_peak());
         if wanted.is_empty() {
             thread::park();
             continue;
@@ -84,8 +85,8 @@ fn sample(history: &'static History) {
             history.read(&*registered.probe);
         }
     } else if let Some(visit) = Visit::begin(CardReading::OnlyIfNeeded, is_this) {
-        visit.each(|history, device, _| {
-            history.read(device);
-        });
+        for device in visit.devices() {
+            history.read(&device);
+        }
     }
 }

@@ -1,16 +1,21 @@
 //! One look at the devices: which are waited for, and who reads each.
 
+use super::card::CardReading;
+use super::gpu::Gpu;
 use super::history::History;
-use super::probe::{OnCard, Probe, Reading};
+use super::probe::{OnCard, Probe, ProbeError, Reading};
 use super::registry::{self, Registered};
-use super::visit::{CardReading, Visit};
+use super::timing::Mark;
+use super::visit::Visit;
+use crate::cuda::listener::Heard;
+use crate::model::spec::Waiting;
 
 /// Which devices a scope reads, and whether it waits for them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Selection {
     /// One CUDA ordinal, instead of every device in use.
     pub(crate) only: Option<usize>,
-    pub(crate) sync: bool,
+    pub(crate) waiting: Waiting,
 }
 
 impl Selection {
@@ -18,67 +23,89 @@ impl Selection {
         self.only.is_none() || history.ordinal() == self.only
     }
 
-    /// Waits for the devices, calls `when_synced`, and then has `read` read each.
+    /// Waits for the devices, calls `when_synced`, and then has `read` read each. Where waiting is
+    /// deferred, it marks the thread's device instead.
     pub(super) fn visit(
         self,
         card: CardReading,
         when_synced: impl FnOnce(),
         mut read: impl FnMut(&'static History, &dyn Probe, bool),
-    ) {
+    ) -> Option<Mark> {
+        let (waits, defers) = (self.waiting == Waiting::AtEdges, self.waiting == Waiting::Deferred);
         let probes = registry::probes(|history| self.includes(history));
         let has_probe =
             |history: &History| probes.iter().any(|each| std::ptr::eq(each.history, history));
-        let wanted = |history: &History| {
-            // A probe takes the place of the pool, but only the driver knows the whole card.
-            self.includes(history)
-                && !(matches!(card, CardReading::OnlyIfNeeded) && has_probe(history))
-        };
+        // A probe takes the place of the pool, but only the driver has the whole card and events.
+        let needs_driver = defers || card != CardReading::OnlyIfNeeded;
+        let wanted =
+            |history: &History| self.includes(history) && (needs_driver || !has_probe(history));
 
         // Probes run outside the CUDA visit, which changes the thread's context and capture mode.
         // Of several on CUDA devices none is known to be this thread's, so none is waited for.
         let on_cuda = |each: &Registered| each.history.ordinal().is_some();
         let several = probes.iter().filter(|each| on_cuda(each)).count() > 1;
-        let sync =
-            |each| self.sync && !(several && on_cuda(each)) && each.history.sync(&*each.probe);
+        let sync = |each| waits && !(several && on_cuda(each)) && each.history.sync(&*each.probe);
         let synced: Vec<_> = probes.iter().map(sync).collect();
+
+        let visit = Visit::begin(card, wanted);
+        let threads = visit.as_ref().and_then(Visit::threads_device);
+        let mark = (threads.as_ref().filter(|_| defers))
+            .and_then(|device| Some(Mark::new(device.gpu.history.name(), device.stamp()?)));
+        let waited_for = threads
+            .filter(|device| waits && !has_probe(device.gpu.history))
+            .filter(|device| device.gpu.history.sync(device))
+            .map(|device| device.gpu.ordinal);
+        when_synced();
+
         let mut cards = Vec::new();
-        match Visit::begin(card, wanted) {
-            Some(visit) => {
-                let mut waited_for = None;
-                visit.each(|history, device, is_the_threads| {
-                    // Waiting on every device can deadlock NCCL.
-                    if self.sync && is_the_threads && !has_probe(history) && history.sync(device) {
-                        waited_for = history.ordinal();
-                    }
-                });
-                when_synced();
-                visit.each(|history, device, _| {
-                    if has_probe(history) {
-                        cards.extend(device.read().ok().map(|card| (history.name(), card)));
-                    } else {
-                        read(history, device, history.ordinal() == waited_for);
-                    }
-                });
+        let mut read_gpu = |gpu: &'static Gpu, device: &dyn Probe| {
+            if !has_probe(gpu.history) {
+                read(gpu.history, device, waited_for == Some(gpu.ordinal));
+            } else if card != CardReading::OnlyIfNeeded {
+                cards
+                    .extend(gpu.history.in_turn(|| device.read()).ok().map(|it| (gpu.ordinal, it)));
             }
-            None => when_synced(),
+        };
+        for gpu in Gpu::known().iter().filter(|gpu| wanted(gpu.history)) {
+            let is_this = |ordinal| ordinal == gpu.ordinal;
+            match visit.iter().flat_map(Visit::devices).find(|it| is_this(it.gpu.ordinal)) {
+                Some(device) => read_gpu(gpu, &device),
+                None => OutOfReach::of(gpu).into_iter().for_each(|device| read_gpu(gpu, &device)),
+            }
         }
+        drop(visit);
+
         for (Registered { history, probe }, synced) in probes.iter().zip(synced) {
-            let card =
-                cards.iter().find(|(name, _)| *name == history.name()).map(|&(_, card)| card);
-            read(history, &OnCard { probe: &**probe, card }, synced);
+            let card = cards.iter().find(|&&(ordinal, _)| Some(ordinal) == history.ordinal());
+            read(history, &OnCard { probe: &**probe, card: card.map(|&(_, card)| card) }, synced);
         }
+        mark
     }
 }
 
-/// What every device in use reads now. Nothing is waited for or reset.
-pub(crate) fn read_all() -> Vec<(&'static str, Reading)> {
-    let mut readings = Vec::new();
-    Selection { only: None, sync: false }.visit(
-        CardReading::Always,
-        || (),
-        |history, probe, _| {
-            readings.extend(history.read(probe).map(|reading| (history.name(), reading)));
-        },
-    );
-    readings
+/// A device that only the listener can tell of: its contexts are other threads', or have ended.
+struct OutOfReach {
+    gpu: &'static Gpu,
+    heard: &'static Heard,
+}
+
+impl OutOfReach {
+    fn of(gpu: &'static Gpu) -> Option<Self> {
+        let heard = Heard::of(gpu.ordinal).filter(|it| it.is_complete() && it.is_in_use())?;
+        Some(Self { gpu, heard })
+    }
+}
+
+impl Probe for OutOfReach {
+    fn name(&self) -> &str {
+        self.gpu.history.name()
+    }
+
+    fn read(&self) -> Result<Reading, ProbeError> {
+        Ok(self.gpu.read_without_a_context(self.heard)?)
+    }
+
+    fn allows_sampling(&self) -> bool {
+        true
+    }
 }

@@ -1,11 +1,13 @@
 //! The devices between a scope's entry and its exit.
 
+use super::card::CardReading;
 use super::gpu;
 use super::history::{self, History, Opened};
-use super::probe::Reading;
+use super::process_figures::ProcessWindows;
 use super::sampler::Sampling;
 use super::selection::Selection;
-use super::visit::CardReading;
+use super::timing::{DeviceTimer, Mark};
+use crate::model::record::DeviceLevel;
 use crate::model::report::DeviceReport;
 
 /// The devices over one scope.
@@ -15,13 +17,15 @@ pub(crate) struct DeviceWindow {
     /// Tells what was first seen inside the scope from what was there before.
     readings_before: u64,
     opened: Vec<Opened>,
+    ledgers: ProcessWindows,
+    mark: Option<Mark>,
     _sampling: Vec<Sampling>,
 }
 
 impl DeviceWindow {
     pub(crate) fn open(selection: Selection) -> Self {
         let mut opened = Vec::new();
-        selection.visit(
+        let mark = selection.visit(
             CardReading::OnlyIfNeeded,
             || (),
             |history, probe, synced| opened.extend(history.open(probe, synced)),
@@ -32,31 +36,54 @@ impl DeviceWindow {
         let sampled = opened.iter().filter(|opened| opened.needs_sampling);
         let sampling = sampled.map(|opened| Sampling::of(opened.history)).collect();
         // After the visit, so that a device whose reading failed there is not taken for a new one.
-        Self { selection, readings_before: history::readings(), opened, _sampling: sampling }
+        let readings_before = history::readings();
+        let ledgers = ProcessWindows::open();
+        Self { selection, readings_before, opened, ledgers, mark, _sampling: sampling }
     }
 
-    /// Each device's name and what it read at entry.
-    pub(crate) fn at_entry(&self) -> impl Iterator<Item = (&'static str, &Reading)> {
-        self.opened.iter().map(|opened| (opened.history.name(), &opened.reading))
+    /// What each device had in use at entry.
+    pub(crate) fn at_entry(&self) -> impl Iterator<Item = DeviceLevel> {
+        self.opened.iter().map(|opened| opened.reading.level_of(opened.history.name()))
     }
 
-    pub(crate) fn close(self, when_synced: impl FnOnce()) -> Vec<DeviceReport> {
-        let entry =
-            |history| self.opened.iter().find(|opened| std::ptr::eq(opened.history, history));
-        let (mut reports, mut present) = (Vec::new(), Vec::new());
-        self.selection.visit(CardReading::UnlessSlow, when_synced, |history, probe, synced| {
-            present.push(history.name());
-            reports.extend(history.close(probe, entry(history), self.readings_before, synced));
-        });
+    /// Each device's report and, if waiting was deferred, the timer of the thread's.
+    pub(crate) fn close(
+        self,
+        when_synced: impl FnOnce(),
+    ) -> (Vec<DeviceReport>, Option<DeviceTimer>) {
+        let Self { selection, readings_before, opened, ledgers, mark: start, _sampling } = self;
+        let entry = |history| opened.iter().find(|opened| std::ptr::eq(opened.history, history));
+        let (mut reports, mut present, mut heard) = (Vec::new(), Vec::new(), Vec::new());
+        let when_synced = || {
+            when_synced();
+            heard = ledgers.close();
+        };
+        let end =
+            selection.visit(CardReading::UnlessSlow, when_synced, |history, probe, synced| {
+                present.push(history.name());
+                reports.extend(history.close(probe, entry(history), readings_before, synced));
+            });
 
+        for figures in &heard {
+            let Some(history) = figures.gpu().map(|gpu| gpu.history) else { continue };
+            if let Some(report) = reports.iter_mut().find(|it| it.device == history.name()) {
+                figures.complete(report);
+            } else if !present.contains(&history.name())
+                && selection.includes(history)
+                && let Some(report) = figures.of_an_idle_device()
+            {
+                present.push(history.name());
+                reports.push(report);
+            }
+        }
         // Contexts that were destroyed inside the scope.
-        if !self.opened.is_empty() || history::readings() > self.readings_before {
+        if !opened.is_empty() || history::readings() > readings_before {
             History::for_each(|history| {
-                if !present.contains(&history.name()) && self.selection.includes(history) {
-                    reports.extend(history.close_unread(entry(history), self.readings_before));
+                if !present.contains(&history.name()) && selection.includes(history) {
+                    reports.extend(history.close_unread(entry(history), readings_before));
                 }
             });
         }
-        reports
+        (reports, start.zip(end).map(|(start, end)| start.until(end)))
     }
 }

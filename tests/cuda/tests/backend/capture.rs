@@ -9,7 +9,7 @@ use cudarc::driver::sys::CUstreamCaptureMode;
 use memtrace::{DeviceReport, resource_scope};
 use test_support::collect;
 
-use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured};
+use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured, waits};
 
 fn measured_on_another_thread() -> DeviceReport {
     thread::spawn(|| measured(|| ())).join().unwrap()
@@ -92,7 +92,7 @@ fn a_hidden_capture_is_ruined_once_and_then_syncing_stops_with_a_warning() {
             assert_eq!(hidden.capture(|| assert_exact(&measured(|| ()), 0, 10, 10)), Ok(()));
             assert!(!measured(|| ()).synced);
         });
-        assert_eq!(counters.calls("cuCtxSynchronize"), 0);
+        assert_eq!(waits(&counters, 0), 0);
     });
     assert_one_warning(&child, "MEMTRACE_SYNC=none");
 }

@@ -8,7 +8,7 @@ use cuda_tests::simulated;
 use memtrace::{Report, measure, resource_scope};
 use test_support::{Events, collect};
 
-use crate::{assert_exact, assert_one_warning, device};
+use crate::{assert_exact, assert_one_warning, device, waits};
 
 /// Each device in the report, and whether it was waited for.
 fn synced(report: &Report) -> Vec<(&str, bool)> {
@@ -68,7 +68,7 @@ fn only_the_threads_current_device_is_waited_for() {
         let counters = Counters::during(|| {
             assert_eq!(synced(&measure("work", || ()).1), [("cuda:0", false), ("cuda:1", true)]);
         });
-        assert_eq!([counters.get("syncs.0"), counters.get("syncs.1")], [0, 2]);
+        assert_eq!([waits(&counters, 0), waits(&counters, 1)], [0, 2]);
     });
 }
 
@@ -83,7 +83,7 @@ fn a_thread_with_no_context_waits_for_the_only_device_in_use_and_for_none_of_two
         let counters = Counters::during(|| {
             assert_eq!(synced(&elsewhere()), [("cuda:0", false), ("cuda:1", false)]);
         });
-        assert_eq!(counters.calls("cuCtxSynchronize"), 0);
+        assert_eq!([waits(&counters, 0), waits(&counters, 1)], [0, 0]);
     });
 }
 
@@ -98,7 +98,7 @@ fn the_device_option_reads_and_waits_for_that_device_alone() {
             assert_eq!(synced(&reports[0]), [("cuda:0", true)]);
             assert_exact(device(&reports[0]), 0, 10, 10);
         });
-        assert_eq!([counters.get("syncs.0"), counters.get("syncs.1")], [2, 0]);
+        assert_eq!([waits(&counters, 0), waits(&counters, 1)], [2, 0]);
     });
 }
 

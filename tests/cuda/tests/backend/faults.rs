@@ -15,6 +15,9 @@ use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measure
 const POOL_FUNCTIONS: [&str; 3] =
     ["cuDeviceGetMemPool", "cuMemPoolGetAttribute", "cuMemPoolSetAttribute"];
 
+const EVENT_FUNCTIONS: [&str; 4] =
+    ["cuCtxGetId", "cuEventCreate", "cuCtxRecordEvent", "cuEventQuery"];
+
 fn scopes_report_no_device() {
     for _ in 0..3 {
         assert_eq!(measure("work", || ()).1.devices, []);
@@ -176,7 +179,12 @@ fn a_dead_device_does_not_take_the_others_with_it() {
 fn any_one_call_may_fail_without_a_wrong_figure_or_a_changed_context() {
     // A pop or a release that fails leaves something behind, whatever the caller does.
     let undoes = |name: &&str| name.contains("Pop") || name.contains("Release");
-    let functions = REQUIRED.iter().copied().chain(POOL_FUNCTIONS).filter(|name| !undoes(name));
+    let functions = REQUIRED
+        .iter()
+        .copied()
+        .chain(POOL_FUNCTIONS)
+        .chain(EVENT_FUNCTIONS)
+        .filter(|name| !undoes(name));
     let children: Vec<_> = functions
         .map(|function| {
             simulated("", || {
@@ -199,7 +207,7 @@ fn any_one_call_may_fail_without_a_wrong_figure_or_a_changed_context() {
                 {
                     assert_eq!(device.vram_peak_bytes, 10 * MIB, "{function}");
                     assert!([None, Some(0)].contains(&device.vram_delta_bytes));
-                    assert!(!device.synced || function != "cuCtxSynchronize");
+                    assert!(!device.synced || function != "cuEventQuery");
                 }
             })
         })

@@ -2,7 +2,8 @@
 
 use std::thread;
 
-use cuda_tests::client::{Gpu, current_context, holds_after_fork};
+use cuda_tests::client::stream::Stream;
+use cuda_tests::client::{Gpu, context, current_context, holds_after_fork, memory};
 use cuda_tests::driver::{self, Counters};
 use cuda_tests::simulated;
 use cudarc::driver::sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
@@ -118,18 +119,12 @@ fn a_dead_context_left_current_is_neither_used_nor_revived() {
 }
 
 #[test]
-#[expect(unsafe_code, reason = "cudarc's name for this call depends on the CUDA version")]
-fn a_context_that_is_not_primary_is_not_measured() {
+fn a_context_that_is_not_primary_is_measured_without_creating_the_primary_one() {
     simulated("", || {
-        result::init().unwrap();
-        // SAFETY: this is the function's signature.
-        let create: extern "C" fn(&mut usize, u32, i32) -> i32 =
-            unsafe { std::mem::transmute(driver::symbol(c"cuCtxCreate_v2").unwrap()) };
-        assert_eq!(create(&mut 0, 0, 0), 0);
-        let own = current_context();
-
-        assert_eq!(measure("work", || ()).1.devices, []);
-        assert_eq!(current_context(), own);
+        context::init().unwrap();
+        let own = context::create(0).unwrap();
+        assert_exact(&measured(|| memory::alloc_async(MIB, Stream::LEGACY).unwrap()), 1, 1, 1);
+        assert_eq!(context::current(), Ok(own));
         assert_eq!(Counters::now().get("contexts-created"), 1);
     });
 }

@@ -9,7 +9,7 @@ use memtrace::{
 };
 use test_support::{GIB, MIB};
 
-use crate::{CONTEXT, assert_exact, measured};
+use crate::{CONTEXT, assert_exact, measured, waits};
 
 fn listed() -> Vec<String> {
     DeviceInfo::gpus().iter().map(ToString::to_string).collect()
@@ -101,7 +101,7 @@ fn a_snapshot_neither_waits_nor_erases_a_peak() {
         let device = measured(|| {
             gpu.spike(100);
             let counters = Counters::during(|| drop(Snapshot::capture()));
-            assert_eq!(counters.calls("cuCtxSynchronize"), 0);
+            assert_eq!(waits(&counters, 0), 0);
         });
         assert_exact(&device, 0, 0, 100);
     });

@@ -8,29 +8,52 @@
 mod budgets;
 mod capture;
 mod concurrency;
+mod deferred;
 mod devices;
 mod faults;
 mod guest;
+mod heard;
 mod helpers;
 mod leaks;
 mod lifetime;
+mod listener_start;
 mod model;
 mod options;
+mod own;
 mod pool;
 mod stand_in;
+mod tenants;
+mod waiting;
 mod whole_card;
 
-use memtrace::{DeviceReport, Report};
+use cuda_tests::StandIn;
+use cuda_tests::driver::Counters;
+use memtrace::{DeviceReport, Report, VramSource, measure};
 use test_support::{Finished, MIB};
 
 /// What a context takes from a simulated card.
 const CONTEXT: u64 = 300;
 
+/// Runs a scenario in which the listener is on from the start, and gives no warning.
+fn listening(settings: &str, scenario: impl FnOnce()) {
+    assert_no_warning(&StandIn::new(settings).with_cupti().run(|| {
+        measure("start", || ());
+        scenario();
+    }));
+}
+
+/// Like [`assert_exact`], of the listener's figures.
+#[track_caller]
+fn assert_heard(device: &DeviceReport, delta: i64, current: u64, peak: u64) {
+    assert_eq!(device.vram_source, VramSource::Process, "{device:#?}");
+    assert_exact(device, delta, current, peak);
+}
+
 /// The figures of the one device in use while `work` ran.
 #[track_caller]
 fn measured<T>(work: impl FnOnce() -> T) -> DeviceReport {
     // What `work` returns is still held when the scope ends.
-    let (_held, report) = memtrace::measure("work", work);
+    let (_held, report) = measure("work", work);
     device(&report).clone()
 }
 
@@ -50,6 +73,11 @@ fn assert_exact(device: &DeviceReport, delta: i64, current: u64, peak: u64) {
         "expected a delta of {delta}, {current} in use and a peak of {peak} MiB",
     );
     assert!(device.vram_peak_exact, "{device:#?}");
+}
+
+/// How many times a device was waited for, in either way.
+fn waits(counters: &Counters, ordinal: usize) -> u64 {
+    counters.get(&format!("syncs.{ordinal}")) + counters.get(&format!("context-events.{ordinal}"))
 }
 
 /// memtrace's own warnings.

@@ -11,14 +11,14 @@ use cuda_tests::{StandIn, simulated};
 use memtrace::{Report, measure, resource_scope, track_resources};
 use test_support::{MIB, collect, only};
 
-use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured};
+use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured, waits};
 
 const WORK: Duration = Duration::from_millis(50);
 
 /// The reports of `work`'s scopes, and how many syncs they made.
 fn with_syncs(work: impl FnOnce()) -> (Vec<Report>, u64) {
     let mut reports = Vec::new();
-    let syncs = Counters::during(|| reports = collect(work)).calls("cuCtxSynchronize");
+    let syncs = waits(&Counters::during(|| reports = collect(work)), 0);
     (reports, syncs)
 }
 
@@ -72,8 +72,8 @@ fn without_a_sync_the_figures_are_exact_while_the_stream_is_still_busy() {
 }
 
 #[test]
-fn only_a_scope_that_syncs_makes_the_pool_hand_memory_back() {
-    simulated("", || {
+fn on_an_older_driver_only_a_scope_that_syncs_makes_the_pool_hand_memory_back() {
+    StandIn::without("cuCtxRecordEvent").run(|| {
         let gpu = Gpu::open(0);
         let reports = collect(|| {
             resource_scope!("unsynced", sync = false, { gpu.spike(128) });

@@ -1,0 +1,176 @@
+//! Which device a call allocates on: its pool's, or else its stream's, or else its context's.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::block::ContextSlot;
+use super::blocks::{ByNumber, by_number, mixed};
+use super::call::Location;
+use super::heard::Heard;
+use crate::base::guard::Unmetered;
+use crate::base::sync::Lock;
+use crate::cuda::cupti::Subscription;
+use crate::cuda::types::Handle;
+
+const MEMOS: usize = 8;
+
+static SITES: Lock<Sites> = Lock::new(Sites::new());
+/// Counts changes of `SITES`.
+static VERSION: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// Recent answers, so that threads that allocate write to nothing that they share.
+    static RECENT: [Cell<Option<Memo>>; MEMOS] = const { [const { Cell::new(None) }; MEMOS] };
+}
+
+/// What a call names. Any of them may be null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Route {
+    pub(super) context: Handle,
+    pub(super) stream: Handle,
+    pub(super) pool: Handle,
+}
+
+/// Where a call's memory goes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Site {
+    pub(super) device: &'static Heard,
+    pub(super) context: ContextSlot,
+    /// Where its pool's memory lies, if the pool is known.
+    pub(super) pool: Option<Location>,
+}
+
+#[derive(Clone, Copy)]
+struct Memo {
+    version: u64,
+    route: Route,
+    site: Site,
+}
+
+#[derive(Default)]
+struct Sites {
+    contexts: ByNumber<Site>,
+    /// Each stream's context.
+    streams: ByNumber<Handle>,
+    pools: ByNumber<Location>,
+}
+
+fn key(handle: Handle) -> u64 {
+    handle.0 as u64
+}
+
+impl Sites {
+    const fn new() -> Self {
+        Self { contexts: by_number(), streams: by_number(), pools: by_number() }
+    }
+
+    fn add_context(&mut self, context: Handle, device: &'static Heard) -> Option<()> {
+        if !self.contexts.contains_key(&key(context)) {
+            let is_free = |slot: &_| self.contexts.values().all(|site| site.context != *slot);
+            let slot = ContextSlot::all().find(is_free)?;
+            self.contexts.try_reserve(1).ok()?;
+            self.contexts.insert(key(context), Site { device, context: slot, pool: None });
+            device.contexts.fetch_add(1, Relaxed);
+        }
+        Some(())
+    }
+
+    fn find(&self, route: Route) -> Option<Site> {
+        let context = self.streams.get(&key(route.stream)).copied().unwrap_or(route.context);
+        let site = self.contexts.get(&key(context)).copied().or_else(|| self.the_only_device())?;
+        let pool = self.pools.get(&key(route.pool)).copied();
+        let device = match pool {
+            Some(Location::Device(ordinal)) => Heard::get_or_add(ordinal)?,
+            _ => site.device,
+        };
+        Some(Site { device, pool, ..site })
+    }
+
+    /// For a stream that is not known, on a thread with no context.
+    fn the_only_device(&self) -> Option<Site> {
+        let site = *self.contexts.values().next()?;
+        self.contexts.values().all(|it| it.device.ordinal == site.device.ordinal).then_some(site)
+    }
+}
+
+fn change<T>(edit: impl FnOnce(&mut Sites) -> T) -> T {
+    let _unmetered = Unmetered::begin();
+    let result = edit(&mut SITES.lock());
+    VERSION.fetch_add(1, Release);
+    result
+}
+
+fn remember<T>(table: &mut ByNumber<T>, handle: Handle, value: T) {
+    match table.try_reserve(1) {
+        Ok(()) => drop(table.insert(key(handle), value)),
+        Err(_) => Heard::lose_track(),
+    }
+}
+
+/// `None` if it cannot be told.
+#[inline]
+pub(super) fn find(cupti: &Subscription, route: Route) -> Option<Site> {
+    let index = mixed(key(route.context) ^ key(route.stream) ^ key(route.pool)) as usize % MEMOS;
+    let version = VERSION.load(Acquire);
+    RECENT.with(|recent| match recent[index].get() {
+        Some(memo) if (memo.version, memo.route) == (version, route) => Some(memo.site),
+        _ => look_up(cupti, route).inspect(|&site| {
+            recent[index].set(Some(Memo { version, route, site }));
+        }),
+    })
+}
+
+#[cold]
+fn look_up(cupti: &Subscription, route: Route) -> Option<Site> {
+    if route.context != Handle::NULL {
+        meet(cupti, route.context);
+    }
+    let _unmetered = Unmetered::begin();
+    SITES.lock().find(route)
+}
+
+/// If a context's creation was not heard, then neither may its blocks have been.
+pub(super) fn meet(cupti: &Subscription, context: Handle) {
+    let is_known = SITES.lock().contexts.contains_key(&key(context));
+    if !is_known {
+        add_context(cupti, context).map(Heard::note_earlier_use);
+    }
+}
+
+/// Gives the context's device, unless the context is dead.
+pub(super) fn add_context(cupti: &Subscription, context: Handle) -> Option<&'static Heard> {
+    let device = Heard::get_or_add(cupti.ordinal_of(context)?)?;
+    if change(|sites| sites.add_context(context, device)).is_none() {
+        Heard::lose_track();
+    }
+    Some(device)
+}
+
+/// Has `strike_off` end the context's blocks, and only then frees its slot for another.
+pub(super) fn remove_context(context: Handle, strike_off: impl FnOnce(ContextSlot)) {
+    let Some(site) = SITES.lock().contexts.get(&key(context)).copied() else { return };
+    strike_off(site.context);
+    change(|sites| {
+        sites.streams.retain(|_, owner| *owner != context);
+        if sites.contexts.remove(&key(context)).is_some() {
+            site.device.contexts.fetch_sub(1, Relaxed);
+        }
+    });
+}
+
+pub(super) fn add_stream(stream: Handle, context: Handle) {
+    change(|sites| remember(&mut sites.streams, stream, context));
+}
+
+pub(super) fn remove_stream(stream: Handle) {
+    change(|sites| sites.streams.remove(&key(stream)));
+}
+
+pub(super) fn add_pool(pool: Handle, location: Location) {
+    change(|sites| remember(&mut sites.pools, pool, location));
+}
+
+pub(super) fn remove_pool(pool: Handle) {
+    change(|sites| sites.pools.remove(&key(pool)));
+}

@@ -1,0 +1,190 @@
+//! Finds CUPTI and subscribes, once.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::callback::{self, CONTEXT_CREATED, CONTEXT_ENDING, SUBSCRIPTION};
+use super::heard::Heard;
+use super::{call, sites};
+use crate::base::env::{self, CuptiChoice};
+use crate::base::fork;
+use crate::base::guard::Unmetered;
+use crate::base::sync::{Lock, cached};
+use crate::base::units::Printable;
+use crate::base::warning::warn_once;
+use crate::cuda::cupti::{self, Cupti, DRIVER_DOMAIN, RESOURCE_DOMAIN, Subscription};
+use crate::cuda::driver::{Context, Device};
+use crate::cuda::library::{self, Library};
+use crate::cuda::nvml::Tenants;
+use crate::cuda::{loader, search};
+
+static STATUS: OnceLock<Result<PathBuf, Silence>> = OnceLock::new();
+
+/// Why the listener is not on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Silence {
+    /// `MEMTRACE_CUPTI=off`.
+    TurnedOff,
+    /// A profiler has been injected, whose place an earlier subscriber would take.
+    Injected,
+    /// There is no CUPTI in any of the places that are searched.
+    NotFound,
+    /// There is no driver that scopes can use.
+    NoDriver,
+    /// Another tool is the process's one subscriber.
+    Taken(PathBuf),
+    /// CUPTI would not subscribe, and gave this result, as it does where there is no GPU.
+    Refused(PathBuf, i32),
+    /// The file is no CUPTI that memtrace can use, for this reason.
+    Unusable(PathBuf, String),
+}
+
+impl fmt::Display for Silence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TurnedOff => f.write_str("MEMTRACE_CUPTI is off"),
+            Self::Injected => {
+                f.write_str("CUDA_INJECTION64_PATH is set, so a profiler needs CUPTI")
+            }
+            Self::NotFound => f.write_str(
+                "no CUPTI was found; install the CUDA toolkit or the wheel nvidia-cuda-cupti, and \
+                 set MEMTRACE_CUPTI to its libcupti.so",
+            ),
+            Self::NoDriver => f.write_str("there is no CUDA driver"),
+            Self::Taken(file) => write!(f, "another tool is using {}", file.display()),
+            Self::Refused(file, code) => {
+                write!(f, "{} would not start (CUPTI error {code})", file.display())
+            }
+            Self::Unusable(file, reason) => write!(f, "cannot use {}: {reason}", file.display()),
+        }
+    }
+}
+
+/// Starts the listener, if this is the first call and there is a CUPTI.
+#[inline]
+pub(crate) fn start() {
+    if STATUS.get().is_none() {
+        status();
+    }
+}
+
+/// Starts the listener if need be, and says which library it listens through or why it does not.
+#[cold]
+pub fn status() -> &'static Result<PathBuf, Silence> {
+    /// Other threads wait, so that none creates a context just before it could have been heard.
+    static STARTING: Lock<()> = Lock::new(());
+    let _unmetered = Unmetered::begin();
+    let _starting = STARTING.lock();
+    cached(&STATUS, || {
+        let choice = env::cupti();
+        let status = listen(&choice);
+        if let (CuptiChoice::At(_), Err(silence @ Silence::Unusable(..))) = (&choice, &status) {
+            let reason = silence.to_string();
+            warn_once!("ignoring MEMTRACE_CUPTI, and not listening: {}", Printable(&reason));
+        }
+        status
+    })
+}
+
+fn listen(choice: &CuptiChoice) -> Result<PathBuf, Silence> {
+    if !library::IS_AVAILABLE {
+        return Err(Silence::NoDriver);
+    }
+    let (file, cupti) = match choice {
+        CuptiChoice::Off => return Err(Silence::TurnedOff),
+        _ if env::has_injected_profiler() => return Err(Silence::Injected),
+        CuptiChoice::At(path) => open(chosen_file(path)?)?,
+        CuptiChoice::Search => find()?,
+    };
+    let subscription = match cupti.subscribe(callback::hear) {
+        Ok(subscription) => cached(&SUBSCRIPTION, || subscription),
+        Err(cupti::TAKEN) => return Err(Silence::Taken(file)),
+        Err(code) => return Err(Silence::Refused(file, code)),
+    };
+    if let Err(id) = enable(subscription) {
+        subscription.cancel();
+        return Err(Silence::Unusable(file, format!("it does not have callback {id}")));
+    }
+    note_earlier_use(subscription);
+    Heard::begin_listening();
+    Ok(file)
+}
+
+fn chosen_file(path: &Path) -> Result<PathBuf, Silence> {
+    let unusable = |reason: &str| Silence::Unusable(path.to_owned(), reason.to_owned());
+    if !path.is_absolute() {
+        Err(unusable("expected `off`, or the absolute path of libcupti.so"))
+    } else if path.is_dir() {
+        search::cupti_in(path.to_owned()).ok_or_else(|| unusable("it holds no libcupti.so"))
+    } else {
+        path.metadata().map(|_| path.to_owned()).map_err(|error| unusable(&error.to_string()))
+    }
+}
+
+/// The first CUPTI that can be used, or what is wrong with the first that there is.
+fn find() -> Result<(PathBuf, Cupti), Silence> {
+    let loaded = loop {
+        // A fork that is under way on another thread is soon over.
+        match fork::postponed(library::loaded_files) {
+            Some(loaded) => break loaded,
+            None => std::thread::yield_now(),
+        }
+    };
+    if let Some(file) = search::loaded_cupti(&loaded) {
+        return open(file.clone());
+    }
+    let mut attempts = search::cupti(&loaded).map(open);
+    let first = attempts.next().unwrap_or(Err(Silence::NotFound));
+    first.or_else(|silence| attempts.find_map(Result::ok).ok_or(silence))
+}
+
+fn open(file: PathBuf) -> Result<(PathBuf, Cupti), Silence> {
+    // CUPTI would load the driver in any case. Without one, it is not worth loading.
+    loader::load();
+    if !loader::is_usable() {
+        return Err(Silence::NoDriver);
+    }
+    let bind = |library| Cupti::of(&library).map_err(|name| format!("it has no {name}"));
+    match Library::open(&file).and_then(bind) {
+        Ok(cupti) => Ok((file, cupti)),
+        Err(reason) => Err(Silence::Unusable(file, reason)),
+    }
+}
+
+/// The error is an id that cannot be done without.
+fn enable(subscription: &Subscription) -> Result<(), u32> {
+    for &id in call::OPTIONAL {
+        subscription.enable(DRIVER_DOMAIN, id);
+    }
+    // Contexts come last, so that every call is heard in one whose creation was.
+    let calls = call::ESSENTIAL.iter().map(|&id| (DRIVER_DOMAIN, id));
+    let contexts = [CONTEXT_ENDING, CONTEXT_CREATED].map(|id| (RESOURCE_DOMAIN, id));
+    let missing = calls.chain(contexts).find(|&(domain, id)| !subscription.enable(domain, id));
+    missing.map_or(Ok(()), |(_, id)| Err(id))
+}
+
+/// Marks the devices that may hold memory already. Until the driver is initialised, none does.
+fn note_earlier_use(subscription: &Subscription) {
+    for (ordinal, device) in Device::all().unwrap_or_default().into_iter().enumerate() {
+        let Some(heard) = Heard::get_or_add(ordinal) else { continue };
+        // A pool's blocks outlive their context.
+        heard.doubt_the_pool();
+        // Only NVML can tell of a context that is not primary, on another thread.
+        let is_a_tenant = || device.uuid().and_then(Tenants::of)?.our_bytes();
+        if !matches!(device.has_primary_context(), Ok(false)) || is_a_tenant().is_some() {
+            heard.note_earlier_use();
+        }
+    }
+    if let Ok(Some(Context(current))) = Context::current() {
+        sites::meet(subscription, current);
+    }
+}
+
+/// Shows the listener a context, which may be older than it is.
+pub(crate) fn meet(Context(context): Context) {
+    SUBSCRIPTION
+        .get()
+        .filter(|_| Heard::is_listening())
+        .inspect(|cupti| sites::meet(cupti, context));
+}
