@@ -2,6 +2,7 @@
 //! answers as the run itself.
 
 mod alarm;
+pub(crate) mod device_time;
 mod growth;
 mod histogram;
 pub(crate) mod job;

@@ -136,7 +136,7 @@ pub mod __private {
         pub use crate::analysis::job::{Fullest, fullest, resources_in};
         pub use crate::analysis::memory::Memory;
         pub use crate::analysis::observation::{
-            Crest, Observation, at_entry, at_exit, end_ns, of_holdings, sampled,
+            Crest, Observation, at_entry, at_exit, end_ns, levels_in, of_holdings,
         };
         pub use crate::analysis::open::OpenCalls;
         pub use crate::analysis::run::{Analysis, Run};

@@ -25,6 +25,8 @@ pub struct Recording {
     pub name: String,
     /// The first line.
     pub header: Header,
+    /// Whether opening it again gives it from its start, as a pipe does not.
+    pub can_reopen: bool,
     lines: Lines,
     progress: ProgressBar,
     damaged_lines: u64,
@@ -44,7 +46,12 @@ impl Recording {
         });
         match opened {
             Ok((header, lines, progress)) => {
-                Ok(Self { name, header, lines, progress, damaged_lines: 0 })
+                // Elsewhere than on Linux, opening /dev/stdin shares its position, even in a file.
+                let can_reopen = !source::is_stdin(path)
+                    && !path.starts_with("/dev/fd")
+                    && path != Path::new("/dev/stdin")
+                    && path.is_file();
+                Ok(Self { name, header, can_reopen, lines, progress, damaged_lines: 0 })
             }
             Err(cause) => Err(Error { name, cause }),
         }

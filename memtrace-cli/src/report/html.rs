@@ -7,7 +7,7 @@ use askama::Template;
 use memtrace::__private::analysis::Run;
 use memtrace::__private::render::{self, Cell, Column, Medium};
 use memtrace::__private::units::Printable;
-use memtrace::summary::{Overview, ScopeStats};
+use memtrace::summary::{Overview, Peak, ScopeStats};
 
 use super::job::{Job, RankTable};
 use super::timeline::{Chart, Timeline};
@@ -99,8 +99,12 @@ fn verdicts(job: &Job, several: bool) -> Vec<Verdict> {
     };
     let leaks = |run: &Run| run.overview.leaks.iter().map(ToString::to_string).collect();
 
-    let mut verdicts: Vec<_> = of_each_run("bad", leaks).collect();
-    let no_leak = verdicts.is_empty();
+    let deaths = |run: &Run| failures(run, false);
+    let recoveries = |run: &Run| failures(run, true);
+
+    let mut verdicts: Vec<_> = of_each_run("bad", deaths).collect();
+    verdicts.extend(of_each_run("bad", leaks));
+    let no_leak = job.runs.iter().all(|run| run.overview.leaks.is_empty());
     verdicts.extend(of_each_run("warn", Run::ending));
     if no_leak {
         let has_memory = job.runs.iter().any(|run| !run.memory.is_empty());
@@ -112,8 +116,22 @@ fn verdicts(job: &Job, several: bool) -> Vec<Verdict> {
         verdicts.push(Verdict { tone, rank: None, text: text.to_owned() });
     }
     verdicts.extend(job.verdict().map(|text| Verdict { tone: "note", rank: None, text }));
+    // Of many ranks, only the one whose section is open.
+    let fullest = job.fullest().map_or(job.runs.first(), |fullest| Some(fullest.run));
+    verdicts.extend(fullest.into_iter().flat_map(|run| {
+        let rank = several.then(|| job.label(run));
+        let verdict =
+            move |peak: &Peak| Verdict { tone: "note", rank: rank.clone(), text: peak.to_string() };
+        run.overview.explained_peaks().map(verdict)
+    }));
+    verdicts.extend(of_each_run("note", recoveries));
     verdicts.extend(of_each_run("note", Run::caveats));
     verdicts
+}
+
+fn failures(run: &Run, recovered: bool) -> Vec<String> {
+    let failures = run.overview.out_of_memory.iter();
+    failures.filter(|failure| failure.recovered == recovered).map(ToString::to_string).collect()
 }
 
 struct Tree {

@@ -73,7 +73,9 @@ impl Job {
             }));
             let leaks = run.overview.leaks.len();
             row.push(if leaks == 0 { "none".into() } else { leaks.to_string() });
-            row.push(if run.ended { "orderly" } else { "cut short" }.into());
+            let ran_out = run.overview.out_of_memory.iter().any(|failure| !failure.recovered);
+            let ending = if run.ended { "orderly" } else { "cut short" };
+            row.push(if ran_out { "out of memory" } else { ending }.into());
             row
         };
         RankTable { header, rows: self.runs.iter().map(row).collect() }

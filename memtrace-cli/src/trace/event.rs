@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 pub struct Event<'a, A> {
     pub name: &'a str,
     #[serde(flatten)]
-    pub phase: Phase,
+    pub phase: Phase<'a>,
     pub ts: Time,
     pub pid: u64,
     pub args: A,
@@ -17,7 +17,7 @@ pub struct Event<'a, A> {
 
 #[derive(Serialize)]
 #[serde(tag = "ph")]
-pub enum Phase {
+pub enum Phase<'a> {
     /// A call on its thread's track, where calls must nest.
     #[serde(rename = "X")]
     Complete { tid: u64, dur: Time },
@@ -26,9 +26,12 @@ pub enum Phase {
     Begin { tid: u64 },
     /// The start of a call on a track of its own.
     #[serde(rename = "b")]
-    AsyncBegin(OwnTrack),
+    AsyncBegin(OwnTrack<'a>),
     #[serde(rename = "e")]
-    AsyncEnd(OwnTrack),
+    AsyncEnd(OwnTrack<'a>),
+    /// A moment, and how far its mark reaches.
+    #[serde(rename = "i")]
+    Instant { s: &'static str },
     #[serde(rename = "C")]
     Counter,
     #[serde(rename = "M")]
@@ -38,15 +41,25 @@ pub enum Phase {
     },
 }
 
-/// The track of the call with this id, in its process.
-#[derive(Clone, Copy)]
-pub struct OwnTrack(pub u64);
+impl Phase<'_> {
+    pub const ACROSS_THE_PROCESS: Self = Self::Instant { s: "p" };
+}
 
-impl Serialize for OwnTrack {
+/// The track of the call with this id, in its process, or of its work on a device.
+#[derive(Clone, Copy)]
+pub struct OwnTrack<'a> {
+    pub call: u64,
+    pub device: Option<&'a str>,
+}
+
+impl Serialize for OwnTrack<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // A plain `id` would be matched across processes, whose calls are numbered alike.
-        let id = format!("{:#x}", self.0);
-        serde_json::json!({ "cat": "scope", "id2": { "local": id } }).serialize(serializer)
+        let (category, id) = match self.device {
+            None => ("scope", format!("{:#x}", self.call)),
+            Some(device) => ("device", format!("{:#x} {device}", self.call)),
+        };
+        serde_json::json!({ "cat": category, "id2": { "local": id } }).serialize(serializer)
     }
 }
 

@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 use std::io;
 
 use memtrace::__private::analysis::{self, Observation, OpenCalls, PerSpace};
-use memtrace::__private::recording::{Header, Opening, Record};
+use memtrace::__private::recording::{Header, Opening, Record, Refusal};
 use memtrace::__private::render::describe_process;
 use memtrace::__private::units::Bytes;
 use serde::Serialize;
 use serde_json::json;
 
-use super::event::{Event, Events, OwnTrack, Phase, Time};
+use super::event::{Events, Phase};
+use super::writer::{Slice, Writer};
 use crate::input::Recording;
 use crate::output;
 use crate::spikes::{Mark, Spikes};
@@ -30,22 +31,7 @@ pub struct Process<'a, 'out> {
     stacks: BTreeSet<StackKey>,
     threads: BTreeSet<u64>,
     counters: PerSpace<Counter>,
-}
-
-/// Writes events with one pid, on the trace's clock.
-struct Writer<'a, 'out> {
-    events: &'a mut Events<'out>,
-    pid: u64,
-    offset_ns: u64,
-}
-
-/// A call, with the thread whose track it nests on, if any.
-struct Slice<'a> {
-    name: &'a str,
-    id: u64,
-    thread: Option<u64>,
-    start_ns: u64,
-    end_ns: Option<u64>,
+    refusals: PerSpace<Option<Refusal>>,
 }
 
 impl<'a, 'out> Process<'a, 'out> {
@@ -55,8 +41,9 @@ impl<'a, 'out> Process<'a, 'out> {
         pid: u64,
         origin_ms: u64,
     ) -> Self {
-        let offset_ns = (recording.header.start_unix_ms - origin_ms).saturating_mul(1_000_000);
-        let (open, stacks, threads, counters) = Default::default();
+        let offset_ns =
+            recording.header.start_unix_ms.saturating_sub(origin_ms).saturating_mul(1_000_000);
+        let (open, stacks, threads, counters, refusals) = Default::default();
         let (file, header) = (recording.name.clone(), recording.header.clone());
         Self {
             track: Writer { events, pid, offset_ns },
@@ -66,6 +53,7 @@ impl<'a, 'out> Process<'a, 'out> {
             stacks,
             threads,
             counters,
+            refusals,
         }
     }
 
@@ -102,12 +90,10 @@ impl<'a, 'out> Process<'a, 'out> {
                 let note = "older records were dropped at the size cap";
                 output::tell("note", format_args!("{file}: {note} ({size})"));
             }
-            Record::Header(_)
-            | Record::DeviceTime(_)
-            | Record::End(_)
-            | Record::Sample(_)
-            | Record::Peak(_)
-            | Record::Refusal(_) => {}
+            Record::DeviceTime(time) => self.track.device_time(time)?,
+            Record::Sample(sample) => self.count(analysis::levels_in(sample), sample.at_ns)?,
+            Record::Refusal(refusal) => self.refuse(refusal)?,
+            Record::Header(_) | Record::End(_) | Record::Peak(_) => {}
         }
         Ok(())
     }
@@ -118,11 +104,14 @@ impl<'a, 'out> Process<'a, 'out> {
         self.stacks.clear();
     }
 
-    /// Writes the calls that never ended, and the names.
+    /// Writes the calls that never ended, the last failures, and the names.
     pub fn finish(mut self) -> io::Result<()> {
         for opening in self.open.openings() {
             let thread = self.stacks.contains(&StackKey::of(opening)).then_some(opening.thread);
             self.track.unreported(opening, thread, None)?;
+        }
+        for refusal in self.refusals.into_vec().into_iter().filter_map(|(_, last)| last) {
+            self.track.refusal(&refusal)?;
         }
         let Header { rank, pid, host, .. } = self.header;
         let name = describe_process(rank, pid, host.as_deref());
@@ -138,6 +127,19 @@ impl<'a, 'out> Process<'a, 'out> {
             let name = json!({ "name": "thread" });
             self.track.write("thread_name", Phase::Metadata { tid: Some(thread) }, 0, name)
         })
+    }
+
+    /// A failure is recorded again when more is known of it, so it is marked only once another
+    /// takes its place.
+    fn refuse(&mut self, refusal: &Refusal) -> io::Result<()> {
+        let level = analysis::of_holdings(&refusal.holdings, refusal.at_ns);
+        let Some((_, last)) = self.refusals.entry(&level) else { return Ok(()) };
+        match last.replace(refusal.clone()) {
+            Some(earlier) if earlier.at_ns == refusal.at_ns => return Ok(()),
+            Some(earlier) => self.track.refusal(&earlier)?,
+            None => {}
+        }
+        self.count(std::iter::once(level), refusal.at_ns)
     }
 
     /// Takes a call off its thread's stack, and returns the thread if the call was on top.
@@ -207,47 +209,5 @@ struct StackKey {
 impl StackKey {
     fn of(opening: &Opening) -> Self {
         Self { thread: opening.thread, start_ns: opening.start_ns, id: opening.id }
-    }
-}
-
-impl Writer<'_, '_> {
-    /// A call that has only its opening to describe it.
-    fn unreported(
-        &mut self,
-        opening: &Opening,
-        thread: Option<u64>,
-        end_ns: Option<u64>,
-    ) -> io::Result<()> {
-        let Opening { id, start_ns, .. } = *opening;
-        self.slice(&Slice { name: &opening.scope, id, thread, start_ns, end_ns }, opening)
-    }
-
-    fn slice(&mut self, slice: &Slice<'_>, args: impl Serialize) -> io::Result<()> {
-        let Slice { name, id, thread, start_ns, end_ns } = *slice;
-        let phase = match (thread, end_ns) {
-            (Some(tid), Some(end_ns)) => {
-                Phase::Complete { tid, dur: Time(end_ns.saturating_sub(start_ns)) }
-            }
-            (Some(tid), None) => Phase::Begin { tid },
-            (None, _) => Phase::AsyncBegin(OwnTrack(id)),
-        };
-        self.write(name, phase, start_ns, args)?;
-        match (thread, end_ns) {
-            (None, Some(end_ns)) => {
-                self.write(name, Phase::AsyncEnd(OwnTrack(id)), end_ns, json!({}))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn write(
-        &mut self,
-        name: &str,
-        phase: Phase,
-        at_ns: u64,
-        args: impl Serialize,
-    ) -> io::Result<()> {
-        let ts = Time(at_ns.saturating_add(self.offset_ns));
-        self.events.write(&Event { name, phase, ts, pid: self.pid, args })
     }
 }

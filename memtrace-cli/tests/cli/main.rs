@@ -4,6 +4,7 @@ mod browser;
 mod diff;
 mod html;
 mod input;
+mod peaks;
 mod real_runs;
 mod report;
 mod support;

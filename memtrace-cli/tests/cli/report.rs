@@ -3,7 +3,9 @@
 use serde_json::json;
 use test_support::{GIB, MIB};
 
-use crate::support::{Folder, HOSTILE, Story, assert_contains, device, pluck, without_heap};
+use crate::support::{
+    Folder, HOSTILE, Story, assert_contains, device, device_time, pluck, without_heap,
+};
 
 #[test]
 fn a_leak_is_named_and_a_healthy_run_has_no_verdict() {
@@ -135,4 +137,23 @@ fn devices_lists_what_the_library_sees() {
     let expected: Vec<_> = memtrace::devices().iter().map(ToString::to_string).collect();
     assert_eq!(listed.lines().collect::<Vec<_>>(), expected);
     assert!(expected.last().unwrap().starts_with("[-1] "), "{expected:?}");
+}
+
+#[test]
+fn a_deferred_scope_shows_its_slowest_devices_time_and_says_so() {
+    let mut story = Story::new();
+    story.enter("forward").leave().enter("log").leave();
+    story.line(&device_time("cuda:0", 40_000_000)).line(&device_time("cuda:1", 9_000_000));
+    let folder = Folder::with(story.killed());
+    let ran = folder.run("report run.jsonl").quiet();
+    ran.assert_line("forward 1 *40.0 ms *40.0 ms *40.0 ms +0 B 0 B");
+    ran.assert_line("log 1 1.0 ms 1.0 ms 1.0 ms +0 B 0 B");
+    assert_contains(&ran.stdout, "\n* device time, since the scope is deferred.");
+    let rows = &folder.summary()["scopes"];
+    assert_eq!(pluck(rows, "device_total_ns"), json!([40_000_000, null]));
+    assert_eq!(pluck(rows, "total_ns"), json!([1_000_000, 1_000_000]));
+
+    // A call whose device time never came makes the total a lower bound.
+    let ran = Folder::with(story.enter("forward").leave().killed()).run("report run.jsonl");
+    ran.assert_line("forward 2 *≥40.0 ms *40.0 ms *40.0 ms +0 B 0 B");
 }

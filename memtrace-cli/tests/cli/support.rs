@@ -251,6 +251,48 @@ pub fn device(peak: u64, total: u64, exact: bool) -> Value {
     }] })
 }
 
+/// `cuda:0`, a card of 16 GiB, divided among owners given by their paths and bytes.
+pub fn card(owners: &[(&str, u64)], beside: &Value) -> Value {
+    let owner = |&(path, bytes): &(&str, u64)| json!({ "path": path, "bytes": bytes, "file": (!path.is_empty()).then_some("src/model.rs"), "line": 41 });
+    json!({
+        "resource": "vram", "device": "cuda:0", "bytes": owners.iter().map(|it| it.1).sum::<u64>(),
+        "owners": Value::from_iter(owners.iter().map(owner)), "beside": beside,
+        "limit": { "bytes": 16 * GIB, "kind": "card" },
+    })
+}
+
+/// The line for what `device` spent on the first call, which is named `forward`.
+pub fn device_time(device: &str, elapsed_ns: u64) -> Value {
+    json!({
+        "type": "device_time", "id": 1, "scope": "forward", "path": "forward", "device": device,
+        "start_ns": 0, "device_elapsed_ns": elapsed_ns,
+    })
+}
+
+/// The line for a request of 1.5 GiB that `step/forward` was refused.
+pub fn refusal(at_ns: u64, recovered: bool, holdings: &Value) -> Value {
+    json!({
+        "type": "out_of_memory", "at_ns": at_ns, "requested_bytes": 1536 * MIB, "path": "step/forward",
+        "fields": { "batch": 24 }, "recovered": recovered, "holdings": holdings,
+    })
+}
+
+/// The line for a reading of the host, whose heap `load` holds but for an estimated 1 MiB.
+pub fn sample(at_ns: u64, heap: u64, rss_peak: u64) -> Value {
+    let owners = json!([
+        { "path": "load", "bytes": heap - MIB, "file": "src/main.rs", "line": 7 },
+        { "path": "", "bytes": MIB, "estimated": true },
+    ]);
+    json!({
+        "type": "sample", "at_ns": at_ns, "rss_bytes": heap + 8 * MIB, "rss_peak_bytes": rss_peak,
+        "memory_limit_bytes": 8 * GIB,
+        "holdings": [{
+            "resource": "heap", "bytes": heap, "owners": owners,
+            "limit": { "bytes": 8 * GIB, "kind": "cgroup" },
+        }],
+    })
+}
+
 /// A recording as it would be without the counting allocator.
 pub fn without_heap(recording: &str) -> String {
     let strip = |line: &str| {

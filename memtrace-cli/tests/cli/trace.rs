@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 use test_support::{GIB, MIB};
 
-use crate::support::{FIXTURE, Folder, HOSTILE, Story, assert_contains, device};
+use crate::support::{
+    FIXTURE, Folder, HOSTILE, Story, assert_contains, card, device, device_time, refusal, sample,
+};
 
 fn events(recording: &str) -> Value {
     Folder::with(recording).run("trace run.jsonl -o -").quiet().json()["traceEvents"].take()
@@ -131,4 +133,58 @@ fn a_capped_recording_keeps_every_report_and_says_that_older_ones_are_gone() {
     let slices = select(&ran.json()["traceEvents"], "Xb", &["/args/elapsed_ns"]);
     let reported = slices.as_array().unwrap().iter().filter(|slice| slice[0].is_u64());
     assert_eq!(reported.count(), FIXTURE.matches(r#"{"type":"scope""#).count());
+}
+
+#[test]
+fn samples_move_the_counters_inside_one_long_call() {
+    let mut story = Story::new();
+    story.enter("load").line(&sample(1_000_000_000, 200 * MIB, GIB));
+    let counters = select(&events(&story.killed()), "C", &["/name", "/ts", "/args/bytes"]);
+    assert_eq!(counters[2], json!(["heap", 1e6, 200 * MIB]));
+    assert_eq!(counters[3], json!(["RSS", 1e6, 208 * MIB]));
+    assert_eq!(counters.as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn each_failed_allocation_is_marked_once_with_what_became_of_it() {
+    let held = card(&[("load", 15 * GIB)], &json!({}));
+    let mut story = Story::new();
+    for (at_ns, recovered) in [(1000, false), (1000, true), (5000, false)] {
+        story.line(&refusal(at_ns, recovered, &held));
+    }
+    let marks = select(&events(&story.killed()), "i", &["/name", "/ts", "/args/owners/0/path"]);
+    assert_eq!(marks, json!([["allocation refused", 1.0, "load"], ["out of memory", 5.0, "load"]]));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_job_may_have_more_ranks_than_the_process_has_descriptors() {
+    let folder = Folder::new();
+    for rank in 0..1100 {
+        folder.write(&format!("{rank}.jsonl"), Story::of_rank(rank).enter("step").leave().ended());
+    }
+    // The last rank comes through a pipe, which can be read only once.
+    let script =
+        r#"ulimit -n 1024 && mv 1099.jsonl last && cat last | "$0" trace *.jsonl /dev/stdin -o -"#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_memtrace")]).current_dir(folder.path(""));
+    let output = shell.output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    let trace: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(select(&trace["traceEvents"], "X", &["/name"]), json!(vec![["step"]; 1100]));
+}
+
+#[test]
+fn each_devices_time_for_a_deferred_call_is_a_slice_on_a_track_of_its_own() {
+    let mut story = Story::new();
+    story.enter("forward").leave();
+    story.line(&device_time("cuda:0", 40_000_000)).line(&device_time("cuda:1", 9_000_000));
+    let pointers = ["/name", "/ts", "/id2/local", "/args/device_elapsed_ns"];
+    let expected = json!([
+        ["forward on cuda:0", 0.0, "0x1 cuda:0", 40_000_000],
+        ["forward on cuda:0", 40_000.0, "0x1 cuda:0", null],
+        ["forward on cuda:1", 0.0, "0x1 cuda:1", 9_000_000],
+        ["forward on cuda:1", 9000.0, "0x1 cuda:1", null],
+    ]);
+    assert_eq!(select(&events(&story.ended()), "be", &pointers), expected);
 }

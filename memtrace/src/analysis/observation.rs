@@ -57,7 +57,7 @@ pub fn at_entry(opening: &Opening) -> impl Iterator<Item = Observation<'_>> {
 }
 
 /// The observations in a sample.
-pub fn sampled(sample: &Sample) -> impl Iterator<Item = Observation<'_>> {
+pub(super) fn sampled(sample: &Sample) -> impl Iterator<Item = Observation<'_>> {
     let at_ns = sample.at_ns;
     let rss = sample.rss_bytes.or(sample.rss_peak_bytes).map(|_| Observation {
         resource: Resource::Rss,
@@ -74,6 +74,11 @@ pub fn sampled(sample: &Sample) -> impl Iterator<Item = Observation<'_>> {
     let devices = sample.devices.iter().filter(move |level| !is_held(level));
     let held = sample.holdings.iter().map(move |holdings| of_holdings(holdings, at_ns));
     held.chain(rss).chain(devices.map(move |level| of_device(level, at_ns)))
+}
+
+/// The levels in a sample, without its peak, which is of the whole run and has no place on a chart.
+pub fn levels_in(sample: &Sample) -> impl Iterator<Item = Observation<'_>> {
+    sampled(sample).map(|observation| Observation { peak: None, ..observation })
 }
 
 /// The level that some owners add up to.
@@ -122,12 +127,37 @@ pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
     let heap_peak = report.process_heap_peak_bytes.map(|bytes| Crest { bytes, exact: true });
     [
         (Resource::Heap, report.process_heap_bytes, heap_peak),
-        (Resource::Rss, report.rss_bytes, None),
+        (Resource::Rss, report.rss_bytes, rss_peak(report)),
     ]
     .into_iter()
     .filter(|(_, bytes, peak)| bytes.is_some() || peak.is_some())
     .map(host)
     .chain(devices)
+}
+
+/// A lower bound that is no higher than the call's edges says nothing that they do not.
+#[inline]
+fn rss_peak(report: &Report) -> Option<Crest> {
+    let (bytes, exact) = (report.rss_peak_bytes?, report.rss_peak_exact?);
+    let exit = report.rss_bytes.unwrap_or(0);
+    let entry = exit.saturating_sub_signed(report.rss_delta_bytes.unwrap_or(0));
+    (exact || bytes > exit.max(entry)).then_some(Crest { bytes, exact })
+}
+
+/// At a call's end, each card that holds much more than its pool accounts for.
+#[inline]
+pub(super) fn beyond_pools(report: &Report) -> impl Iterator<Item = Observation<'_>> {
+    let cards = report.devices.iter().filter(|device| {
+        device.vram_source == VramSource::Pool && device.much_outside_the_pool().is_some()
+    });
+    cards.map(|device| Observation {
+        resource: Resource::WholeCard,
+        device: Some(&device.device),
+        at_ns: end_ns(report),
+        bytes: device.vram_device_used_bytes,
+        peak: device.vram_device_used_bytes.map(|bytes| Crest { bytes, exact: false }),
+        limit_bytes: device.vram_total_bytes,
+    })
 }
 
 /// When a call ended.

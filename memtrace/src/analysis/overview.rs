@@ -58,6 +58,16 @@ pub struct ScopeStats {
     pub median_ns: Option<u64>,
     /// The time that 99% of calls stay within, within 2%.
     pub p99_ns: Option<u64>,
+    /// With `sync = deferred`, how many of the reported calls have had their device's time. The
+    /// times above are then the host's alone, and cover only the queueing of the work.
+    pub device_timed_reports: u64,
+    /// The device's time for those calls together, at every level of a recursion. Of several
+    /// devices, it is the one that took longest.
+    pub device_total_ns: Option<u64>,
+    /// That device's median time for a call, within 2%.
+    pub device_median_ns: Option<u64>,
+    /// The time that 99% of calls stay within on that device, within 2%.
+    pub device_p99_ns: Option<u64>,
     /// The mean `heap_delta_bytes` of a call.
     pub heap_delta_bytes: Option<i64>,
     /// The highest `heap_peak_delta_bytes` of any call.

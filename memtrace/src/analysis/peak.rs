@@ -97,7 +97,8 @@ pub struct OutOfMemory {
 }
 
 impl OutOfMemory {
-    pub(crate) fn of(refusal: &Refusal) -> Self {
+    #[doc(hidden)]
+    pub fn of(refusal: &Refusal) -> Self {
         let holdings = &refusal.holdings;
         Self {
             resource: holdings.resource,

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::device_time::DeviceTimes;
 use super::latest::Latest;
 use super::memory::{Levels, Memory};
 use super::observation::{self, Observation};
@@ -49,13 +50,15 @@ pub struct Run {
 
 /// Every record so far, in bounded memory.
 ///
-/// A live summary holds the same shards, sightings and tree behind locks, and gets only reports.
-/// So the overview of a run that ended depends on nothing but those and what [`Latest`] keeps.
+/// A live summary holds the same shards, sightings and tree behind locks, and gets only reports
+/// and device times. So the overview of a run that ended depends on nothing but those and what
+/// [`Latest`] keeps.
 #[derive(Debug, Default)]
 pub struct Analysis {
     shards: [Shard; SHARDS],
     sightings: [Sightings; SHARDS],
     tree: Tree,
+    device_times: DeviceTimes,
     latest: Latest,
     /// With the rank of the latest report that has one.
     header: Header,
@@ -66,12 +69,15 @@ pub struct Analysis {
 }
 
 /// The overview of a run, live or recorded.
-pub(crate) fn overview(tree: &Tree, seen: Sightings, latest: &Latest) -> Overview {
-    Overview {
-        peaks: latest.peaks(seen),
-        out_of_memory: latest.out_of_memory(),
-        ..tree.overview(latest.end().map(|end| &end.heap_live_bytes))
-    }
+pub(crate) fn overview(
+    tree: &Tree,
+    seen: Sightings,
+    device_times: &DeviceTimes,
+    latest: &Latest,
+) -> Overview {
+    let mut overview = tree.overview(latest.end().map(|end| &end.heap_live_bytes));
+    overview.scopes.iter_mut().for_each(|stats| device_times.fill_in(stats));
+    Overview { peaks: latest.peaks(seen), out_of_memory: latest.out_of_memory(), ..overview }
 }
 
 impl Analysis {
@@ -92,6 +98,12 @@ impl Analysis {
                     shard.pass_on(report, &mut self.tree);
                 }
                 self.observe(observation::at_exit(report));
+                // A card that was read whole before its pool was used must not keep that figure.
+                for card in observation::beyond_pools(report) {
+                    if let Some(levels) = self.levels.get_mut(&card) {
+                        levels.add(&card);
+                    }
+                }
                 self.open.close(report.id);
                 self.header.rank = report.rank.unwrap_or(self.header.rank);
                 self.reach(observation::end_ns(report));
@@ -119,7 +131,7 @@ impl Analysis {
                 self.observe_owners(&refusal.holdings, refusal.at_ns);
                 self.reach(refusal.at_ns);
             }
-            Record::DeviceTime(_) => {}
+            Record::DeviceTime(time) => self.device_times.add(time),
             Record::Dropped(dropped) => self.dropped_bytes = dropped.bytes,
             Record::End(end) => self.reach(end.at_ns),
         }
@@ -138,7 +150,8 @@ impl Analysis {
             // The calls that were cut short have no report, but their openings have levels.
             self.levels.iter().for_each(|(space, levels)| seen.raise(&levels.highest(space)));
         }
-        let mut overview = overview(&shard::settled(&self.tree, &self.shards), seen, &self.latest);
+        let tree = shard::settled(&self.tree, &self.shards);
+        let mut overview = overview(&tree, seen, &self.device_times, &self.latest);
         let is_partial = self.dropped_bytes > 0 || self.open.damaged_lines() > 0;
         for peak in overview.peaks.iter_mut().filter(|peak| peak.owners.is_empty()) {
             peak.exact &= !is_partial || peak.resource == Resource::Rss;

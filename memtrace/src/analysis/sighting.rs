@@ -45,11 +45,13 @@ fn stands_for(resource: Resource, seen: u64, highest: u64) -> bool {
 impl Sightings {
     #[inline]
     pub(crate) fn add(&mut self, report: &Report) {
-        observation::at_exit(report).for_each(|observation| {
-            if let Some((_, sighting)) = self.0.entry(&observation) {
-                sighting.add(&observation, report);
-            }
-        });
+        observation::at_exit(report).chain(observation::beyond_pools(report)).for_each(
+            |observation| {
+                if let Some((_, sighting)) = self.0.entry(&observation) {
+                    sighting.add(&observation, report);
+                }
+            },
+        );
     }
 
     /// Adds what another shard saw.

@@ -61,6 +61,13 @@ impl<T: Default> PerSpace<T> {
         Some((space, value))
     }
 
+    /// The value of the space that `observation` is of, if that has been observed before.
+    pub(super) fn get_mut(&mut self, observation: &Observation<'_>) -> Option<&mut T> {
+        let wanted = (observation.resource, observation.device);
+        let is_it = |space: &Space| (space.resource, space.device.as_deref()) == wanted;
+        self.0.iter_mut().find(|(space, _)| is_it(space)).map(|(_, value)| value)
+    }
+
     /// Each space with its value.
     pub fn into_vec(self) -> Vec<(Space, T)> {
         self.0

@@ -6,6 +6,7 @@ use crossbeam_utils::CachePadded;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use crate::analysis::device_time::DeviceTimes;
 use crate::analysis::latest::Latest;
 use crate::analysis::overview::Overview;
 use crate::analysis::run;
@@ -48,6 +49,7 @@ struct Shared {
     stripes: [CachePadded<Lock<Stripe>>; SHARDS],
     /// Taken after a shard's lock, never before.
     tree: Lock<Tree>,
+    device_times: Lock<DeviceTimes>,
 }
 
 /// What the threads that share one lock have reported.
@@ -84,16 +86,23 @@ impl Summary {
                 seen.merge(&stripe.sightings);
             }
             drop(stripes);
-            run::overview(&tree, seen, &latest)
+            run::overview(&tree, seen, &self.0.device_times.lock(), &latest)
         })
     }
 }
 
 impl Sink for Shared {
-    /// Only reports count: for the other records, [`Summary::overview`] puts in the present.
+    /// Only reports and device times count: for the rest, [`Summary::overview`] puts in the present.
     #[inline]
     fn accept(&self, record: Record<'_>) -> Option<String> {
-        let Record::Report(report) = record else { return None };
+        let report = match record {
+            Record::Report(report) => report,
+            Record::DeviceTime(time) => {
+                self.device_times.lock().add(time);
+                return None;
+            }
+            _ => return None,
+        };
         let stripe = &mut *self.stripes[shard::index_for(report)].lock();
         stripe.sightings.add(report);
         if stripe.shard.absorbs(report) { None } else { self.pass_on(report, &mut stripe.shard) }

@@ -209,6 +209,15 @@ impl DeviceReport {
         crate::base::units::percent(bytes, self.vram_total_bytes?)
     }
 
+    /// What the card holds beyond this process's figures, if that is much.
+    pub(crate) fn much_outside_the_pool(&self) -> Option<u64> {
+        /// A context and its libraries take several hundred MiB outside any pool, which is no news.
+        const USUAL_BYTES: u64 = 1 << 30;
+        let explained = self.vram_reserved_bytes.or(self.vram_current_bytes).unwrap_or(0);
+        let rest = self.vram_device_used_bytes?.saturating_sub(explained);
+        (rest > USUAL_BYTES.max(explained / 4)).then_some(rest)
+    }
+
     /// Orders devices as [`Report::fullest_device`] does.
     pub(crate) fn fullness(&self) -> Fullness {
         Fullness::new(self.vram_peak_bytes, self.vram_total_bytes)

@@ -36,14 +36,26 @@ pub struct Cell {
 
 /// The columns that any of `scopes` has a figure for, from left to right.
 pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
+    let times: &[Column] = match medium {
+        Medium::Terminal => &[
+            Column { cell: |it| starred(&DEVICE_TOTAL, it).or_else(|| TOTAL.cell(it)), ..TOTAL },
+            Column { cell: |it| starred(&DEVICE_MEDIAN, it).or_else(|| MEDIAN.cell(it)), ..MEDIAN },
+            Column { cell: |it| starred(&DEVICE_P99, it).or_else(|| P99.cell(it)), ..P99 },
+        ],
+        Medium::Page => &[TOTAL, MEDIAN, P99, DEVICE_TOTAL, DEVICE_MEDIAN, DEVICE_P99],
+    };
     let host = match medium {
         Medium::Terminal => [LIVE, Column { cell: rss_unless_heap, ..RSS }],
         Medium::Page => [Column { title: "still live", ..LIVE }, RSS],
     };
     let vram = [VRAM_DELTA, VRAM_DELTA_PCT, VRAM_PEAK_PCT, VRAM_PEAK];
-    let all = [CALLS, TOTAL, MEDIAN, P99, HEAP_NET, HEAP_PEAK].into_iter().chain(host).chain(vram);
+    let all = [&[CALLS], times, &[HEAP_NET, HEAP_PEAK], &host, &vram].concat().into_iter();
     all.filter(|column| scopes.iter().any(|stats| column.cell(stats).is_some())).collect()
 }
+
+/// Stands under a terminal's table that has a device's time in it.
+pub(super) const DEVICE_TIME_LEGEND: &str =
+    "* device time, since the scope is deferred. A time without a star is wall time on the host.";
 
 /// The titles of the columns that a terminal does without, one by one, while it lacks room.
 pub(super) const FIRST_TO_GIVE_WAY: [&str; 4] =
@@ -68,6 +80,24 @@ const P99: Column = Column {
     title: "p99",
     meaning: "99% of calls took no longer",
     cell: |it| it.p99_ns.map(Cell::time),
+};
+const DEVICE_TOTAL: Column = Column {
+    title: "device total",
+    meaning: "The device's time for all calls that did not wait for it",
+    cell: |it| {
+        let exact = it.counts_exact && it.device_timed_reports >= it.reports;
+        it.device_total_ns.map(|ns| Cell::new(ns, at_least(Nanos(ns), exact)))
+    },
+};
+const DEVICE_MEDIAN: Column = Column {
+    title: "device median",
+    meaning: "The device's median time for a call that did not wait for it",
+    cell: |it| it.device_median_ns.map(Cell::time),
+};
+const DEVICE_P99: Column = Column {
+    title: "device p99",
+    meaning: "99% of calls took the device no longer",
+    cell: |it| it.device_p99_ns.map(Cell::time),
 };
 const HEAP_NET: Column = Column {
     title: "heap net",
@@ -119,6 +149,11 @@ const VRAM_PEAK: Column = Column {
         Some(Cell::new(bytes, at_least(Bytes(bytes), it.vram_peak_exact?)))
     },
 };
+
+/// A terminal has room for one time. Where a call only queued its work, the device's says more.
+fn starred(column: &Column, stats: &ScopeStats) -> Option<Cell> {
+    column.cell(stats).map(|cell| Cell { text: format!("*{}", cell.text), ..cell })
+}
 
 /// A terminal has no room for RSS beside the heap's columns.
 fn rss_unless_heap(stats: &ScopeStats) -> Option<Cell> {

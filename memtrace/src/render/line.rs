@@ -6,8 +6,6 @@ use super::words::at_least;
 use crate::base::units::{Bytes, Nanos, Printable, SignedBytes, percent};
 use crate::model::report::{DeviceReport, Report, VramSource};
 
-/// A context and its libraries take several hundred MiB outside any pool, which is no news.
-const UNEXPLAINED_BYTES_WORTH_A_NOTE: u64 = 1 << 30;
 /// A resident set wanders by this much.
 const RSS_RISE_WORTH_A_NOTE: u64 = 16 << 20;
 
@@ -95,9 +93,7 @@ impl Display for Figures<'_> {
         if device.vram_source == VramSource::Device {
             return f.write_str(" (whole card)");
         }
-        let explained = device.vram_reserved_bytes.or(device.vram_current_bytes).unwrap_or(0);
-        let unexplained = device.vram_device_used_bytes.unwrap_or(0).saturating_sub(explained);
-        if unexplained > UNEXPLAINED_BYTES_WORTH_A_NOTE.max(explained / 4) {
+        if let Some(unexplained) = device.much_outside_the_pool() {
             let whose = match device.vram_source {
                 VramSource::Process => "for contexts and other processes",
                 _ => "outside the pool",

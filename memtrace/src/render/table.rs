@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::columns::{Column, FIRST_TO_GIVE_WAY, Medium, columns};
+use super::columns::{Column, DEVICE_TIME_LEGEND, FIRST_TO_GIVE_WAY, Medium, columns};
 use super::words::WIDTH;
 use crate::analysis::overview::Overview;
 use crate::base::units::Printable;
@@ -29,6 +29,9 @@ impl Overview {
             };
             let mut table = self.table();
             table[0] = style(HEADING, std::mem::take(&mut table[0]));
+            if self.scopes.iter().any(|stats| stats.device_total_ns.is_some()) {
+                table.push(DEVICE_TIME_LEGEND.to_owned());
+            }
             if self.overflow_reports > 0 {
                 let count = self.overflow_reports;
                 table

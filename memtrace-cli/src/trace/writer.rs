@@ -1,0 +1,81 @@
+//! Writes one process's calls, device times and failures as events.
+
+use std::io;
+
+use memtrace::__private::recording::{DeviceTime, Opening, Refusal};
+use memtrace::summary::OutOfMemory;
+use serde::Serialize;
+use serde_json::json;
+
+use super::event::{Event, Events, OwnTrack, Phase, Time};
+
+/// Writes events with one pid, on the trace's clock.
+pub struct Writer<'a, 'out> {
+    pub events: &'a mut Events<'out>,
+    pub pid: u64,
+    pub offset_ns: u64,
+}
+
+/// A call, with the thread whose track it nests on, if any.
+pub struct Slice<'a> {
+    pub name: &'a str,
+    pub id: u64,
+    pub thread: Option<u64>,
+    pub start_ns: u64,
+    pub end_ns: Option<u64>,
+}
+
+impl Writer<'_, '_> {
+    /// A call that has only its opening to describe it.
+    pub fn unreported(
+        &mut self,
+        opening: &Opening,
+        thread: Option<u64>,
+        end_ns: Option<u64>,
+    ) -> io::Result<()> {
+        let Opening { id, start_ns, .. } = *opening;
+        self.slice(&Slice { name: &opening.scope, id, thread, start_ns, end_ns }, opening)
+    }
+
+    /// When the device began on a call's work is not on record, so it is drawn from the call's start.
+    pub fn device_time(&mut self, time: &DeviceTime) -> io::Result<()> {
+        let name = format!("{} on {}", time.scope, time.device);
+        let track = OwnTrack { call: time.id, device: Some(&time.device) };
+        let end_ns = time.start_ns.saturating_add(time.device_elapsed_ns);
+        self.write(&name, Phase::AsyncBegin(track), time.start_ns, time)?;
+        self.write(&name, Phase::AsyncEnd(track), end_ns, json!({}))
+    }
+
+    pub fn refusal(&mut self, refusal: &Refusal) -> io::Result<()> {
+        let name = if refusal.recovered { "allocation refused" } else { "out of memory" };
+        self.write(name, Phase::ACROSS_THE_PROCESS, refusal.at_ns, OutOfMemory::of(refusal))
+    }
+
+    pub fn slice(&mut self, slice: &Slice<'_>, args: impl Serialize) -> io::Result<()> {
+        let Slice { name, id, thread, start_ns, end_ns } = *slice;
+        let track = OwnTrack { call: id, device: None };
+        let phase = match (thread, end_ns) {
+            (Some(tid), Some(end_ns)) => {
+                Phase::Complete { tid, dur: Time(end_ns.saturating_sub(start_ns)) }
+            }
+            (Some(tid), None) => Phase::Begin { tid },
+            (None, _) => Phase::AsyncBegin(track),
+        };
+        self.write(name, phase, start_ns, args)?;
+        match (thread, end_ns) {
+            (None, Some(end_ns)) => self.write(name, Phase::AsyncEnd(track), end_ns, json!({})),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write(
+        &mut self,
+        name: &str,
+        phase: Phase<'_>,
+        at_ns: u64,
+        args: impl Serialize,
+    ) -> io::Result<()> {
+        let ts = Time(at_ns.saturating_add(self.offset_ns));
+        self.events.write(&Event { name, phase, ts, pid: self.pid, args })
+    }
+}
