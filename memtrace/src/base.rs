@@ -4,6 +4,7 @@ pub(crate) mod clock;
 pub(crate) mod env;
 pub(crate) mod fork;
 pub(crate) mod guard;
+pub(crate) mod last_words;
 pub(crate) mod rank;
 pub(crate) mod sync;
 pub(crate) mod sys;

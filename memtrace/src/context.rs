@@ -10,7 +10,6 @@
 //! has run out: a block loses its owner instead.
 
 #![expect(clippy::inline_always, reason = "calls in here show in a `fast` scope's profile")]
-#![allow(dead_code, unused_imports, reason = "for the listener and the peak")]
 
 mod account;
 pub(crate) mod counters;
@@ -21,6 +20,7 @@ pub(crate) mod ledger;
 mod owner;
 mod ownership;
 pub(crate) mod path;
+pub(crate) mod refusal;
 mod stack;
 mod tally;
 
@@ -31,6 +31,7 @@ pub(crate) use self::frame::SiteId;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::owner::Owner;
 pub(crate) use self::ownership::{
-    charge, credit, credit_calls, disown, enter, move_level, own_vram_is_known, set_own_vram_known,
+    charge, credit, credit_calls, disown, enter, holder_here, move_level, own_vram_is_known,
+    set_own_vram_known, witness,
 };
 pub(crate) use self::tally::Tallies;

@@ -11,10 +11,12 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::base::env::{self, Variable};
+use crate::base::guard::Unmetered;
+use crate::base::last_words;
 use crate::base::warning::warn_once;
 use crate::base::{rank, sys};
 use crate::cuda::listener;
-use crate::layer::{Console, Recorder, Summary};
+use crate::layer::{Console, Recorder, Summary, out_of_memory};
 use crate::model::event_fields::target;
 use crate::publish::device_times;
 
@@ -155,8 +157,10 @@ impl Drop for InitGuard {
     fn drop(&mut self) {
         let Some((summary, recorder)) = &self.0 else { return };
         device_times::publish_the_rest(None);
-        recorder.iter().for_each(Recorder::finish);
-        let (overview, prefix) = (summary.overview(), rank::prefix());
+        let _unmetered = Unmetered::begin();
+        let present = out_of_memory::present();
+        recorder.as_ref().inspect(|recorder| recorder.finish_at(&present));
+        let (overview, prefix) = (summary.overview_with(present.records()), rank::prefix());
         let text = if !rank::prints() {
             overview
                 .leaks
@@ -164,9 +168,12 @@ impl Drop for InitGuard {
                 .map(|leak| format!("{prefix}{leak}\n"))
                 .collect::<Vec<_>>()
                 .concat()
-        } else if overview.scopes.is_empty() {
+        } else if overview.scopes.is_empty() && overview.out_of_memory.iter().all(|it| it.recovered)
+        {
             return;
         } else {
+            // The summary says whatever they would.
+            last_words::withdraw();
             let heading = if prefix.is_empty() { "" } else { "summary\n" };
             format!("\n{prefix}{heading}{}\n", overview.styled(env::wants_color(&io::stderr())))
         };

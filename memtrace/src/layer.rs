@@ -23,6 +23,7 @@
 
 mod collector;
 mod console;
+pub(crate) mod out_of_memory;
 mod recorder;
 mod summary;
 

@@ -127,7 +127,7 @@ pub mod __private {
 
     pub mod cuda {
         pub use crate::cuda::api::*;
-        pub use crate::cuda::listener::{Silence, last_refusal, pool_bytes, status};
+        pub use crate::cuda::listener::{Silence, pool_bytes, status};
         pub use crate::cuda::loader::load;
         pub use crate::cuda::types::*;
     }

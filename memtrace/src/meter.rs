@@ -3,6 +3,10 @@
 pub(crate) mod device;
 pub(crate) mod heap;
 pub(crate) mod high_water;
+mod holdings;
+mod limits;
+mod peaks;
 pub(crate) mod present;
 pub(crate) mod process;
+pub(crate) mod refusals;
 pub(crate) mod system;

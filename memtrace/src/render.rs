@@ -12,5 +12,4 @@ mod table;
 mod verdict;
 pub(crate) mod words;
 
-#[expect(unused_imports, reason = "nothing reports a refusal yet")]
 pub(crate) use refusal::out_of_memory;

@@ -2,8 +2,7 @@
 
 #![allow(unsafe_code)]
 
-#[cfg(unix)]
-use crate::base::fork;
+use super::fork;
 
 /// The processor's time-stamp counter.
 #[derive(Clone, Copy, Debug)]
@@ -60,28 +59,85 @@ pub(crate) fn has_spare_memory() -> bool {
     }
 }
 
-/// The size past which a write to a file kills the process (`ulimit -f`).
-pub(crate) fn file_size_limit() -> Option<u64> {
+/// A limit that the kernel holds a process to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rlimit {
+    /// `ulimit -f`, past which a write to a file kills the process.
+    FileSize,
+    /// `ulimit -v`.
+    AddressSpace,
+    /// `ulimit -d`.
+    DataSize,
+}
+
+/// The limit in bytes, if there is one.
+pub(crate) fn limit(which: Rlimit) -> Option<u64> {
     #[cfg(unix)]
     {
+        let resource = match which {
+            Rlimit::FileSize => libc::RLIMIT_FSIZE,
+            Rlimit::AddressSpace => libc::RLIMIT_AS,
+            Rlimit::DataSize => libc::RLIMIT_DATA,
+        };
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: `limit` is valid for the write.
-        let known = unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) } == 0;
+        let known = unsafe { libc::getrlimit(resource, &raw mut limit) } == 0;
         if known && limit.rlim_cur != libc::RLIM_INFINITY {
             return Some(limit.rlim_cur as _);
         }
     }
+    let _ = which;
     None
+}
+
+/// The size past which a write to a file kills the process.
+pub(crate) fn file_size_limit() -> Option<u64> {
+    limit(Rlimit::FileSize)
+}
+
+/// The machine's memory, whatever container the process is in.
+pub(crate) fn physical_bytes() -> Option<u64> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: `sysconf` takes no pointer and has no precondition.
+    return u64::try_from(unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) })
+        .ok()?
+        .checked_mul(page_bytes()?);
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Runs `spawn` so that the thread it starts is never handed one of the program's signals.
+pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    #[cfg(unix)]
+    // SAFETY: all zeros is a valid set of signals, and both sets outlive the calls.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&raw mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const all, &raw mut before);
+        let spawned = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        spawned
+    }
+    #[cfg(not(unix))]
+    spawn()
 }
 
 /// Writes to standard error, and drops the text if that fails.
 pub(crate) fn write_stderr(text: &str) {
-    #[cfg(unix)]
+    // A thread that did not survive the fork may hold the standard library's lock for ever.
     if fork::generation() > 0 {
-        // A thread that did not survive the fork may hold the standard library's lock for ever.
-        // SAFETY: the pointer and the length describe `text`, which outlives the call.
-        unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
-        return;
+        return write_stderr_unlocked(text.as_bytes());
     }
     let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+}
+
+/// Like [`write_stderr`], but on Unix it takes no lock, and so is safe in a signal handler.
+pub(crate) fn write_stderr_unlocked(text: &[u8]) {
+    #[cfg(unix)]
+    // SAFETY: the pointer and the length describe `text`, which outlives the call.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
+    }
+    #[cfg(not(unix))]
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), text);
 }

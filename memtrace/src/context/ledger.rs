@@ -27,12 +27,13 @@ const SHARD_HOLDERS: usize = 8;
 const MAX_DEVICES: usize = 64;
 
 /// The heap of all threads.
-pub(crate) static HEAP: Ledger = Ledger::new(Resource::Heap);
+pub(crate) static HEAP: Ledger = Ledger::new(None);
 static DEVICES: [OnceLock<Box<Ledger>>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];
 
 #[derive(Debug)]
 pub(crate) struct Ledger {
-    resource: Resource,
+    /// The CUDA device that it is of, or `None` for the heap.
+    ordinal: Option<usize>,
     shards: [CachePadded<Lock<Shard>>; SHARDS],
     /// Taken before a shard's lock, never after.
     office: CachePadded<Lock<Office>>,
@@ -73,11 +74,11 @@ impl Shard {
 }
 
 impl Ledger {
-    const fn new(resource: Resource) -> Self {
+    const fn new(ordinal: Option<usize>) -> Self {
         const CLOSED: Shard = Shard { allowance: None, changes: [None; SHARD_HOLDERS] };
         let office = Office { books: Books::new(), loans: [None; SHARDS], open: 0, lent: 0 };
         Self {
-            resource,
+            ordinal,
             shards: [const { CachePadded::new(Lock::new(CLOSED)) }; SHARDS],
             office: CachePadded::new(Lock::new(office)),
         }
@@ -86,7 +87,7 @@ impl Ledger {
     /// The ledger of a CUDA device.
     #[inline]
     pub(crate) fn of_device(ordinal: usize) -> Option<&'static Self> {
-        Some(&**cached(DEVICES.get(ordinal)?, || Box::new(Self::new(Resource::Vram))))
+        Some(&**cached(DEVICES.get(ordinal)?, || Box::new(Self::new(Some(ordinal)))))
     }
 
     /// Each device that has a ledger, with its ordinal.
@@ -94,14 +95,22 @@ impl Ledger {
         DEVICES.iter().enumerate().filter_map(|(ordinal, ledger)| Some((ordinal, &**ledger.get()?)))
     }
 
+    pub(crate) fn ordinal(&self) -> Option<usize> {
+        self.ordinal
+    }
+
+    pub(crate) fn resource(&self) -> Resource {
+        self.ordinal.map_or(Resource::Heap, |_| Resource::Vram)
+    }
+
+    pub(crate) fn device_name(&self) -> Option<String> {
+        self.ordinal.map(|ordinal| format!("cuda:{ordinal}"))
+    }
+
     /// `tally` as one of this resource.
     #[inline]
     pub(super) fn tallies(&self, tally: Tally) -> Tallies {
-        if self.resource == Resource::Heap {
-            Tallies::of_heap(tally)
-        } else {
-            Tallies::of_vram(tally)
-        }
+        if self.ordinal.is_none() { Tallies::of_heap(tally) } else { Tallies::of_vram(tally) }
     }
 
     /// Enters a change. `witness` is asked only if it makes a new peak.
@@ -180,7 +189,14 @@ impl Ledger {
         self.with_books(|books| books.level())
     }
 
+    /// The highest that the level has been. Shards never pass it, so they can stay open.
+    pub(crate) fn peak(&self) -> u64 {
+        let _bookkeeping = Bookkeeping::begin();
+        self.office.lock().books.peak()
+    }
+
     /// What one holder has.
+    #[allow(dead_code)]
     pub(crate) fn held_by(&self, holder: &'static Holder) -> Change {
         self.with_books(|books| books.held_by(holder))
     }

@@ -98,3 +98,8 @@ pub(crate) fn witness(bookkeeping: &Bookkeeping) -> Witness {
     });
     innermost.flatten().unwrap_or_default()
 }
+
+/// Who would hold a block that this thread allocated now. `None` outside scopes.
+pub(crate) fn holder_here(bookkeeping: &Bookkeeping) -> Option<&'static Holder> {
+    with_existing_stack(bookkeeping, |stack| Some(stack.top()?.path.holder()))?
+}

@@ -52,6 +52,9 @@ pub(crate) struct Holder {
     is_from_source: bool,
     /// The bytes in live large blocks of the heap that this path, or one inside it, allocated.
     large_bytes: AtomicI64,
+    /// What this path itself holds of the heap, its small blocks by estimate. The ledger has the
+    /// same figure, but behind a lock that a `fast` scope cannot afford.
+    held_bytes: AtomicI64,
 }
 
 impl Holder {
@@ -65,6 +68,7 @@ impl Holder {
             source: None,
             is_from_source: true,
             large_bytes: AtomicI64::new(0),
+            held_bytes: AtomicI64::new(0),
         }
     }
 
@@ -88,8 +92,18 @@ impl Holder {
     }
 
     #[inline]
+    pub(crate) fn held_bytes(&self) -> u64 {
+        self.held_bytes.load(Relaxed).max(0) as u64
+    }
+
+    pub(crate) fn add_small_bytes(&self, bytes: i64) {
+        self.held_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    #[inline]
     pub(crate) fn add_large_bytes(&self, bytes: i64) {
         let innermost = Some(self).filter(|holder| holder.depth > 0);
+        innermost.map(|holder| holder.held_bytes.fetch_add(bytes, Relaxed));
         for holder in std::iter::successors(innermost, |holder| holder.outer) {
             holder.large_bytes.fetch_add(bytes, Relaxed);
         }

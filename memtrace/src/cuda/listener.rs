@@ -14,7 +14,6 @@ mod start;
 mod virtual_memory;
 
 pub use self::blocks::pool_bytes;
-pub use self::callback::last_refusal;
 pub(crate) use self::heard::{Heard, HeardWindow};
 pub use self::start::{Silence, status};
 pub(crate) use self::start::{meet, start};

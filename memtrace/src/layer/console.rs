@@ -7,6 +7,7 @@ use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use super::out_of_memory;
 use crate::base::sync::cached;
 use crate::base::units::Printable;
 use crate::base::warning::Warning;
@@ -20,13 +21,20 @@ use crate::publish::sink::{self, Sink};
 ///
 /// In a distributed job it prints on rank 0, or on those in `MEMTRACE_PRINT_RANKS`. Warnings print
 /// on every rank.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Console;
+
+impl Default for Console {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Console {
     /// A console.
     pub fn new() -> Self {
+        out_of_memory::record_and_print();
         Self
     }
 }

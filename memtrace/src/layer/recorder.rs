@@ -1,10 +1,11 @@
 //! Writes a recording that outlives the process.
 
 mod file;
+mod heartbeat;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::{io, mem};
 
 use tracing::subscriber::Interest;
@@ -12,11 +13,14 @@ use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 use self::file::RecordingFile;
+use self::heartbeat::Heartbeat;
+use super::out_of_memory;
 use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
 use crate::base::warning::Warning;
 use crate::base::{clock, fork, rank, sys};
-use crate::meter::{present, system};
+use crate::meter::present::Present;
+use crate::meter::system;
 use crate::model::record::{Closing, FORMAT, Header, MAX_LINE_BYTES, Record};
 use crate::model::report::Report;
 use crate::publish::device_times;
@@ -45,7 +49,7 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 ///
 /// memtrace::resource_scope!("step", {});
 /// recorder.finish();
-/// assert_eq!(std::fs::read_to_string(&path)?.lines().count(), 4);
+/// assert_eq!(std::fs::read_to_string(&path)?.matches(r#""path":"step""#).count(), 2);
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -62,6 +66,8 @@ struct Shared {
     made_in: u32,
     output: Lock<Output>,
     failure: Warning,
+    heartbeat: Lock<Option<Heartbeat>>,
+    this: Weak<Shared>,
 }
 
 #[derive(Debug, Default)]
@@ -80,13 +86,16 @@ impl Recorder {
     /// A recorder that will write to `path`.
     pub fn new(path: impl AsRef<Path>) -> Self {
         let path = path.as_ref();
-        let shared = Arc::new(Shared {
+        out_of_memory::record();
+        let shared = Arc::new_cyclic(|this| Shared {
             // The program may change directory before its first scope.
             path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             max_bytes: AtomicU64::new(DEFAULT_MAX_BYTES),
             made_in: fork::generation(),
             output: Lock::default(),
             failure: Warning::new(),
+            heartbeat: Lock::default(),
+            this: this.clone(),
         });
         Self { shared, seat: Seat::new() }
     }
@@ -102,7 +111,13 @@ impl Recorder {
     /// Notes that the program ended in order, and what is still live. Dropping the last clone does
     /// the same, but a global subscriber is never dropped.
     pub fn finish(&self) {
-        self.shared.finish();
+        let _unmetered = Unmetered::begin();
+        self.shared.finish(None);
+    }
+
+    /// Like [`finish`](Self::finish), with the very figures that a summary is given.
+    pub(crate) fn finish_at(&self, present: &Present) {
+        self.shared.finish(Some(present));
     }
 
     /// Leaves no file behind, for a recorder that never got into a subscriber.
@@ -154,8 +169,22 @@ impl Shared {
         Ok(())
     }
 
-    fn finish(&self) {
+    /// Starts the heartbeat, unless this process has one.
+    fn keep_beating(&self) -> Option<String> {
+        static NO_THREAD: Warning = Warning::new();
+
+        let mut heartbeat = self.heartbeat.lock();
+        if heartbeat.as_ref().is_some_and(Heartbeat::is_beating) {
+            return None;
+        }
+        let error = Heartbeat::start(self.this.clone()).map(|new| *heartbeat = Some(new)).err()?;
+        NO_THREAD.text(format_args!("cannot record memory between scopes: {error}"))
+    }
+
+    fn finish(&self, present: Option<&Present>) {
         let _unmetered = Unmetered::begin();
+        let heartbeat = self.heartbeat.lock().take();
+        drop(heartbeat);
         let is_due = match *self.output.lock() {
             // A child that merely inherited the recorder has nothing to finish.
             Output::Unopened => self.made_in == fork::generation(),
@@ -166,7 +195,10 @@ impl Shared {
         };
         if is_due {
             device_times::publish_the_rest(Some(self));
-            self.accept(Record::End(&present::end())).inspect(|said| sys::write_stderr(said));
+            let write = |present: &Present| {
+                present.records().filter_map(|record| self.accept(record)).collect::<String>()
+            };
+            sys::write_stderr(&present.map_or_else(|| write(&out_of_memory::present()), write));
             if let Output::Open { is_finished, .. } = &mut *self.output.lock() {
                 *is_finished = true;
             }
@@ -176,7 +208,7 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.finish();
+        self.finish(None);
     }
 }
 
@@ -190,6 +222,7 @@ impl Sink for Shared {
             }
             _ => file.append(&line),
         })
+        .or_else(|| matches!(record, Record::Open(_)).then(|| self.keep_beating())?)
     }
 }
 

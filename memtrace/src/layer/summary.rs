@@ -6,6 +6,7 @@ use crossbeam_utils::CachePadded;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use super::out_of_memory;
 use crate::analysis::device_time::DeviceTimes;
 use crate::analysis::latest::Latest;
 use crate::analysis::overview::Overview;
@@ -15,7 +16,6 @@ use crate::analysis::sighting::Sightings;
 use crate::analysis::tree::Tree;
 use crate::base::sync::Lock;
 use crate::base::{guard, rank};
-use crate::meter::present;
 use crate::model::record::Record;
 use crate::model::report::Report;
 use crate::publish::device_times;
@@ -41,7 +41,7 @@ use crate::publish::sink::{self, Sink};
 /// assert!(overview.leaks.is_empty());
 /// println!("{overview}");
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Summary(Arc<Shared>);
 
 #[derive(Debug, Default)]
@@ -59,16 +59,23 @@ struct Stripe {
     sightings: Sightings,
 }
 
+impl Default for Summary {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Summary {
     /// An empty summary.
     pub fn new() -> Self {
-        Self::default()
+        out_of_memory::record_and_print();
+        Self(Arc::default())
     }
 
     /// The run so far: its peaks, every scope that has finished, failed allocations and leaks.
     pub fn overview(&self) -> Overview {
         device_times::publish_ready();
-        guard::on_behalf(|| self.overview_with([Record::End(&present::end())]))
+        guard::on_behalf(|| self.overview_with(out_of_memory::present().records()))
     }
 
     /// The overview of the reports so far, in a process whose `present` is as these records say.

@@ -3,7 +3,6 @@
 mod card;
 mod gpu;
 mod history;
-#[allow(dead_code, reason = "for the peak")]
 mod present;
 mod probe;
 mod process_figures;
@@ -15,7 +14,6 @@ mod visit;
 mod window;
 
 pub(crate) use self::gpu::list as list_cuda;
-#[allow(unused_imports, reason = "for the peak")]
 pub(crate) use self::present::{is_heard_whole, last_known_beside, levels_in_background, read_all};
 pub use self::probe::{Probe, ProbeError, Reading};
 pub use self::registry::register_probe;

@@ -1,10 +1,101 @@
 //! The process as it is now, as records.
 
-use crate::base::clock;
-use crate::context::path;
-use crate::model::record::End;
+use super::holdings::{self, Room};
+use super::limits::{self, Status};
+use super::refusals::{self};
+use super::{device, heap, peaks, process, system};
+use crate::base::{clock, fork};
+use crate::context::ledger::HEAP;
+use crate::context::{Ledger, path};
+use crate::model::holdings::{HighPoint, Refusal};
+use crate::model::record::{DeviceLevel, End, Record, Sample};
 
-/// What a run that ended now would leave.
-pub(crate) fn end() -> End {
-    End { at_ns: clock::now_ns(), heap_live_bytes: path::large_bytes_by_path() }
+/// What a run that ended now would have to add to its reports.
+#[derive(Debug)]
+pub(crate) struct Present {
+    refusals: Vec<Refusal>,
+    peaks: Vec<HighPoint>,
+    sample: Sample,
+    end: End,
+}
+
+impl Present {
+    /// It calls no driver, since the program may be shutting that down.
+    pub(crate) fn take() -> Self {
+        heap::flush();
+        let peaks = ledgers().filter_map(|ledger| peaks::above(ledger, 0)).collect();
+        Self {
+            refusals: refusals::all(),
+            peaks,
+            sample: sample(Vec::new(), Room::AMPLE),
+            end: End { at_ns: clock::now_ns(), heap_live_bytes: path::large_bytes_by_path() },
+        }
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        (self.refusals.iter().map(Record::Refusal))
+            .chain(self.peaks.iter().map(Record::Peak))
+            .chain([Record::Sample(&self.sample), Record::End(&self.end)])
+    }
+}
+
+/// Follows a running process, and says each time only what is news.
+#[derive(Debug, Default)]
+pub(crate) struct Pulse {
+    /// Each ledger's ordinal, and the peak that was last given for it.
+    peaks_given: Vec<(Option<usize>, u64)>,
+}
+
+impl Pulse {
+    /// Gives `write` any new peak, and a sample.
+    pub(crate) fn take(&mut self, mut write: impl FnMut(Record<'_>)) {
+        let devices = device::levels_in_background();
+        note_device_reading();
+        // A child that inherited a ledger locked would lose its owners.
+        let read = fork::postponed(|| (self.new_peaks(), sample(devices, Room::MODEST)));
+        if let Some((peaks, sample)) = read {
+            peaks.iter().map(Record::Peak).chain([Record::Sample(&sample)]).for_each(&mut write);
+        }
+    }
+
+    fn new_peaks(&mut self) -> Vec<HighPoint> {
+        let new_peak = |ledger: &Ledger| {
+            let given = self.peaks_given.iter().position(|&(of, _)| of == ledger.ordinal());
+            let peak = peaks::above(ledger, given.map_or(0, |index| self.peaks_given[index].1))?;
+            given.map(|index| self.peaks_given.swap_remove(index));
+            self.peaks_given.push((ledger.ordinal(), peak.holdings.bytes));
+            Some(peak)
+        };
+        ledgers().filter_map(new_peak).collect()
+    }
+}
+
+/// Call it when the devices have just been read.
+pub(crate) fn note_device_reading() {
+    peaks::note_device_reading();
+    refusals::note_device_reading();
+}
+
+/// Those that hear of every block.
+fn ledgers() -> impl Iterator<Item = &'static Ledger> {
+    let devices = Ledger::devices().filter(|&(ordinal, _)| device::is_heard_whole(ordinal));
+    devices.map(|(_, ledger)| ledger).chain(heap::is_installed().then_some(&HEAP))
+}
+
+fn sample(devices: Vec<DeviceLevel>, room: Room) -> Sample {
+    // They share one line.
+    let room = Room { text_bytes: 2 * room.text_bytes / ledgers().count().max(2), ..room };
+    let holdings_of = |ledger: &Ledger| {
+        let mut holdings = holdings::of(ledger, &ledger.statement()?, room);
+        limits::note_limit(&mut holdings, ledger.ordinal());
+        Some(holdings)
+    };
+    Sample {
+        at_ns: clock::now_ns(),
+        holdings: ledgers().filter_map(holdings_of).collect(),
+        rss_bytes: process::rss_bytes(),
+        rss_peak_bytes: Status::read().bytes("VmHWM:"),
+        memory_limit_bytes: system::memory_limit(),
+        devices,
+    }
 }

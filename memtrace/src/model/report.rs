@@ -83,6 +83,10 @@ pub struct Report {
     /// exit, nested scopes included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_live_bytes: Option<u64>,
+    /// What this path itself, without the scopes inside it, still held of earlier calls at entry.
+    /// Small blocks are in it by estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) heap_held_bytes: Option<u64>,
     /// The heap of all threads at entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process_heap_entry_bytes: Option<u64>,

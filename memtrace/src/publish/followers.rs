@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 
 use tracing::subscriber::{Interest, NoSubscriber};
@@ -42,26 +42,38 @@ impl SubscriberId {
 }
 
 struct Seated {
-    /// The address of the seat's `is_taken`.
+    /// The seat's key.
     seat: usize,
     subscriber: SubscriberId,
     sink: Weak<dyn Sink>,
 }
 
+impl Seated {
+    /// A layer's clones share a sink.
+    fn add_to(&self, found: &mut Sinks) {
+        if !found.iter().any(|sink| std::ptr::addr_eq(Arc::as_ptr(sink), self.sink.as_ptr())) {
+            found.extend(self.sink.upgrade());
+        }
+    }
+}
+
 /// One layer's place in a subscriber. Each clone of a layer has its own, and gives it up when it is
 /// dropped, as it is when `reload` replaces it.
 #[derive(Debug)]
-pub(crate) struct Seat(Box<std::sync::atomic::AtomicBool>);
+pub(crate) struct Seat {
+    /// Boxed, so that its address can be the seat's key.
+    is_taken: Box<AtomicBool>,
+}
 
 impl Seat {
     pub(crate) fn new() -> Self {
         SEATS_MADE.fetch_add(1, Relaxed);
         HINTS.fetch_add(1, Relaxed);
-        Self(Box::default())
+        Self { is_taken: Box::default() }
     }
 
     fn key(&self) -> usize {
-        std::ptr::from_ref(&*self.0).addr()
+        std::ptr::from_ref(&*self.is_taken).addr()
     }
 
     /// For `Layer::on_register_dispatch`.
@@ -72,7 +84,7 @@ impl Seat {
     /// For `Layer::register_callsite`.
     pub(crate) fn hear<S: Sink>(&self, sink: &Arc<S>) {
         match ANSWERS_FOR.get() {
-            _ if self.0.load(Relaxed) => {}
+            _ if self.is_taken.load(Relaxed) => {}
             Some(subscriber) => self.take(subscriber, sink),
             None => _ = HINTS.fetch_add(1, Relaxed),
         }
@@ -80,7 +92,7 @@ impl Seat {
 
     fn take<S: Sink>(&self, subscriber: SubscriberId, sink: &Arc<S>) {
         let _unmetered = Unmetered::begin();
-        self.0.store(true, Relaxed);
+        self.is_taken.store(true, Relaxed);
         let sink: Weak<S> = Arc::downgrade(sink);
         SEATED.lock().push(Seated { seat: self.key(), subscriber, sink });
     }
@@ -120,11 +132,16 @@ pub(crate) fn find(_: &Unmetered, found: &mut Sinks) {
             ANSWERS_FOR.set(None);
         }
         for seated in SEATED.lock().iter().filter(|seated| seated.subscriber == id) {
-            let is_new =
-                !found.iter().any(|it| std::ptr::addr_eq(&raw const **it, seated.sink.as_ptr()));
-            found.extend(is_new.then(|| seated.sink.upgrade()).flatten());
+            seated.add_to(found);
         }
     });
+}
+
+/// The followers in any subscriber, once each, for a record that is about the whole process.
+pub(crate) fn all() -> Sinks {
+    let mut found = Sinks::new();
+    SEATED.lock().iter().for_each(|seated| seated.add_to(&mut found));
+    found
 }
 
 /// An event that is never emitted. Asking whether it is wanted reaches every layer that would let

@@ -12,7 +12,6 @@ use crate::model::holdings::{LimitKind, Refusal};
 const MAX_CONTEXT_BYTES: u64 = 2 << 30;
 
 /// What a summary would say of the failure, with no newline at its end.
-#[allow(dead_code)]
 pub(crate) fn out_of_memory(refusal: &Refusal) -> String {
     OutOfMemory::of(refusal).to_string()
 }

@@ -12,7 +12,7 @@ use crate::base::guard::Unmetered;
 use crate::base::units::Printable;
 use crate::base::warning::warn_once;
 use crate::base::{clock, env, rank, thread};
-use crate::context::path::{Holder, Source};
+use crate::context::path::Source;
 use crate::context::{self, Lineage, NewCall, Suspended, Tallies};
 use crate::meter::device::Selection;
 use crate::meter::{heap, process};
@@ -71,6 +71,8 @@ struct Opened {
     lineage: Lineage,
     thread: u64,
     start_ns: u64,
+    /// What its path held of the heap.
+    held_bytes: u64,
     is_async: bool,
     /// A scope that opens in a destructor during a panic has not panicked itself.
     was_panicking: bool,
@@ -196,6 +198,7 @@ impl Call {
         if is_async && context::is_muted(unmetered) {
             self.purpose = Purpose::Muted;
         }
+        context::refusal::note_new_call(unmetered);
         let lineage = self.as_new(|new| context::open(unmetered, new));
         if self.is_measured() {
             let devices = (!self.spec.fast).then(|| self.selection());
@@ -205,7 +208,15 @@ impl Call {
             self.announce(&lineage, is_async);
         }
         let (thread, was_panicking) = (thread::number(), std::thread::panicking());
-        let opened = Opened { lineage, thread, start_ns: clock::now_ns(), is_async, was_panicking };
+        let held_bytes = lineage.path.holder().held_bytes();
+        let opened = Opened {
+            lineage,
+            thread,
+            held_bytes,
+            start_ns: clock::now_ns(),
+            is_async,
+            was_panicking,
+        };
         std::mem::forget(self.opened.replace(opened));
     }
 
@@ -326,7 +337,7 @@ impl Call {
             None => context::close(unmetered, lineage.id),
         };
         if let Some(tallies) = tallies {
-            note_own_figures(&mut report, tallies, lineage.path.own_holder());
+            note_own_figures(&mut report, tallies, opened);
         }
         report
     }
@@ -371,12 +382,15 @@ impl Call {
 }
 
 #[inline(always)]
-fn note_own_figures(report: &mut Report, Tallies { heap, vram }: Tallies, holder: Option<&Holder>) {
+fn note_own_figures(report: &mut Report, Tallies { heap, vram }: Tallies, opened: &Opened) {
     if heap::is_installed() {
         report.heap_delta_bytes = Some(heap.net);
         report.heap_peak_delta_bytes = Some(heap.peak as u64);
         report.heap_allocs = Some(heap.allocs);
-        report.heap_live_bytes = holder.map(Holder::large_bytes);
+        if let Some(holder) = opened.lineage.path.own_holder() {
+            report.heap_live_bytes = Some(holder.large_bytes());
+            report.heap_held_bytes = Some(opened.held_bytes);
+        }
     }
     if context::own_vram_is_known() {
         report.vram_own_delta_bytes = Some(vram.net);

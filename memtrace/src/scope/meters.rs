@@ -7,7 +7,7 @@ use crate::cuda::listener;
 use crate::meter::device::{DeviceTimer, DeviceWindow, Selection};
 use crate::meter::heap::ProcessWindow;
 use crate::meter::high_water::{self, Edge, RssPeak};
-use crate::meter::{process, system};
+use crate::meter::{present, process, system};
 use crate::model::record::DeviceLevel;
 use crate::model::report::Report;
 use crate::publish::device_times;
@@ -80,6 +80,9 @@ impl Meters {
         let (devices, timer) =
             devices.close(|| report.elapsed_ns = clock::since_ns(report.start_ns));
         (report.devices, self.timer) = (devices, timer.map(Box::new));
+        if !report.devices.is_empty() {
+            present::note_device_reading();
+        }
         let exit = read_rss();
         // In a child forked since, the figures at entry were the parent's.
         let entry = if fork_generation == fork::generation() { rss } else { Edge::default() };

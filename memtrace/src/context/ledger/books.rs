@@ -51,6 +51,13 @@ pub(crate) struct Witness {
 
 impl Witness {
     const OUTSIDE_SCOPES: Self = Self { holder: &OUTSIDE, fields: None };
+
+    /// The fields of the call and of those around it, cut to what a record has room for.
+    pub(crate) fn shown_fields(&self) -> Fields {
+        let mut fields = self.fields.as_deref().cloned().unwrap_or_default();
+        fields.shorten(4096);
+        fields
+    }
 }
 
 impl Default for Witness {
@@ -122,6 +129,10 @@ impl Books {
 
     pub(super) fn level(&self) -> u64 {
         self.level.max(0) as u64
+    }
+
+    pub(super) fn peak(&self) -> u64 {
+        self.peak as u64
     }
 
     /// How far the level may rise without passing the mark.

@@ -1,6 +1,5 @@
 //! What the listener does for each thing that it hears.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -11,6 +10,7 @@ use super::call::{self, Call, Location, Supply};
 use super::heard::Heard;
 use super::sites::{self, Route};
 use super::{blocks, virtual_memory};
+use crate::context::refusal;
 use crate::cuda::captures::{self, Stream};
 use crate::cuda::cupti::{CallData, DRIVER_DOMAIN, RESOURCE_DOMAIN, ResourceData, Subscription};
 use crate::cuda::events;
@@ -25,11 +25,6 @@ const CAPTURE_IS_OVER: [i32; 6] = [0, 401, 901, 902, 904, 905];
 
 /// Set before any callback is enabled.
 pub(super) static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
-
-thread_local! {
-    /// See [`last_refusal`].
-    static REFUSED: Cell<Option<(usize, u64)>> = const { Cell::new(None) };
-}
 
 /// # Safety
 ///
@@ -149,7 +144,10 @@ fn allocated(
     };
     match address {
         Some(address) => match Block::new(site.device, ends_with, kind, bytes) {
-            Some(block) => blocks::insert(address, block),
+            Some(block) => {
+                blocks::insert(address, block);
+                refusal::note_success(site.device.ledger);
+            }
             None => Heard::lose_track(),
         },
         None if kind == Kind::Managed => {}
@@ -161,7 +159,10 @@ fn created(ordinal: usize, handle: u64, bytes: u64, result: i32) {
     let device = || Heard::get_or_add(ordinal);
     if result == 0 {
         match device().and_then(|it| Block::new(it, ContextSlot::NONE, Kind::Direct, bytes)) {
-            Some(block) => virtual_memory::created(handle, block),
+            Some(block) => {
+                virtual_memory::created(handle, block);
+                device().inspect(|device| refusal::note_success(device.ledger));
+            }
             None => Heard::lose_track(),
         }
     } else if let (code::OUT_OF_MEMORY, Some(device)) = (result, device()) {
@@ -172,12 +173,7 @@ fn created(ordinal: usize, handle: u64, bytes: u64, result: i32) {
 /// The driver had no room for `bytes` of device memory. The program is about to be told.
 #[cold]
 fn refused(device: &'static Heard, bytes: u64) {
-    REFUSED.set(Some((device.ordinal, bytes)));
-}
-
-/// The ordinal and the size of the last device allocation that this thread was refused.
-pub fn last_refusal() -> Option<(usize, u64)> {
-    REFUSED.get()
+    refusal::report(device.ledger, bytes);
 }
 
 /// From the first capture on, hears the calls by which other streams join one.

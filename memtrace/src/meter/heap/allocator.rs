@@ -5,9 +5,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 
 use super::large::{self, LARGE_BYTES};
-use super::total;
+use super::{marks, reserve, sampled, total};
 use crate::base::guard::{self, Activity};
-use crate::context::counters;
+use crate::context::ledger::HEAP;
+use crate::context::{Owner, counters, refusal};
 
 /// A global allocator that counts. Without it, heap figures are absent.
 ///
@@ -26,7 +27,8 @@ use crate::context::counters;
 ///
 /// A block of 32 KiB or more remembers the scopes that allocated it, and lowers them wherever it
 /// is freed. Smaller blocks are cheaper, with two limits: a free lowers only the scopes around the
-/// free, and the process-wide figures may lag by 64 KiB for each thread.
+/// free, and the process-wide figures may lag by 64 KiB for each thread. Their owners are estimated
+/// from a sample.
 ///
 /// Make it the outermost of the allocators that you stack: it allocates now and then while it counts.
 #[derive(Debug, Default)]
@@ -48,27 +50,28 @@ impl<A> Allocator<A> {
     }
 }
 
-// SAFETY: every method hands its arguments to `inner` and returns what that does. The counting
+// SAFETY: every method hands its arguments to `inner` and returns what that does, except that
+// memtrace's own requests fall back on the reserve, whose blocks never reach `inner`. The counting
 // never touches a block, and does not unwind.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc`.
-        allocated(unsafe { self.inner.alloc(layout) }, layout.size())
+        allocated(unsafe { self.inner.alloc(layout) }, layout)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        allocated(unsafe { self.inner.alloc_zeroed(layout) }, layout.size())
+        allocated(unsafe { self.inner.alloc_zeroed(layout) }, layout)
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if layout.size() < LARGE_BYTES {
+        if is_plain(block, layout.size()) {
             small_freed(layout.size());
-        } else {
-            large::freed(large::take_owner(block), layout.size());
+        } else if !notable_freed(block, layout.size()) {
+            return;
         }
         // SAFETY: the caller keeps the contract of `dealloc`, and `block` came from `inner`.
         unsafe { self.inner.dealloc(block, layout) }
@@ -76,43 +79,125 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        let owner = (layout.size() >= LARGE_BYTES).then(|| large::take_owner(block));
+        // SAFETY: by the caller's contract, the new size is valid with this alignment.
+        let wanted = unsafe { Layout::from_size_align_unchecked(new_size, layout.align()) };
+        let mut owner = None;
+        if !is_plain(block, layout.size()) {
+            if reserve::contains(block) {
+                // SAFETY: `wanted` is not empty, and the caller keeps the contract of `realloc`.
+                return unsafe { self.move_into(self.alloc(wanted), block, layout, new_size) };
+            }
+            owner = strike_off(block, layout.size());
+        }
         // SAFETY: the caller keeps the contract of `realloc`, and `block` came from `inner`.
         let moved = unsafe { self.inner.realloc(block, layout, new_size) };
         if moved.is_null() {
-            if let Some(owner) = owner {
-                // Its slot exists, since the owner has just come out of it.
-                let _ = large::remember(block, owner);
-            }
-            return moved;
+            // Its slot exists, since the owner has just come out of it.
+            owner.map(|owner| large::remember(block, owner));
+            // SAFETY: `refused` gives null or a block for `wanted`, and `block` is as it was.
+            return unsafe { self.move_into(refused(wanted), block, layout, new_size) };
         }
         // The old size goes first: a block that grows never held both sizes, as far as we can know.
-        match owner {
-            Some(owner) => large::freed(owner, layout.size()),
-            None => small_freed(layout.size()),
+        count_free(owner, layout.size());
+        allocated(moved, wanted)
+    }
+}
+
+impl<A: GlobalAlloc> Allocator<A> {
+    /// Copies `old` to `new` and frees it, unless `new` is null.
+    ///
+    /// # Safety
+    ///
+    /// `old` is a live block of this allocator with this layout, and `new` is null or another of
+    /// `new_size` bytes.
+    #[cold]
+    unsafe fn move_into(
+        &self,
+        new: *mut u8,
+        old: *mut u8,
+        layout: Layout,
+        new_size: usize,
+    ) -> *mut u8 {
+        if !new.is_null() {
+            // SAFETY: by the contract, both blocks have this many bytes and they do not overlap.
+            unsafe {
+                new.copy_from_nonoverlapping(old, layout.size().min(new_size));
+                self.dealloc(old, layout);
+            }
         }
-        allocated(moved, new_size)
+        new
     }
 }
 
 #[inline]
-fn allocated(block: *mut u8, bytes: usize) -> *mut u8 {
-    if !block.is_null() {
-        if bytes < LARGE_BYTES {
-            small_allocated(bytes);
-        } else {
-            large::allocated(block, bytes);
+fn allocated(block: *mut u8, layout: Layout) -> *mut u8 {
+    if block.is_null() {
+        return refused(layout);
+    }
+    let bytes = layout.size();
+    if bytes >= LARGE_BYTES {
+        large::allocated(block, bytes);
+    } else if guard::activity() != Activity::Program {
+        moved_by_memtrace(bytes as i64);
+    } else {
+        // The pick comes first, so that a peak that the flush finds has this block's owner.
+        if sampled::is_due(bytes) {
+            sampled::pick(block, bytes);
+        }
+        if counters::allocated(bytes) {
+            total::flush();
         }
     }
     block
 }
 
-#[inline]
-fn small_allocated(bytes: usize) {
+/// The program hears of a refusal as it would have. memtrace draws on its reserve instead.
+#[cold]
+#[inline(never)]
+fn refused(layout: Layout) -> *mut u8 {
     if guard::activity() != Activity::Program {
-        moved_by_memtrace(bytes as i64);
-    } else if counters::allocated(bytes) {
-        total::flush();
+        return reserve::take(layout);
+    }
+    total::flush();
+    refusal::report(&HEAP, layout.size() as u64);
+    std::ptr::null_mut()
+}
+
+/// Whether a block's free needs no more than counting.
+#[inline]
+fn is_plain(block: *mut u8, bytes: usize) -> bool {
+    bytes < LARGE_BYTES && !marks::may_be_set(block)
+}
+
+/// Counts the free of a block that is not plain, and says whether it is the inner allocator's.
+#[cold]
+#[inline(never)]
+fn notable_freed(block: *mut u8, bytes: usize) -> bool {
+    let is_reserved = reserve::contains(block);
+    if is_reserved {
+        reserve::give_back(block);
+    } else {
+        count_free(strike_off(block, bytes), bytes);
+    }
+    !is_reserved
+}
+
+/// Forgets a block's address before that can be reused, and gives its owner if it is large.
+#[cold]
+#[inline(never)]
+fn strike_off(block: *mut u8, bytes: usize) -> Option<Owner> {
+    if bytes >= LARGE_BYTES {
+        return Some(large::take_owner(block));
+    }
+    sampled::forget(block, bytes);
+    None
+}
+
+#[inline]
+fn count_free(owner_if_large: Option<Owner>, bytes: usize) {
+    match owner_if_large {
+        Some(owner) => large::freed(owner, bytes),
+        None => small_freed(bytes),
     }
 }
 

@@ -74,8 +74,6 @@ pub(super) fn remember(block: *mut u8, owner: Owner) -> Result<(), Owner> {
 }
 
 /// Takes a block's owner. Call it before the block is freed, when its address may be reused.
-#[cold]
-#[inline(never)]
 pub(super) fn take_owner(block: *mut u8) -> Owner {
     let Some(slot) = slot(block, |_| None) else { return Owner::default() };
     // SAFETY: a last-level slot is null or holds what `remember` put there, and the swap has made

@@ -33,7 +33,7 @@ pub(crate) fn process_bytes() -> Option<u64> {
 /// Passes this thread's small blocks on to its calls and to the total.
 #[cold]
 #[inline(never)]
-pub(super) fn flush() {
+pub(crate) fn flush() {
     let bookkeeping = Bookkeeping::begin();
     if bookkeeping.is_for_the_program() {
         context::catch_up(&bookkeeping);
@@ -49,7 +49,8 @@ pub(super) fn add(bookkeeping: &Bookkeeping, large_bytes: i64) {
     if small_bytes != 0 {
         context::enter(bookkeeping, &HEAP, &OUTSIDE, Change::exact(small_bytes));
     }
-    if counters::slack() == 0 {
+    if counters::slack() == 0 && (small_bytes, large_bytes) != (0, 0) {
+        INSTALLED.store(true, Ordering::Relaxed);
         start_batching();
     }
 }
@@ -68,7 +69,6 @@ fn start_batching() {
 
     thread_local!(static FLUSH_AT_EXIT: FlushAtExit = const { FlushAtExit });
 
-    INSTALLED.store(true, Ordering::Relaxed);
     // The C library allocates to register the hook, and aborts if it cannot.
     if sys::has_spare_memory() && FLUSH_AT_EXIT.try_with(|_| ()).is_ok() {
         counters::set_slack(BATCH_BYTES);

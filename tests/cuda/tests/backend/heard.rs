@@ -7,7 +7,7 @@ use cuda_tests::client::stream::{self, Stream};
 use cuda_tests::client::virtual_memory::{self, Location};
 use cuda_tests::client::{Gpu, context, holds_after_fork, memory};
 use cuda_tests::driver::{self, Counters};
-use memtrace::__private::cuda::{last_refusal, pool_bytes};
+use memtrace::__private::cuda::pool_bytes;
 use memtrace::{Probe, ProbeError, Reading, Snapshot, VramSource, measure};
 use test_support::{GIB, MIB};
 
@@ -185,13 +185,21 @@ fn graphs_memory_counts_from_the_launch_to_the_trim() {
 #[test]
 fn a_refusal_of_device_memory_is_noted_with_its_device_and_size() {
     listening("devices=2", || {
-        context::open_primary(1).unwrap();
+        let summary = memtrace::layer::Summary::new();
+        let refused_on = |device| {
+            let failures = summary.overview().out_of_memory;
+            failures
+                .iter()
+                .find(|it| it.device.as_deref() == Some(device))
+                .map(|it| it.requested_bytes)
+        };
+        memtrace::measure("start", || context::open_primary(1).unwrap());
         assert_eq!(memory::alloc(20 * GIB), Err(2));
-        assert_eq!(last_refusal(), Some((1, 20 * GIB)));
+        assert_eq!(refused_on("cuda:1"), Some(20 * GIB));
         assert_eq!(memory::alloc_async(21 * GIB, Stream::LEGACY), Err(2));
-        assert_eq!(last_refusal(), Some((1, 21 * GIB)));
+        assert_eq!(refused_on("cuda:1"), Some(21 * GIB));
         assert_eq!(virtual_memory::create(22 * GIB, Location::Device(0)), Err(2));
-        assert_eq!(last_refusal(), Some((0, 22 * GIB)));
+        assert_eq!(refused_on("cuda:0"), Some(22 * GIB));
         assert_heard(&measured(|| ()), 0, 0, 0);
     });
 }

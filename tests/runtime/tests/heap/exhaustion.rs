@@ -1,21 +1,12 @@
 //! memtrace's bookkeeping when memory has run out.
 
 #![cfg(target_os = "linux")]
-#![allow(unsafe_code)]
 
 use memtrace::{ScopeHandle, measure, resource_scope};
+use runtime_tests::limit_address_space;
 use test_support::{KIB, isolated};
 
 const BLOCK: usize = 33_000;
-
-/// Lets the address space grow by no more than `bytes`, as `ulimit -v` does.
-pub fn limit_address_space(bytes: u64) {
-    let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
-    let in_use = statm.split(' ').next().unwrap().parse::<u64>().unwrap() * 4096;
-    let limit = libc::rlimit { rlim_cur: in_use + bytes, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `limit` is valid for the read.
-    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &raw const limit) }, 0);
-}
 
 /// Takes blocks of `bytes` until one is refused.
 fn fill(blocks: &mut Vec<Vec<u8>>, bytes: usize) {

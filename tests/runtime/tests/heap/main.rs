@@ -7,6 +7,7 @@ mod exhaustion;
 mod futures;
 mod model;
 mod owners;
+mod peak_owners;
 mod peaks;
 mod process;
 mod rss_peak;

@@ -1,5 +1,6 @@
 //! The summary, the leak verdict and the recorder.
 
+mod deaths;
 mod floors;
 mod leaks;
 mod recorder;

@@ -16,7 +16,7 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::prelude::*;
 
 /// A path in a new directory. A child is told its parent's, and makes none to leave behind.
-fn scratch() -> (Option<TempDir>, PathBuf) {
+pub fn scratch() -> (Option<TempDir>, PathBuf) {
     if let Some(path) =
         std::env::var_os("MEMTRACE_RECORD").filter(|_| std::env::args().any(|arg| arg == "--exact"))
     {
@@ -31,7 +31,7 @@ fn record(recorder: Recorder, work: impl FnOnce()) {
     tracing::subscriber::with_default(tracing_subscriber::registry().with(recorder), work);
 }
 
-fn lines(path: &Path) -> Vec<Value> {
+pub fn lines(path: &Path) -> Vec<Value> {
     fs::read_to_string(path)
         .unwrap()
         .lines()
@@ -39,11 +39,18 @@ fn lines(path: &Path) -> Vec<Value> {
         .collect()
 }
 
-/// Each line as its type and path.
+/// The lines that are not readings of the whole process.
+fn calls(path: &Path) -> Vec<Value> {
+    let mut lines = lines(path);
+    lines.retain(|line| line["type"] != "sample" && line["type"] != "peak");
+    lines
+}
+
+/// Each line as its type and path, but for the readings, which come when they will.
 pub fn outline(path: &Path) -> Vec<String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let outline = |line: &Value| format!("{} {}", text(&line["type"]), text(&line["path"]));
-    lines(path).iter().map(|line| outline(line).trim().to_owned()).collect()
+    calls(path).iter().map(|line| outline(line).trim().to_owned()).collect()
 }
 
 #[test]
@@ -56,7 +63,7 @@ fn a_recording_has_a_header_each_opening_and_report_and_an_end() {
 
     assert!(fs::read_to_string(&path).unwrap().starts_with(r#"{"type":"header","format":2,"#));
     assert_eq!(outline(&path), ["header", "open recorded", "scope recorded", "end"]);
-    let [header, open, scope, end] = &lines(&path)[..] else { unreachable!() };
+    let [header, open, scope, end] = &calls(&path)[..] else { unreachable!() };
     assert_eq!((&header["pid"], &header["rank"]), (&json!(std::process::id()), &json!(0)));
     assert!(
         header["host"].is_string() && header["start_unix_ms"].as_u64() > Some(1_700_000_000_000)
@@ -177,7 +184,7 @@ fn a_huge_field_is_shortened_to_keep_its_line_readable() {
         resource_scope!("big", fields(text = "\u{1}".repeat(3 << 20), n = 1), {})
     });
     assert!(fs::metadata(&path).unwrap().len() < 1 << 20);
-    let fields = &lines(&path)[2]["fields"];
+    let fields = &calls(&path)[2]["fields"];
     assert!(fields["text"].as_str().unwrap().ends_with('…') && fields["n"] == 1);
 }
 

@@ -21,7 +21,16 @@ fn a_figure_that_is_not_known_has_no_field() {
     let names = |event: &test_support::Event| event.fields.keys().copied().collect::<Vec<_>>();
     assert_eq!(
         names(full),
-        ["elapsed_ns", "message", "path", "rss_bytes", "rss_delta_bytes", "scope"]
+        [
+            "elapsed_ns",
+            "message",
+            "path",
+            "rss_bytes",
+            "rss_delta_bytes",
+            "rss_peak_bytes",
+            "rss_peak_exact",
+            "scope"
+        ]
     );
     assert_eq!(names(fast), ["elapsed_ns", "message", "path", "scope"]);
     assert_eq!((full.level, fast.level), (Level::INFO, Level::DEBUG));

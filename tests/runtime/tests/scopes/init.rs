@@ -105,7 +105,9 @@ fn names_and_fields_cannot_steer_the_terminal() {
         resource_scope!("a\nb\x1b[2J", fields(note = "c\r\x07"), {});
     });
     assert!(!child.stderr.contains(['\x1b', '\r', '\x07']), "{:?}", child.stderr);
-    assert_eq!(child.lines_with(r"a\nb\u{1b}[2J").len(), 2);
+    let escaped = r"a\nb\u{1b}[2J";
+    // The call's line and its row. A peak may name it as well.
+    assert_eq!(child.stderr.lines().filter(|line| line.starts_with(escaped)).count(), 2);
 }
 
 #[test]

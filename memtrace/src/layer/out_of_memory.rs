@@ -1,0 +1,90 @@
+//! Records a failed allocation at once, and has it printed if the process dies of it.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use crate::base::guard::Unmetered;
+use crate::base::last_words::{self, Terms};
+use crate::base::{env, rank, sys};
+use crate::context::Ledger;
+use crate::context::refusal::{self, Observer};
+use crate::meter::present::Present;
+use crate::meter::refusals::{self, Evidence};
+use crate::model::holdings::Refusal;
+use crate::model::record::Record;
+use crate::model::resource::Resource;
+use crate::publish::{followers, sink};
+use crate::render;
+
+/// An abort follows a refusal on the heap at once, or after the time that a backtrace takes.
+const ABORT_WITHIN_NS: u64 = 10_000_000_000;
+/// How often a refusal is printed without waiting to see whether it was fatal.
+const MAX_EAGER_PRINTS: u32 = 3;
+
+static PRINTS: AtomicBool = AtomicBool::new(false);
+
+/// From now on failed allocations are noted, and reach every recorder.
+pub(super) fn record() {
+    if !env::is_off() {
+        refusal::observe(Observer { refused, went_on });
+    }
+}
+
+/// Like [`record`], and one that ends the process is printed.
+pub(super) fn record_and_print() {
+    PRINTS.store(true, Ordering::Relaxed);
+    record();
+}
+
+fn refused(_: &Unmetered, ledger: &'static Ledger, bytes: u64) {
+    static EAGER_PRINTS: AtomicU32 = AtomicU32::new(0);
+
+    let Some(refusal) = refusals::note(ledger, bytes) else { return };
+    if let Some(text) = unless_it_can_wait(&refusal)
+        && EAGER_PRINTS.fetch_add(1, Ordering::Relaxed) < MAX_EAGER_PRINTS
+    {
+        sys::write_stderr_unlocked(text.as_bytes());
+    }
+    sink::deliver(&followers::all(), Record::Refusal(&refusal));
+}
+
+/// Makes the refusal the process's last words, or gives its text if that cannot be done.
+fn unless_it_can_wait(refusal: &Refusal) -> Option<String> {
+    if !PRINTS.load(Ordering::Relaxed) {
+        return None;
+    }
+    let text = format!("{}{}\n", rank::prefix(), render::out_of_memory(refusal));
+    let terms = if refusal.holdings.resource == Resource::Heap {
+        Terms { until_ns: refusal.at_ns + ABORT_WITHIN_NS, even_after_success: false }
+    } else {
+        // A driver's error is returned, and may be logged and take its time to reach `main`.
+        Terms { until_ns: u64::MAX, even_after_success: true }
+    };
+    (!last_words::prepare(&text, terms)).then_some(text)
+}
+
+/// The present of a process that is in good order, as one that ends or sums up is.
+pub(crate) fn present() -> Present {
+    weigh(Evidence::InGoodOrder);
+    Present::take()
+}
+
+fn went_on(_: &Unmetered, ledger: Option<&'static Ledger>) {
+    weigh(Evidence::WentOn(ledger));
+}
+
+/// Records the refusals that the evidence shows to be over.
+pub(super) fn weigh(evidence: Evidence) {
+    let over = refusals::weigh(evidence);
+    if over.is_empty() {
+        return;
+    }
+    let recorders = followers::all();
+    for refusal in &over {
+        sink::deliver(&recorders, Record::Refusal(refusal));
+    }
+    let in_doubt = refusals::all().into_iter().rfind(|refusal| !refusal.recovered);
+    match in_doubt {
+        Some(refusal) => drop(unless_it_can_wait(&refusal)),
+        None => last_words::withdraw(),
+    }
+}

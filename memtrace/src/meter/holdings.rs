@@ -1,0 +1,102 @@
+//! Turns a ledger's statement into owners that add up to its level.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::context::Ledger;
+use crate::context::ledger::{Change, Holding, Statement};
+use crate::context::path::Holder;
+use crate::model::holdings::{Beside, Holdings, Owner};
+
+/// Stands for all the owners that there is no room to list.
+const OTHER_OWNERS: &str = "(other owners)";
+
+/// How much of a statement a record has room for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room {
+    pub(super) owners: usize,
+    /// For their paths and files together. An escape is up to six times as long as its character.
+    pub(super) text_bytes: usize,
+}
+
+impl Room {
+    pub(super) const AMPLE: Self = Self { owners: 512, text_bytes: 48 << 10 };
+    pub(super) const MODEST: Self = Self { owners: 64, text_bytes: 16 << 10 };
+}
+
+/// The holdings, with nothing yet said of their limit.
+pub(super) fn of(ledger: &Ledger, statement: &Statement, room: Room) -> Holdings {
+    let owners = fitted(owners_of(statement), room);
+    Holdings {
+        resource: ledger.resource(),
+        device: ledger.device_name(),
+        bytes: owners.iter().map(|owner| owner.bytes).sum(),
+        owners,
+        limit: None,
+        stacks: None,
+        beside: Beside::default(),
+    }
+}
+
+/// What one path holds.
+struct Share {
+    holder: Option<&'static Holder>,
+    bytes: u64,
+    is_estimated: bool,
+}
+
+/// What is outside scopes is whatever the others leave of the level. The estimates of small blocks
+/// come out of that too, and shrink in proportion if they come to more than there is.
+fn owners_of(statement: &Statement) -> Vec<Share> {
+    let mut by_path = BTreeMap::new();
+    for &Holding { holder, bytes } in &statement.holdings {
+        if !holder.path().is_empty() {
+            by_path.entry(holder.path()).or_insert((holder, Change::default())).1 += bytes;
+        }
+    }
+    let sum = |part: fn(&Change) -> i64| -> u64 {
+        by_path.values().map(|(_, bytes)| part(bytes).max(0) as u64).sum()
+    };
+    let unclaimed = statement.level.saturating_sub(sum(|bytes| bytes.exact));
+    let estimated = sum(|bytes| bytes.estimated);
+
+    let (mut shares, mut outside) = (Vec::new(), unclaimed);
+    for (holder, bytes) in by_path.into_values() {
+        let small = bytes.estimated.max(0) as u128 * u128::from(unclaimed.min(estimated));
+        let small = small.checked_div(estimated.into()).unwrap_or(0) as u64;
+        outside -= small;
+        let bytes = bytes.exact.max(0) as u64 + small;
+        shares.push(Share { holder: Some(holder), bytes, is_estimated: small > 0 });
+    }
+    shares.push(Share { holder: None, bytes: outside, is_estimated: estimated > 0 });
+    shares.retain(|share| share.bytes > 0);
+    shares.sort_by_key(|share| Reverse(share.bytes));
+    shares
+}
+
+/// The largest shares that there is room for, and one owner for the rest.
+fn fitted(shares: Vec<Share>, mut room: Room) -> Vec<Owner> {
+    let mut owners = Vec::new();
+    let mut rest = Owner { path: OTHER_OWNERS.to_owned(), ..Owner::default() };
+    for Share { holder, bytes, is_estimated } in shares {
+        let (path, source) = (holder.map_or("", Holder::path), holder.and_then(Holder::source));
+        let text_bytes = path.len() + source.map_or(0, |source| source.file.len());
+        if owners.len() < room.owners && text_bytes <= room.text_bytes {
+            room.text_bytes -= text_bytes;
+            owners.push(Owner {
+                path: path.to_owned(),
+                bytes,
+                estimated: is_estimated,
+                file: source.map(|source| source.file.to_owned()),
+                line: source.map(|source| source.line),
+            });
+        } else {
+            rest.bytes += bytes;
+            rest.estimated |= is_estimated;
+        }
+    }
+    if rest.bytes > 0 {
+        owners.insert(owners.partition_point(|owner| owner.bytes >= rest.bytes), rest);
+    }
+    owners
+}

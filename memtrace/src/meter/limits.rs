@@ -1,0 +1,80 @@
+//! The limit that applies to a resource, and what else counts against it.
+
+use std::fs::File;
+use std::io::Read;
+
+use super::{device, system};
+use crate::base::sys::{self, Rlimit};
+use crate::model::holdings::{Beside, Holdings, Limit, LimitKind};
+
+/// Sets the limit of holdings from some earlier moment, for which no more is known.
+pub(super) fn note_limit(holdings: &mut Holdings, ordinal: Option<usize>) {
+    match ordinal {
+        Some(ordinal) => note_card(holdings, ordinal),
+        None => holdings.limit = host_limits().min_by_key(|limit| limit.bytes),
+    }
+}
+
+/// Sets the limit that refused `requested_bytes` just now, and what else counts against it.
+pub(super) fn note_refusing_limit(
+    holdings: &mut Holdings,
+    ordinal: Option<usize>,
+    requested_bytes: u64,
+) {
+    if let Some(ordinal) = ordinal {
+        return note_card(holdings, ordinal);
+    }
+    let status = Status::read();
+    let used = |limit: &Limit| {
+        status.bytes(match limit.kind {
+            LimitKind::AddressSpace => "VmSize:",
+            LimitKind::DataSize => "VmData:",
+            _ => "VmRSS:",
+        })
+    };
+    // The kernel refuses at a process's own limits, and as a rule kills at the others.
+    let refuses = |limit: &Limit| {
+        matches!(limit.kind, LimitKind::AddressSpace | LimitKind::DataSize)
+            && used(limit).unwrap_or(0).saturating_add(requested_bytes) > limit.bytes
+    };
+    let left = |limit: &Limit| limit.bytes.saturating_sub(used(limit).unwrap_or(0));
+    holdings.limit = host_limits().min_by_key(|limit| (!refuses(limit), left(limit)));
+    let other_bytes =
+        holdings.limit.as_ref().and_then(used).and_then(|all| all.checked_sub(holdings.bytes));
+    holdings.beside = Beside { other_bytes, ..Beside::default() };
+}
+
+fn note_card(holdings: &mut Holdings, ordinal: usize) {
+    let (total, beside) = device::last_known_beside(ordinal, holdings.bytes);
+    holdings.limit = total.map(|bytes| Limit { bytes, kind: LimitKind::Card });
+    holdings.beside = beside;
+}
+
+fn host_limits() -> impl Iterator<Item = Limit> {
+    let memory = system::memory_limit();
+    let is_a_containers = memory.zip(sys::physical_bytes()).is_some_and(|(ours, all)| ours < all);
+    let limits = [
+        (memory, if is_a_containers { LimitKind::Cgroup } else { LimitKind::Machine }),
+        (sys::limit(Rlimit::AddressSpace), LimitKind::AddressSpace),
+        (sys::limit(Rlimit::DataSize), LimitKind::DataSize),
+    ];
+    limits.into_iter().filter_map(|(bytes, kind)| Some(Limit { bytes: bytes?, kind }))
+}
+
+/// The kernel's account of the process's memory. It is empty where there is none.
+pub(super) struct Status(String);
+
+impl Status {
+    pub(super) fn read() -> Self {
+        let mut text = Vec::with_capacity(4096);
+        let _ = File::open("/proc/self/status").and_then(|mut file| file.read_to_end(&mut text));
+        // The process's name is in there, in whatever encoding.
+        Self(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// The figure on the line that starts with `key`, such as `VmHWM:`.
+    pub(super) fn bytes(&self, key: &str) -> Option<u64> {
+        let figure = self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix(" kB"))?;
+        figure.trim().parse::<u64>().ok()?.checked_mul(1024)
+    }
+}

@@ -1,0 +1,130 @@
+//! The last failed allocation of each resource, and whether the program went on after it.
+
+use super::holdings::{self, Room};
+use super::limits;
+use crate::base::guard::Bookkeeping;
+use crate::base::sync::Lock;
+use crate::base::{clock, fork, thread};
+use crate::context::{self, Ledger};
+use crate::model::holdings::Refusal;
+use crate::model::resource::Resource;
+
+/// Other threads carry on for a moment even in a process that is dying.
+const DYING_NS: u64 = 2_000_000_000;
+
+static LAST: Lock<Vec<Kept>> = Lock::new(Vec::new());
+
+struct Kept {
+    ledger: &'static Ledger,
+    refusal: Refusal,
+    thread: usize,
+    fork_generation: u32,
+    /// Whether the device has been read since, which tells more of what stood beside it.
+    is_reread: bool,
+}
+
+/// What shows that a program has got over a refusal.
+#[derive(Clone, Copy)]
+pub(crate) enum Evidence {
+    /// This thread has opened a call, or got a block on this ledger.
+    WentOn(Option<&'static Ledger>),
+    /// The process is running. That is enough on the heap, where a refusal is handled or aborts.
+    StillRunning,
+    /// The process is ending, or asking for its summary, in good order.
+    InGoodOrder,
+}
+
+/// Runs `work` on this process's refusals, and then tells the context whether any is in doubt.
+fn with_last<T>(work: impl FnOnce(&mut Vec<Kept>) -> T) -> T {
+    let mut last = LAST.lock();
+    last.retain(|kept| kept.fork_generation == fork::generation());
+    let result = work(&mut last);
+    context::refusal::set_in_doubt(last.iter().any(|kept| !kept.refusal.recovered));
+    result
+}
+
+/// Whether a refusal only echoes this thread's last: what reports a full heap allocates too, and must
+/// not be taken for the cause.
+fn is_an_echo(ledger: &Ledger, requested_bytes: u64) -> bool {
+    const LITTLE_BYTES: u64 = 32 << 10;
+    let is_the_cause = |kept: &Kept| {
+        std::ptr::eq(kept.ledger, ledger)
+            && kept.thread == thread::slot()
+            && !kept.refusal.recovered
+            && kept.refusal.holdings.bytes.abs_diff(ledger.level()) < 32 * LITTLE_BYTES
+    };
+    ledger.resource() == Resource::Heap
+        && requested_bytes < LITTLE_BYTES
+        && with_last(|last| last.iter().any(is_the_cause))
+}
+
+/// Notes that this thread has just been refused. `None` if that is no news, or cannot be described.
+pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refusal> {
+    if is_an_echo(ledger, requested_bytes) {
+        return None;
+    }
+    let mut holdings = holdings::of(ledger, &ledger.statement()?, Room::AMPLE);
+    limits::note_refusing_limit(&mut holdings, ledger.ordinal(), requested_bytes);
+    let witness = context::witness(&Bookkeeping::begin());
+    let refusal = Refusal {
+        at_ns: clock::now_ns(),
+        requested_bytes,
+        path: witness.holder.path().to_owned(),
+        fields: witness.shown_fields(),
+        recovered: false,
+        holdings,
+    };
+    let (thread, fork_generation) = (thread::slot(), fork::generation());
+    with_last(|last| {
+        last.retain(|kept| !std::ptr::eq(kept.ledger, ledger));
+        last.push(Kept {
+            ledger,
+            refusal: refusal.clone(),
+            thread,
+            fork_generation,
+            is_reread: false,
+        });
+    });
+    Some(refusal)
+}
+
+/// Marks the refusals that the evidence shows to be over, and gives those.
+pub(crate) fn weigh(evidence: Evidence) -> Vec<Refusal> {
+    let is_over = |kept: &Kept| {
+        let is_old = clock::since_ns(kept.refusal.at_ns) > DYING_NS;
+        let on_the_heap = kept.ledger.resource() == Resource::Heap;
+        match evidence {
+            Evidence::WentOn(ledger) => {
+                ledger.is_none_or(|ledger| std::ptr::eq(ledger, kept.ledger))
+                    && (is_old || kept.thread == thread::slot())
+            }
+            Evidence::StillRunning => on_the_heap && is_old,
+            Evidence::InGoodOrder => on_the_heap,
+        }
+    };
+    if std::thread::panicking() {
+        return Vec::new();
+    }
+    with_last(|last| {
+        let newly_over = last.iter_mut().filter(|kept| !kept.refusal.recovered && is_over(kept));
+        let mark = |kept: &mut Kept| {
+            kept.refusal.recovered = true;
+            kept.refusal.clone()
+        };
+        newly_over.map(mark).collect()
+    })
+}
+
+/// Brings what stood beside a device's refusal up to the first reading after it. The driver cannot
+/// be asked from inside its own call.
+pub(super) fn note_device_reading() {
+    for kept in LAST.lock().iter_mut().filter(|kept| kept.ledger.ordinal().is_some()) {
+        if !std::mem::replace(&mut kept.is_reread, true) {
+            limits::note_limit(&mut kept.refusal.holdings, kept.ledger.ordinal());
+        }
+    }
+}
+
+pub(crate) fn all() -> Vec<Refusal> {
+    with_last(|last| last.iter().map(|kept| kept.refusal.clone()).collect())
+}
