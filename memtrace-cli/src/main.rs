@@ -3,6 +3,7 @@
 mod destination;
 mod diff;
 mod doctor;
+mod flame;
 mod input;
 mod output;
 mod report;
@@ -25,6 +26,7 @@ const ERROR: u8 = 2;
 #[expect(clippy::doc_markdown, reason = "this is --help text, where backticks would be printed")]
 enum Command {
     Report(report::Args),
+    Flame(flame::Args),
     Trace(trace::Args),
     Diff(diff::Args),
     /// List the GPUs and the CPU, with their memory.
@@ -36,6 +38,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Report(args) => report::run(&args)?,
+            Self::Flame(args) => flame::run(&args)?,
             Self::Trace(args) => trace::run(&args)?,
             Self::Diff(args) => return diff::run(&args),
             Self::Devices => output::print(|out| {

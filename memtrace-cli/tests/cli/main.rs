@@ -2,6 +2,7 @@
 
 mod browser;
 mod diff;
+mod flame;
 mod html;
 mod input;
 mod peaks;

@@ -1,0 +1,135 @@
+//! `memtrace flame`: the peak, a leak or the death, by scope and call stack.
+
+mod binary;
+mod folded;
+mod html;
+mod moment;
+mod pprof;
+mod profile;
+mod symbols;
+mod trim;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use memtrace::summary::Resource;
+
+use crate::destination::Destination;
+use crate::{output, run};
+use binary::Search;
+use moment::{Moments, Wanted};
+use profile::Profile;
+
+/// Draw who holds the peak, a leak or the memory at death, by scope and call stack.
+///
+/// Call stacks need a recording made with MEMTRACE_STACKS=on.
+#[derive(Debug, clap::Args)]
+#[expect(clippy::doc_markdown, reason = "this is --help text, where backticks would be printed")]
+pub struct Args {
+    /// A recording, plain or gzipped, or - for standard input.
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+    /// The file to write, or - for standard output.
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// What to write [default: by OUT's extension, and folded for standard output]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Which memory to draw [default: the one closest to its limit]
+    #[arg(long)]
+    resource: Option<Drawable>,
+    /// Which device's memory to draw, such as cuda:1.
+    #[arg(long, value_name = "NAME")]
+    device: Option<String>,
+    /// Draw what the leaking scopes still hold, instead of the peak.
+    #[arg(long)]
+    leak: bool,
+    /// Draw the moment that memory ran out or the job was killed, instead of the peak.
+    #[arg(long, conflicts_with = "leak")]
+    death: bool,
+    /// The program, a library or its debug file, where it is not at the recorded path. Repeatable.
+    #[arg(long = "binary", value_name = "FILE")]
+    binaries: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    /// One page with zoom and search, which works offline (.html).
+    Html,
+    /// A line for each stack, as flamegraph.pl and speedscope read (.folded, .txt).
+    Folded,
+    /// A profile for `go tool pprof` (.pprof, .pb.gz).
+    Pprof,
+}
+
+/// The resources that have owners.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Drawable {
+    Heap,
+    Vram,
+}
+
+impl Format {
+    fn of(output: &Path) -> Result<Self> {
+        let name = output.to_string_lossy().to_lowercase();
+        let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+        if ends_with(&[".html", ".htm"]) {
+            Ok(Self::Html)
+        } else if name == "-" || ends_with(&[".folded", ".collapsed", ".txt"]) {
+            Ok(Self::Folded)
+        } else if ends_with(&[".pprof", ".pprof.gz", ".prof", ".pb", ".pb.gz"]) {
+            Ok(Self::Pprof)
+        } else {
+            bail!(
+                "cannot tell the format from the name {}: add --format html, folded or pprof",
+                output.display()
+            )
+        }
+    }
+}
+
+impl Args {
+    fn wanted(&self) -> Result<Wanted<'_>> {
+        let resource = self.resource.map(|resource| match resource {
+            Drawable::Heap => Resource::Heap,
+            Drawable::Vram => Resource::Vram,
+        });
+        ensure!(
+            resource != Some(Resource::Heap) || self.device.is_none(),
+            "the heap is on no device: leave out --device or --resource"
+        );
+        Ok(Wanted { resource, device: self.device.as_deref() })
+    }
+}
+
+/// Reads the recording, names its addresses, and writes the graph.
+pub fn run(args: &Args) -> Result<()> {
+    let format = args.format.map_or_else(|| Format::of(&args.output), Ok)?;
+    let (destination, wanted) = (Destination::new(&args.output)?, args.wanted()?);
+    let mut search = Search::among(&args.binaries)?;
+
+    let mut moments = Moments::default();
+    let run = run::read(&args.file, |record| moments.add(record))?;
+    let moment = match args {
+        Args { leak: true, .. } => moments.leak(wanted, &run),
+        Args { death: true, .. } => moments.death(wanted, &run),
+        _ => moments.peak(wanted),
+    };
+    let moment = moment.with_context(|| run.file.clone())?;
+    search.set_start_of_run(run.start_unix_ms);
+    let profile = Profile::of(&moment, &search);
+
+    destination.write(|out| {
+        match format {
+            Format::Html => html::write(out, &profile, &run)?,
+            Format::Folded => folded::write(out, &profile)?,
+            Format::Pprof => pprof::write(out, &profile, &run)?,
+        }
+        Ok(())
+    })?;
+    if let Some(hint) = &profile.hint {
+        output::tell("hint", format_args!("{hint}"));
+    }
+    Ok(())
+}

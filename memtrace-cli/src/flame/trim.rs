@@ -1,0 +1,113 @@
+//! Takes out of a stack the calls that every stack has: the allocator's, memtrace's, and those that
+//! start a thread.
+
+use super::symbols::Call;
+
+/// A group of functions. Inlined ones may be known only by their last name, so files count too.
+struct Code {
+    /// How their paths start.
+    names: &'static [&'static str],
+    /// Parts of the paths of their files.
+    files: &'static [&'static str],
+}
+
+/// Nothing that these call is the program's.
+const COUNTING: Code = Code {
+    names: &[
+        "memtrace::meter::",
+        "memtrace::context::",
+        "memtrace::cuda::",
+        "__rust_alloc",
+        "__rust_realloc",
+    ],
+    files: &[],
+};
+/// What lies between a collection and the global allocator.
+const ALLOCATING: Code = Code {
+    names: &["alloc::alloc::", "alloc::raw_vec::"],
+    files: &["library/alloc/src/alloc.rs", "library/alloc/src/raw_vec"],
+};
+const MEMTRACE: Code = Code { names: &["memtrace::"], files: &["/memtrace/src/"] };
+/// What lies between [`THREAD_START`] and a thread's own function.
+const CALLING: Code =
+    Code { names: &["core::ops::function::"], files: &["library/core/src/ops/function.rs"] };
+/// The standard library's mark for where a backtrace should end.
+const THREAD_START: &str = "__rust_begin_short_backtrace";
+
+impl Code {
+    fn has(&self, call: &Call) -> bool {
+        let name = call.name.trim_start_matches('<').trim_start_matches("__rustc::");
+        let file = call.file.as_deref();
+        self.names.iter().any(|start| name.starts_with(start))
+            || file.is_some_and(|file| self.files.iter().any(|part| file.contains(part)))
+    }
+}
+
+/// The program's part of a stack that is given innermost first, the outermost first.
+pub fn trim<'a>(mut calls: &[&'a Call]) -> Vec<&'a Call> {
+    if let Some(start) = calls.iter().position(|call| call.name.contains(THREAD_START)) {
+        calls = &calls[..start];
+        while let [rest @ .., outermost] = calls
+            && CALLING.has(outermost)
+        {
+            calls = rest;
+        }
+    }
+    if let Some(entry) = calls.iter().rposition(|call| COUNTING.has(call)) {
+        calls = &calls[entry + 1..];
+    }
+    let is_plumbing = |call: &Call| ALLOCATING.has(call) || call.library.starts_with("libcupti");
+    let program = calls.iter().copied().filter(|call| !MEMTRACE.has(call));
+    let mut program: Vec<_> = program.skip_while(|call| is_plumbing(call)).collect();
+    program.reverse();
+    program
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trimmed(innermost_first: &[&str]) -> Vec<String> {
+        let call = |name: &&str| {
+            let library = name.split_once('+').map_or("app", |(library, _)| library);
+            Call { name: (*name).into(), library: library.into(), ..Call::default() }
+        };
+        let calls: Vec<_> = innermost_first.iter().map(call).collect();
+        trim(&calls.iter().collect::<Vec<_>>()).into_iter().map(|it| it.name.clone()).collect()
+    }
+
+    #[test]
+    fn a_heap_stack_runs_from_main_to_the_collection() {
+        let stack = [
+            "memtrace::context::unwind::walk",
+            "core::option::Option<T>::map",
+            "<memtrace::meter::heap::allocator::Allocator<A> as core::alloc::GlobalAlloc>::alloc",
+            "__rustc::__rust_alloc",
+            "alloc::raw_vec::RawVecInner<A>::try_allocate_in",
+            "alloc::vec::Vec<T>::with_capacity",
+            "app::load",
+            "memtrace::scope::guard::measure",
+            "app::main",
+            "core::ops::function::FnOnce::call_once",
+            "std::sys::backtrace::__rust_begin_short_backtrace",
+            "main",
+            "_start",
+        ];
+        assert_eq!(
+            trimmed(&stack),
+            ["app::main", "app::load", "alloc::vec::Vec<T>::with_capacity"]
+        );
+    }
+
+    #[test]
+    fn a_caught_panic_cuts_nothing_off() {
+        let stack = ["__rust_alloc", "app::job", "__rust_try", "rayon::run"];
+        assert_eq!(trimmed(&stack), ["rayon::run", "__rust_try", "app::job"]);
+    }
+
+    #[test]
+    fn a_device_stack_ends_in_the_driver() {
+        let stack = ["memtrace::cuda::listener::hear", "libcupti.so.13+0x10", "cuMemAlloc_v2", "f"];
+        assert_eq!(trimmed(&stack), ["f", "cuMemAlloc_v2"]);
+    }
+}

@@ -1,0 +1,121 @@
+// Draws each `figure.flame` from the JSON in it. Names reach the page only as text.
+
+/** Narrower bars, as a share of the width, are left out until a zoom widens them. */
+const MIN_SHARE = 0.001;
+const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
+/** A size as the command line prints it. */
+function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  let [value, unit] = [bytes / 1024, 0];
+  while (value >= 1023.5) [value, unit] = [value / 1024, unit + 1];
+  return `${value.toFixed((value < 99.95) + (value < 9.995))} ${UNITS[unit]}`;
+}
+
+/** A warm hue that all the functions of one crate or library share. */
+function hue(name) {
+  const crate = name.match(/\w+(?=::)/)?.[0] ?? "";
+  return [...crate].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 9973, 35) % 110;
+}
+
+/** Gives each bar its label, its parent, and the bytes to the left of it. */
+function layOut({ labels, bars }) {
+  const latest = [];
+  return bars.map(({ label, ...figures }) => {
+    const parent = latest[figures.depth - 1];
+    const start = parent?.next ?? 0;
+    if (parent) parent.next += figures.bytes;
+    return (latest[figures.depth] = { ...labels[label], ...figures, parent, start, next: start });
+  });
+}
+
+class Flame {
+  constructor(figure) {
+    const part = (selector) => figure.querySelector(selector);
+    this.bars = layOut(JSON.parse(part("script").textContent));
+    this.root = this.bars[0];
+    this.area = part(".flame-bars");
+    this.detail = part(".flame-detail");
+    this.search = part("input");
+    this.found = part("output");
+    this.zoomOut = part(".flame-tools button");
+
+    this.search.addEventListener("input", () => this.find());
+    this.zoomOut.addEventListener("click", () => this.zoom(this.root));
+    this.area.addEventListener("mouseleave", () => this.describe(this.zoomed));
+    this.area.addEventListener("keydown", ({ key }) => key === "Escape" && this.zoom(this.root));
+    this.zoom(this.root);
+    figure.dataset.drawn = "";
+  }
+
+  /** Spreads `zoomed` over the whole width, under the bars around it. */
+  zoom(zoomed) {
+    const hadFocus = this.area.contains(document.activeElement);
+    this.zoomed = zoomed;
+    this.elements = new Map();
+    const outer = [];
+    for (let bar = zoomed.parent; bar; bar = bar.parent) outer.push(bar);
+    for (const bar of outer.reverse()) this.draw(bar, 0, 1).classList.add("outer");
+    this.draw(zoomed, 0, 1);
+
+    let depth = zoomed.depth;
+    for (const bar of this.bars.slice(this.bars.indexOf(zoomed) + 1)) {
+      if (bar.depth <= zoomed.depth) break;
+      if (bar.bytes < zoomed.bytes * MIN_SHARE) continue;
+      this.draw(bar, (bar.start - zoomed.start) / zoomed.bytes, bar.bytes / zoomed.bytes);
+      depth = Math.max(depth, bar.depth);
+    }
+    this.area.replaceChildren();
+    this.elements.forEach((element) => this.area.append(element));
+    this.area.style.setProperty("--rows", depth + 1);
+    this.zoomOut.disabled = zoomed === this.root;
+    if (hadFocus) this.elements.get(zoomed).focus();
+    this.describe(zoomed);
+    this.find();
+  }
+
+  draw(bar, left, width) {
+    const element = document.createElement("button");
+    element.className = bar.kind;
+    element.textContent = element.title = bar.name;
+    element.style.cssText = `left: ${left * 100}%; width: ${width * 100}%; --depth: ${bar.depth}`;
+    if (bar.kind === "function") element.style.setProperty("--hue", hue(bar.name));
+    element.addEventListener("click", () => this.zoom(bar));
+    for (const event of ["mouseenter", "focus"]) {
+      element.addEventListener(event, () => this.describe(bar));
+    }
+    this.elements.set(bar, element);
+    return element;
+  }
+
+  describe(bar) {
+    const lines = [`${this.amount(bar)}  ${bar.name}`, bar.source ?? ""];
+    const span = (textContent) => Object.assign(document.createElement("span"), { textContent });
+    this.detail.replaceChildren(...lines.map(span));
+  }
+
+  /** Marks the bars that match, and adds them up. One inside another counts once. */
+  find() {
+    const query = this.search.value.trim().toLowerCase();
+    const has = (text) => text?.toLowerCase().includes(query) ?? false;
+    const total = { bytes: 0, estimated: false };
+    for (const bar of this.bars) {
+      const matches = query !== "" && bar !== this.root && (has(bar.name) || has(bar.source));
+      this.elements.get(bar)?.classList.toggle("match", matches);
+      bar.isCounted = matches || bar.parent?.isCounted;
+      if (matches && !bar.parent.isCounted) {
+        total.bytes += bar.bytes;
+        total.estimated ||= bar.estimated;
+      }
+    }
+    this.found.value = query && (total.bytes > 0 ? `${this.amount(total)} matches` : "no match");
+  }
+
+  /** `≈1.50 MiB (12.5%)`. The whole is exact, however it is divided. */
+  amount(part) {
+    const mark = part.estimated && part !== this.root ? "≈" : "";
+    return `${mark}${size(part.bytes)} (${((100 * part.bytes) / (this.root.bytes || 1)).toFixed(1)}%)`;
+  }
+}
+
+for (const figure of document.querySelectorAll("figure.flame")) new Flame(figure);
