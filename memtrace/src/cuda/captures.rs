@@ -129,3 +129,25 @@ fn while_capturing(update: impl FnMut(&mut Capture)) {
         with_captures(|captures| captures.iter_mut().for_each(update));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_joins_a_capture_by_waiting_for_an_event_that_was_recorded_in_it() {
+        let [origin, joiner, bystander] = [10, 11, 12].map(|it| Stream::Created(Handle(it)));
+        let (fork, reused) = (Handle(20), Handle(21));
+        begin(origin, Handle(1));
+        event_recorded(fork, origin);
+        event_recorded(reused, origin);
+        event_recorded(reused, bystander);
+        event_awaited(fork, joiner);
+        event_awaited(reused, bystander);
+        assert_eq!([origin, joiner, bystander].map(is_capturing), [true, true, false]);
+
+        take_in_hand(origin);
+        end_the_one_in_hand();
+        assert_eq!([origin, joiner].map(is_capturing), [false; 2]);
+    }
+}

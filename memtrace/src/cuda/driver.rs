@@ -50,11 +50,18 @@ impl Device {
 
     /// Whether it has pools, and the driver can read them.
     pub(crate) fn has_pools(self) -> bool {
-        let supported =
-            |value: &mut _| api::cuDeviceGetAttribute(value, DeviceAttribute::HasPools, self.0);
         api::has("cuDeviceGetMemPool")
             && api::has("cuMemPoolGetAttribute")
-            && output(supported).is_ok_and(|supported| supported != 0)
+            && self.is(DeviceAttribute::HasPools)
+    }
+
+    /// Whether it shares the system's memory.
+    pub(crate) fn is_integrated(self) -> bool {
+        self.is(DeviceAttribute::Integrated)
+    }
+
+    fn is(self, attribute: DeviceAttribute) -> bool {
+        output(|value| api::cuDeviceGetAttribute(value, attribute, self.0)).is_ok_and(|it| it != 0)
     }
 
     pub(crate) fn current_pool(self) -> Result<Pool> {

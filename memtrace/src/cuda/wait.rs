@@ -64,6 +64,11 @@ pub(crate) fn for_stamp(stamp: &Stamp, deadline: Option<Instant>) -> Result<Prog
     }
 }
 
+/// Runs a framework's own wait, unless the listener has heard of a capture that it might ruin.
+pub(crate) fn through_a_framework(wait: impl FnOnce() -> bool) -> bool {
+    captures::GATE.pass(wait) == Some(true)
+}
+
 /// Makes a call that would ruin a capture, unless there is one.
 fn unless_capturing<T>(call: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     // The listener has not heard of a capture that began before it did.

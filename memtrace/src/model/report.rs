@@ -191,6 +191,9 @@ pub struct DeviceReport {
     pub vram_managed_bytes: Option<u64>,
     /// Whether the scope waited for this device, so that its time covers the work that it queued.
     pub synced: bool,
+    /// Whether the device's memory is the system's, so that the whole card moves with the page cache.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) integrated: bool,
 }
 
 impl DeviceReport {

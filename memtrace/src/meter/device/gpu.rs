@@ -25,6 +25,7 @@ pub(super) struct Gpu {
     pub(super) ordinal: usize,
     pub(super) device: Device,
     pub(super) history: &'static History,
+    pub(super) is_integrated: bool,
     has_pools: bool,
     /// Remembered, because resetting the marks of an emptied pool makes it look new again.
     pool_was_used: AtomicBool,
@@ -45,6 +46,7 @@ impl Gpu {
             ordinal,
             device,
             history: History::named(&format!("cuda:{ordinal}")),
+            is_integrated: device.is_integrated(),
             has_pools: device.has_pools(),
             pool_was_used: AtomicBool::new(false),
             card: CardReader::new(device),

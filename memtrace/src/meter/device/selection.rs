@@ -8,6 +8,7 @@ use super::registry::{self, Registered};
 use super::timing::Mark;
 use super::visit::Visit;
 use crate::cuda::listener::Heard;
+use crate::cuda::wait;
 use crate::model::spec::Waiting;
 
 /// Which devices a scope reads, and whether it waits for them.
@@ -44,7 +45,11 @@ impl Selection {
         // Of several on CUDA devices none is known to be this thread's, so none is waited for.
         let on_cuda = |each: &Registered| each.history.ordinal().is_some();
         let several = probes.iter().filter(|each| on_cuda(each)).count() > 1;
-        let sync = |each| waits && !(several && on_cuda(each)) && each.history.sync(&*each.probe);
+        let sync = |each: &Registered| {
+            waits
+                && !(several && on_cuda(each))
+                && wait::through_a_framework(|| each.history.sync(&*each.probe))
+        };
         let synced: Vec<_> = probes.iter().map(sync).collect();
 
         let visit = Visit::begin(card, wanted);

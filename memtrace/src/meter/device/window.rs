@@ -1,7 +1,7 @@
 //! The devices between a scope's entry and its exit.
 
 use super::card::CardReading;
-use super::gpu;
+use super::gpu::{self, Gpu};
 use super::history::{self, History, Opened};
 use super::process_figures::ProcessWindows;
 use super::sampler::Sampling;
@@ -83,6 +83,10 @@ impl DeviceWindow {
                     reports.extend(history.close_unread(entry(history), readings_before));
                 }
             });
+        }
+        for gpu in Gpu::known().iter().filter(|gpu| gpu.is_integrated) {
+            let its = reports.iter_mut().filter(|report| report.device == gpu.history.name());
+            its.for_each(|report| report.integrated = true);
         }
         (reports, start.zip(end).map(|(start, end)| start.until(end)))
     }

@@ -1,4 +1,4 @@
-//! This process's share of a card that others use too.
+//! A card that is shared: with other processes, or with the system.
 
 use cuda_tests::StandIn;
 use cuda_tests::client::Gpu;
@@ -39,5 +39,15 @@ fn nvml_is_not_asked_again_while_the_card_is_unchanged() {
         let _held = Gpu::open(0).alloc(64);
         (0..5).for_each(|_| drop(measured(|| ())));
         assert_eq!(Counters::now().calls("nvmlDeviceGetComputeRunningProcesses_v3"), 1);
+    });
+}
+
+#[test]
+fn a_card_that_is_the_systems_memory_says_so_in_a_recording() {
+    StandIn::new("devices=2,integrated.1").run(|| {
+        let _gpus = [Gpu::open(0), Gpu::open(1)];
+        let report = serde_json::to_value(memtrace::measure("work", || ()).1).unwrap();
+        let flags = [0, 1].map(|index| report["devices"][index]["integrated"].as_bool());
+        assert_eq!(flags, [None, Some(true)]);
     });
 }

@@ -9,7 +9,7 @@ use cuda_tests::client::stream::{self, Stream};
 use cuda_tests::client::{Gpu, context, memory};
 use cuda_tests::driver::{self, Counters};
 use cuda_tests::{StandIn, simulated};
-use memtrace::measure;
+use memtrace::{Probe, ProbeError, Reading, measure};
 use test_support::MIB;
 
 use crate::{assert_heard, assert_no_warning, device, listening, measured};
@@ -135,6 +135,32 @@ fn with_the_listener_no_capture_is_ruined_and_waits_resume_afterwards() {
             }
         }));
     }
+}
+
+#[test]
+fn a_probes_own_wait_is_left_out_during_a_capture() {
+    struct Framework;
+    impl Probe for Framework {
+        fn name(&self) -> &'static str {
+            "cuda:0"
+        }
+
+        fn read(&self) -> Result<Reading, ProbeError> {
+            Ok(Reading::new(0))
+        }
+
+        fn sync(&self) -> Result<bool, ProbeError> {
+            Ok(context::synchronize().is_ok())
+        }
+    }
+
+    listening("", || {
+        context::open_primary(0).unwrap();
+        memtrace::register_probe(Framework);
+        let stream = stream::create_non_blocking().unwrap();
+        graph::capture(stream, Mode::Global, || assert!(!measured(|| ()).synced)).unwrap();
+        assert!(measured(|| ()).synced);
+    });
 }
 
 #[test]
