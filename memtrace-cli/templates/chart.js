@@ -62,7 +62,8 @@ function lineTrace(run, line, time, size) {
     const share = line.limit_bytes ? ` (${((bytes * 100) / line.limit_bytes).toFixed(1)}%)` : "";
     const scope = path === null ? "a scope" : plain(run.paths[path]);
     const edge = EDGES[moment];
-    const when = edge ? `${edge} ${scope}, ${format(TIMES, at)}` : `peak in ${scope}`;
+    const inCall = edge ? `${edge} ${scope}, ${format(TIMES, at)}` : `peak in ${scope}`;
+    const when = moment === "sample" ? `at ${format(TIMES, at)}` : inCall;
     return `<b>${plain(line.label)} ${level}</b>${share}<br>${when}`;
   };
   return {

@@ -242,3 +242,11 @@ fn names_and_fields_in_a_block_stay_text() {
     assert!(text.contains("OUT OF MEMORY") && !text.contains(['\u{1b}', '\u{9b}']), "{text}");
     assert!(!folder.run("report --html - run.jsonl").stdout.contains("<img"));
 }
+
+#[test]
+fn a_pool_in_the_hosts_memory_is_not_called_vram() {
+    let mut figures = device(GIB, 4 * GIB, true);
+    figures["devices"][0]["device"] = json!("cpu:ort");
+    let text = report(&Story::new().enter("run").leave_with(&figures).ended());
+    assert_contains(&text, "PEAK memory in cpu:ort: 1.00 GiB");
+}

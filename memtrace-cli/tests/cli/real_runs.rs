@@ -85,8 +85,14 @@ fn assert_summary_equals_report(threads: usize) {
     let overview = summary.overview();
     assert_eq!(overview.scope("step").unwrap().calls, 6000 * threads as u64);
     assert!(overview.overflow_reports > 0 && !overview.leaks.is_empty(), "{overview}");
-    let report = folder.summary();
-    for (key, live) in serde_json::to_value(overview).unwrap().as_object().unwrap() {
+    let (mut live, mut report) = (serde_json::to_value(overview).unwrap(), folder.summary());
+    // The kernel's mark is read anew for an overview, whose own making may have raised it.
+    let [live_rss, recorded_rss] =
+        [&mut live, &mut report].map(|run| run["peaks"].as_array_mut().unwrap().pop().unwrap());
+    assert_eq!(json!([live_rss["resource"], recorded_rss["resource"]]), json!(["rss", "rss"]));
+    let [live_rss, recorded_rss] = [live_rss, recorded_rss].map(|it| it["bytes"].as_u64().unwrap());
+    assert!(live_rss.abs_diff(recorded_rss) < 32 * MIB, "{live_rss} and {recorded_rss}");
+    for (key, live) in live.as_object().unwrap() {
         assert_eq!(live, &report[key], "{key}");
     }
 }

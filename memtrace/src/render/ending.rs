@@ -12,14 +12,25 @@ use crate::base::units::{Nanos, Printable};
 const MAX_PATHS: usize = 10;
 
 impl Run {
-    /// A line for each innermost open scope, the latest first, then the memory. Empty for a clean end.
+    /// A line for each innermost open scope, the latest first, then the memory and its owners.
+    /// Empty for a clean end.
     pub fn ending(&self) -> Vec<String> {
         let mut lines = open_scopes(self);
         if !lines.is_empty() || !self.ended {
             lines.extend(last_known_memory(&self.memory));
-            lines.extend(self.memory.iter().filter_map(last_known_owners));
+            let unlisted = self.memory.iter().filter(|memory| !self.died_with_owners_of(memory));
+            lines.extend(unlisted.filter_map(last_known_owners));
         }
         lines
+    }
+
+    /// Whether the block of a failed allocation lists the same owners already.
+    fn died_with_owners_of(&self, memory: &Memory) -> bool {
+        self.overview.out_of_memory.iter().any(|failure| {
+            !failure.recovered
+                && failure.device == memory.space.device
+                && failure.owners == memory.last_owners
+        })
     }
 }
 

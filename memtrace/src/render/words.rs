@@ -59,6 +59,8 @@ pub(super) fn space_name(resource: Resource, device: Option<&str>) -> String {
     let device = Printable(device.unwrap_or_default());
     match resource {
         Resource::Heap | Resource::Rss => resource_name(resource).to_owned(),
+        // A probe may be of a native pool in the host's memory.
+        Resource::Vram if device.0.starts_with("cpu:") => format!("memory in {device}"),
         Resource::Vram => format!("VRAM on {device}"),
         Resource::WholeCard => format!("VRAM on {device} (whole card)"),
     }
