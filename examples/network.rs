@@ -130,5 +130,6 @@ impl Network {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/helpers.md")]
 #[doc = include_str!("../docs/macros.md")]
+#[doc = include_str!("../docs/peaks.md")]
 #[doc = include_str!("../docs/setup.md")]
 struct Manual;

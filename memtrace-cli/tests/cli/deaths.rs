@@ -127,7 +127,7 @@ fn a_job_killed_inside_one_long_scope_shows_how_far_it_got() {
             let (recording, start) = (std::env::var("MEMTRACE_RECORD").unwrap(), Instant::now());
             let samples = || fs::read_to_string(&recording).unwrap().matches("\"sample\"").count();
             let before = samples();
-            while samples() < before + 2 && start.elapsed() < Duration::from_secs(60) {
+            while samples() < before + 2 && start.elapsed() < Duration::from_mins(1) {
                 thread::sleep(Duration::from_millis(20));
             }
             // SAFETY: `raise` has no preconditions.

@@ -256,7 +256,7 @@ pub fn card(owners: &[(&str, u64)], beside: &Value) -> Value {
     let owner = |&(path, bytes): &(&str, u64)| json!({ "path": path, "bytes": bytes, "file": (!path.is_empty()).then_some("src/model.rs"), "line": 41 });
     json!({
         "resource": "vram", "device": "cuda:0", "bytes": owners.iter().map(|it| it.1).sum::<u64>(),
-        "owners": Value::from_iter(owners.iter().map(owner)), "beside": beside,
+        "owners": owners.iter().map(owner).collect::<Value>(), "beside": beside,
         "limit": { "bytes": 16 * GIB, "kind": "card" },
     })
 }
