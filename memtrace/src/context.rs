@@ -12,6 +12,7 @@
 #![expect(clippy::inline_always, reason = "calls in here show in a `fast` scope's profile")]
 
 mod account;
+pub(crate) mod call_stack;
 pub(crate) mod counters;
 mod current;
 pub(crate) mod epochs;

@@ -114,6 +114,11 @@ fn recorder_from_environment() -> Option<Recorder> {
         });
 
     let path = std::env::var_os("MEMTRACE_RECORD").filter(|path| !path.is_empty());
+    if path.is_none() && env::wants_stacks() && !env::is_off() {
+        warn_once!(
+            "ignoring MEMTRACE_STACKS=on: call stacks go to a recording, so set MEMTRACE_RECORD"
+        );
+    }
     let recorder = Recorder::new(path.filter(|_| !env::is_off())?);
     Some(match MAX_MIB.get() {
         Some(mib) => recorder.with_max_bytes(mib.saturating_mul(1 << 20)),

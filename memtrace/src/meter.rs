@@ -1,10 +1,13 @@
 //! The meters, which know nothing of scopes, events or layers.
 
+pub(crate) mod call_stacks;
 pub(crate) mod device;
 pub(crate) mod heap;
 pub(crate) mod high_water;
 mod holdings;
 mod limits;
+mod loaded;
+mod modules;
 mod peaks;
 pub(crate) mod present;
 pub(crate) mod process;

@@ -49,7 +49,8 @@ const ROWS: &[Row] = &[
     ("dhat: 64 bytes", "`System`", None, peer(DHAT, "small")),
     ("dhat: 64 bytes, two threads", "`System`", None, peer(DHAT, "small-2")),
     ("A 256 KiB allocation and free, ten scopes deep, two threads", "`System`", None, beside(SYSTEM, "large-2")),
-    ("A step of the candle example, with allocator, `Summary` and `Recorder`", "the step without memtrace", Some(1.01), How::Otherwise(candle_step)),
+    ("A step of the candle example, with allocator, `Summary` and `Recorder`", "the step without memtrace", Some(1.01), How::Otherwise(|| candle_step("off"))),
+    ("The same candle step with `MEMTRACE_STACKS=on`", "the step without memtrace", Some(1.05), How::Otherwise(|| candle_step("on"))),
     ("Clean release build of an app, CPU time", "the app with hotpath", Some(0.8), How::Otherwise(build_time)),
 ];
 

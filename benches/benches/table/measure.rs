@@ -74,8 +74,10 @@ fn cargo(directory: &str) -> Command {
     cargo
 }
 
-pub fn candle_step() -> Measured {
-    let row = numbers(cargo("../adapters/candle").args(["bench", "-p", "candle-overhead"]));
+/// `stacks` is the value of `MEMTRACE_STACKS`.
+pub fn candle_step(stacks: &str) -> Measured {
+    let mut cargo = cargo("../adapters/candle");
+    let row = numbers(cargo.args(["bench", "-p", "candle-overhead"]).env("MEMTRACE_STACKS", stacks));
     Measured { ours: time(row[0]), theirs: time(row[1]), ratio: row[2] }
 }
 

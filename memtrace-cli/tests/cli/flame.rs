@@ -13,7 +13,7 @@ fn heap(owners: &[(&str, u64)]) -> Value {
     let bytes: u64 = owners.iter().map(|(_, bytes)| bytes).sum();
     let owners = owners.iter().map(|(path, bytes)| json!({ "path": path, "bytes": bytes }));
     json!({
-        "resource": "heap", "bytes": bytes, "owners": Value::from_iter(owners),
+        "resource": "heap", "bytes": bytes, "owners": owners.collect::<Value>(),
         "limit": { "bytes": 8 * GIB, "kind": "machine" },
     })
 }

@@ -4,6 +4,7 @@ mod browser;
 mod deaths;
 mod diff;
 mod flame;
+mod flame_stacks;
 mod html;
 mod input;
 mod peaks;

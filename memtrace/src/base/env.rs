@@ -75,6 +75,17 @@ pub(crate) fn sync_limit() -> Option<SyncLimit> {
     LIMIT.get().copied()
 }
 
+/// Whether `MEMTRACE_STACKS=on` asks for call stacks.
+pub(crate) fn wants_stacks() -> bool {
+    static ON: Variable<bool> =
+        Variable::new("MEMTRACE_STACKS", "`on` or `off`", |value| match value {
+            "on" => Some(true),
+            "off" => Some(false),
+            _ => None,
+        });
+    ON.get() == Some(&true)
+}
+
 /// Whether to colour what goes to `stream`: only on a terminal, and never under `NO_COLOR`.
 pub fn wants_color(stream: &impl IsTerminal) -> bool {
     stream.is_terminal()

@@ -46,9 +46,14 @@ pub(crate) fn release_free_pages() {
 
 /// Whether the system's allocator has a few small blocks to give.
 pub(crate) fn has_spare_memory() -> bool {
+    has_spare_bytes(2048)
+}
+
+/// Whether the system's allocator has a block of this size to give.
+pub(crate) fn has_spare_bytes(bytes: usize) -> bool {
     use std::alloc::{GlobalAlloc, Layout, System};
 
-    let layout = Layout::new::<[u8; 2048]>();
+    let Ok(layout) = Layout::array::<u8>(bytes.max(1)) else { return false };
     // SAFETY: the layout's size is not zero, and the block goes back as it came.
     unsafe {
         let block = std::hint::black_box(System.alloc(layout));

@@ -38,9 +38,15 @@ impl Owner {
         Some(Self(Some(Arc::try_new(link).ok()?)))
     }
 
-    /// Where the block's bytes stand in the ledger.
+    /// The holder of the block's path.
     #[inline]
     pub(crate) fn holder(&self) -> &'static Holder {
+        self.holder_in_ledger().of_path()
+    }
+
+    /// Where the block's bytes stand in the ledger: under its call stack, if it has one.
+    #[inline]
+    pub(super) fn holder_in_ledger(&self) -> &'static Holder {
         self.0.as_ref().map_or(&OUTSIDE, |link| link.holder)
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::call_stack;
 use super::current::with_existing_stack;
 use super::ledger::{Change, Ledger, Witness};
 use super::owner::Owner;
@@ -33,8 +34,12 @@ pub(crate) fn charge(ledger: &Ledger, bytes: u64) -> Owner {
             owner = stack.owner();
         });
     }
-    let owner = owner.unwrap_or_default();
-    enter(&bookkeeping, ledger, owner.holder(), Change::exact(bytes as i64));
+    let mut owner = owner.unwrap_or_default();
+    if call_stack::are_on() {
+        let traced = call_stack::traced(&bookkeeping, owner.holder(), bytes);
+        owner = traced.and_then(|holder| owner.extended(holder, None)).unwrap_or(owner);
+    }
+    enter(&bookkeeping, ledger, owner.holder_in_ledger(), Change::exact(bytes as i64));
     owner
 }
 
@@ -49,7 +54,7 @@ pub(crate) fn credit(ledger: &Ledger, owner: Owner, bytes: u64) {
 /// The ledger's half of [`credit`], which can be undone if the free then fails.
 #[inline]
 pub(crate) fn move_level(ledger: &Ledger, owner: &Owner, bytes: i64) {
-    enter(&Bookkeeping::begin(), ledger, owner.holder(), Change::exact(bytes));
+    enter(&Bookkeeping::begin(), ledger, owner.holder_in_ledger(), Change::exact(bytes));
 }
 
 /// The calls' half of [`credit`].
@@ -74,7 +79,7 @@ pub(crate) fn credit_calls(ledger: &Ledger, owner: Owner, bytes: u64) {
 #[cold]
 pub(crate) fn disown(ledger: &Ledger, owner: Owner, bytes: u64) {
     let bookkeeping = Bookkeeping::begin();
-    enter(&bookkeeping, ledger, owner.holder(), Change::exact(-(bytes as i64)));
+    enter(&bookkeeping, ledger, owner.holder_in_ledger(), Change::exact(-(bytes as i64)));
     enter(&bookkeeping, ledger, &OUTSIDE, Change::exact(bytes as i64));
     drop(owner);
 }
@@ -99,7 +104,12 @@ pub(crate) fn witness(bookkeeping: &Bookkeeping) -> Witness {
     innermost.flatten().unwrap_or_default()
 }
 
-/// Who would hold a block that this thread allocated now. `None` outside scopes.
+/// Who holds a small block that this thread is allocating. `None` outside scopes, unless the block
+/// gets a call stack.
 pub(crate) fn holder_here(bookkeeping: &Bookkeeping) -> Option<&'static Holder> {
-    with_existing_stack(bookkeeping, |stack| Some(stack.top()?.path.holder()))?
+    let path = with_existing_stack(bookkeeping, |stack| Some(stack.top()?.path.holder())).flatten();
+    if call_stack::are_on() {
+        return call_stack::traced(bookkeeping, path.unwrap_or(&OUTSIDE), 0).or(path);
+    }
+    path
 }

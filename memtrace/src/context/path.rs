@@ -38,7 +38,8 @@ pub(crate) struct Source {
     pub(crate) line: u32,
 }
 
-/// What has a line in the ledgers: an interned path, or a label for memory that has none.
+/// What has a line in the ledgers: an interned path, a label for memory that has none, or the part
+/// of a path that one call stack allocated.
 #[derive(Debug)]
 pub(crate) struct Holder {
     index: usize,
@@ -50,6 +51,8 @@ pub(crate) struct Holder {
     source: Option<Source>,
     /// Whether no name in it was made at run time.
     is_from_source: bool,
+    /// For a part of the path `outer`, the return addresses, innermost first.
+    calls: Option<&'static [usize]>,
     /// The bytes in live large blocks of the heap that this path, or one inside it, allocated.
     large_bytes: AtomicI64,
     /// What this path itself holds of the heap, its small blocks by estimate. The ledger has the
@@ -67,9 +70,26 @@ impl Holder {
             depth: 0,
             source: None,
             is_from_source: true,
+            calls: None,
             large_bytes: AtomicI64::new(0),
             held_bytes: AtomicI64::new(0),
         }
+    }
+
+    /// A new holder for the part of this path that `calls` allocate. It reads as the path does.
+    pub(super) fn with_calls(&'static self, calls: &'static [usize]) -> Self {
+        let labelled = Self::labelled(NEXT_INDEX.fetch_add(1, Relaxed), self.text);
+        Self { outer: Some(self), source: self.source, calls: Some(calls), ..labelled }
+    }
+
+    pub(crate) fn calls(&self) -> Option<&'static [usize]> {
+        self.calls
+    }
+
+    /// The holder of its whole path, which has the path's counters.
+    #[inline]
+    pub(crate) fn of_path(&self) -> &Self {
+        self.calls.and(self.outer).unwrap_or(self)
     }
 
     /// Holders are numbered from 0 without gaps.

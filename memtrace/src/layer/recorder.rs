@@ -20,7 +20,7 @@ use crate::base::sync::Lock;
 use crate::base::warning::Warning;
 use crate::base::{clock, fork, rank, sys};
 use crate::meter::present::Present;
-use crate::meter::system;
+use crate::meter::{call_stacks, system};
 use crate::model::record::{Closing, FORMAT, Header, MAX_LINE_BYTES, Record};
 use crate::model::report::Report;
 use crate::publish::device_times;
@@ -87,6 +87,7 @@ impl Recorder {
     pub fn new(path: impl AsRef<Path>) -> Self {
         let path = path.as_ref();
         out_of_memory::record();
+        call_stacks::start();
         let shared = Arc::new_cyclic(|this| Shared {
             // The program may change directory before its first scope.
             path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::context::Ledger;
+use super::call_stacks;
+use crate::base::sys;
 use crate::context::ledger::{Change, Holding, Statement};
 use crate::context::path::Holder;
+use crate::context::{Ledger, call_stack};
 use crate::model::holdings::{Beside, Holdings, Owner};
 
 /// Stands for all the owners that there is no room to list.
@@ -17,11 +19,29 @@ pub(super) struct Room {
     pub(super) owners: usize,
     /// For their paths and files together. An escape is up to six times as long as its character.
     pub(super) text_bytes: usize,
+    /// For call stacks, as they are written.
+    pub(super) stack_bytes: usize,
 }
 
 impl Room {
-    pub(super) const AMPLE: Self = Self { owners: 512, text_bytes: 48 << 10 };
-    pub(super) const MODEST: Self = Self { owners: 64, text_bytes: 16 << 10 };
+    pub(super) const AMPLE: Self =
+        Self { owners: 512, text_bytes: 48 << 10, stack_bytes: 256 << 10 };
+    pub(super) const MODEST: Self = Self { owners: 64, text_bytes: 16 << 10, stack_bytes: 8 << 10 };
+
+    /// For a failed allocation. With no memory to spare, the record has to fit in the reserve.
+    pub(super) fn after_refusal() -> Self {
+        let is_tight = call_stack::are_on() && !sys::has_spare_bytes(16 * Self::AMPLE.stack_bytes);
+        Self {
+            stack_bytes: if is_tight { Self::MODEST } else { Self::AMPLE }.stack_bytes,
+            ..Self::AMPLE
+        }
+    }
+
+    /// What each of `count` holdings has, where they share a line.
+    pub(super) fn shared_by(self, count: usize) -> Self {
+        let part = |bytes| 2 * bytes / count.max(2);
+        Self { text_bytes: part(self.text_bytes), stack_bytes: part(self.stack_bytes), ..self }
+    }
 }
 
 /// The holdings, with nothing yet said of their limit.
@@ -31,9 +51,9 @@ pub(super) fn of(ledger: &Ledger, statement: &Statement, room: Room) -> Holdings
         resource: ledger.resource(),
         device: ledger.device_name(),
         bytes: owners.iter().map(|owner| owner.bytes).sum(),
+        stacks: call_stacks::of(statement, &owners, room.stack_bytes),
         owners,
         limit: None,
-        stacks: None,
         beside: Beside::default(),
     }
 }
@@ -48,10 +68,13 @@ struct Share {
 /// What is outside scopes is whatever the others leave of the level. The estimates of small blocks
 /// come out of that too, and shrink in proportion if they come to more than there is.
 fn owners_of(statement: &Statement) -> Vec<Share> {
-    let mut by_path = BTreeMap::new();
+    // Outside scopes, only a call stack tells a large block from the small ones.
+    let (mut by_path, mut large_outside) = (BTreeMap::new(), 0);
     for &Holding { holder, bytes } in &statement.holdings {
         if !holder.path().is_empty() {
             by_path.entry(holder.path()).or_insert((holder, Change::default())).1 += bytes;
+        } else if holder.calls().is_some() {
+            large_outside += bytes.exact.max(0) as u64;
         }
     }
     let sum = |part: fn(&Change) -> i64| -> u64 {
@@ -59,10 +82,11 @@ fn owners_of(statement: &Statement) -> Vec<Share> {
     };
     let unclaimed = statement.level.saturating_sub(sum(|bytes| bytes.exact));
     let estimated = sum(|bytes| bytes.estimated);
+    let all_small = unclaimed.saturating_sub(large_outside).min(estimated);
 
     let (mut shares, mut outside) = (Vec::new(), unclaimed);
     for (holder, bytes) in by_path.into_values() {
-        let small = bytes.estimated.max(0) as u128 * u128::from(unclaimed.min(estimated));
+        let small = bytes.estimated.max(0) as u128 * u128::from(all_small);
         let small = small.checked_div(estimated.into()).unwrap_or(0) as u64;
         outside -= small;
         let bytes = bytes.exact.max(0) as u64 + small;

@@ -3,7 +3,7 @@
 use super::holdings::{self, Room};
 use super::limits::{self, Status};
 use super::refusals::{self};
-use super::{device, heap, peaks, process, system};
+use super::{call_stacks, device, heap, peaks, process, system};
 use crate::base::{clock, fork};
 use crate::context::ledger::HEAP;
 use crate::context::{Ledger, path};
@@ -23,6 +23,7 @@ impl Present {
     /// It calls no driver, since the program may be shutting that down.
     pub(crate) fn take() -> Self {
         heap::flush();
+        call_stacks::note_modules();
         let peaks = ledgers().filter_map(|ledger| peaks::above(ledger, 0)).collect();
         Self {
             refusals: refusals::all(),
@@ -51,6 +52,7 @@ impl Pulse {
     pub(crate) fn take(&mut self, mut write: impl FnMut(Record<'_>)) {
         let devices = device::levels_in_background();
         note_device_reading();
+        call_stacks::note_modules();
         // A child that inherited a ledger locked would lose its owners.
         let read = fork::postponed(|| (self.new_peaks(), sample(devices, Room::MODEST)));
         if let Some((peaks, sample)) = read {
@@ -83,8 +85,7 @@ fn ledgers() -> impl Iterator<Item = &'static Ledger> {
 }
 
 fn sample(devices: Vec<DeviceLevel>, room: Room) -> Sample {
-    // They share one line.
-    let room = Room { text_bytes: 2 * room.text_bytes / ledgers().count().max(2), ..room };
+    let room = room.shared_by(ledgers().count());
     let holdings_of = |ledger: &Ledger| {
         let mut holdings = holdings::of(ledger, &ledger.statement()?, room);
         limits::note_limit(&mut holdings, ledger.ordinal());

@@ -1,7 +1,7 @@
 //! The last failed allocation of each resource, and whether the program went on after it.
 
 use super::holdings::{self, Room};
-use super::limits;
+use super::{call_stacks, limits};
 use crate::base::guard::Bookkeeping;
 use crate::base::sync::Lock;
 use crate::base::{clock, fork, thread};
@@ -63,7 +63,10 @@ pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refu
     if is_an_echo(ledger, requested_bytes) {
         return None;
     }
-    let mut holdings = holdings::of(ledger, &ledger.statement()?, Room::AMPLE);
+    if ledger.resource() != Resource::Heap {
+        call_stacks::note_modules();
+    }
+    let mut holdings = holdings::of(ledger, &ledger.statement()?, Room::after_refusal());
     limits::note_refusing_limit(&mut holdings, ledger.ordinal(), requested_bytes);
     let witness = context::witness(&Bookkeeping::begin());
     let refusal = Refusal {

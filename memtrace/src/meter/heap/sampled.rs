@@ -84,7 +84,7 @@ pub(super) fn forget(block: *mut u8, bytes: usize) {
 }
 
 fn enter(bookkeeping: &Bookkeeping, holder: &'static Holder, bytes: i64) {
-    holder.add_small_bytes(bytes);
+    holder.of_path().add_small_bytes(bytes);
     context::enter(bookkeeping, &HEAP, holder, Change::estimated(bytes));
 }
 

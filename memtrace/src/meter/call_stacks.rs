@@ -1,0 +1,137 @@
+//! Divides owners' bytes by call stack, as far as a record has room.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::loaded::Loaded;
+use super::modules;
+use crate::base::guard::Unmetered;
+use crate::context::call_stack::{self, MAX_CALLS};
+use crate::context::ledger::{Change, Holding, Statement};
+use crate::model::call_stacks::{Address, CallStacks, Share};
+use crate::model::holdings::Owner;
+
+/// The most that each part takes in a line, beside its lists and text.
+const SHARE_BYTES: usize = 88;
+const CALL_BYTES: usize = 5;
+const ADDRESS_BYTES: usize = 46;
+const MODULE_BYTES: usize = 26;
+
+/// Turns call stacks on, if `MEMTRACE_STACKS` asks for them.
+pub(crate) fn start() {
+    let _unmetered = Unmetered::begin();
+    call_stack::start();
+    note_modules();
+}
+
+/// Notes what has been loaded since the last time. Call it outside the allocator.
+pub(super) fn note_modules() {
+    if call_stack::are_on() {
+        modules::refresh();
+    }
+}
+
+/// The largest shares of `owners` that fit in `line_bytes`. `None` if stacks are off.
+pub(super) fn of(statement: &Statement, owners: &[Owner], line_bytes: usize) -> Option<CallStacks> {
+    if !call_stack::are_on() {
+        return None;
+    }
+    let mut parts = parts(statement, owners)?;
+    parts.sort_unstable_by_key(|part| Reverse(part.bytes));
+    modules::with_listed(|loaded| {
+        let mut table = Table { loaded, room: line_bytes, ..Table::default() };
+        parts.iter().try_for_each(|part| table.add(part));
+        Some(table.stacks)
+    })
+}
+
+/// A share, before its calls have been numbered.
+struct Part {
+    owner: usize,
+    bytes: u64,
+    is_estimated: bool,
+    calls: &'static [usize],
+}
+
+/// An owner's small blocks have what its large ones leave, in proportion to their estimates.
+fn parts(statement: &Statement, owners: &[Owner]) -> Option<Vec<Part>> {
+    let indices: BTreeMap<_, _> = owners.iter().map(|owner| &*owner.path).zip(0..).collect();
+    let listed = statement.holdings.iter().filter_map(|&Holding { holder, bytes }| {
+        // The exact bytes outside scopes that have no stack include every small block.
+        let is_remainder = holder.path().is_empty() && holder.calls().is_none();
+        let bytes = Change { exact: bytes.exact.max(0), estimated: bytes.estimated.max(0) };
+        Some((*indices.get(holder.path()).filter(|_| !is_remainder)?, holder.calls(), bytes))
+    });
+    let mut sums = vec![Change::default(); owners.len()];
+    listed.clone().for_each(|(owner, _, bytes): (usize, _, _)| sums[owner] += bytes);
+
+    let mut parts = Vec::new();
+    parts.try_reserve_exact(statement.holdings.len()).ok()?;
+    parts.extend(listed.filter_map(|(owner, calls, bytes)| {
+        let estimated = sums[owner].estimated as u64;
+        let left = owners[owner].bytes.saturating_sub(sums[owner].exact as u64).min(estimated);
+        let small = (bytes.estimated as u128 * u128::from(left)).checked_div(estimated.into());
+        let small = small.unwrap_or(0) as u64;
+        let bytes = Some(bytes.exact as u64 + small).filter(|&bytes| bytes > 0)?;
+        Some(Part { owner, bytes, is_estimated: small > 0, calls: calls? })
+    }));
+    Some(parts)
+}
+
+/// Numbers addresses and modules as they come.
+#[derive(Default)]
+struct Table<'a> {
+    loaded: &'a [Loaded],
+    /// The bytes of the line that are left.
+    room: usize,
+    stacks: CallStacks,
+    /// By return address.
+    addresses: BTreeMap<usize, usize>,
+}
+
+impl Table<'_> {
+    /// `None` once the room is used up.
+    fn add(&mut self, part: &Part) -> Option<()> {
+        self.take_room(SHARE_BYTES + CALL_BYTES * part.calls.len())?;
+        let calls = part.calls.iter().map(|&call| self.address(call)).collect::<Option<_>>()?;
+        let Part { owner, bytes, is_estimated: estimated, .. } = *part;
+        let truncated = part.calls.len() == MAX_CALLS;
+        self.stacks.shares.push(Share { owner, bytes, estimated, calls, truncated });
+        Some(())
+    }
+
+    fn address(&mut self, return_address: usize) -> Option<usize> {
+        if let Some(&index) = self.addresses.get(&return_address) {
+            return Some(index);
+        }
+        self.take_room(ADDRESS_BYTES)?;
+        // A call returns to what follows it, which may be of another line or function.
+        let call = return_address.saturating_sub(1);
+        let address = match self.loaded.iter().rfind(|it| it.addresses.contains(&call)) {
+            Some(loaded) => Address {
+                module: Some(self.module(loaded)?),
+                offset: call.wrapping_sub(loaded.bias) as u64,
+            },
+            None => Address { module: None, offset: call as u64 },
+        };
+        self.addresses.insert(return_address, self.stacks.addresses.len());
+        self.stacks.addresses.push(address);
+        Some(self.stacks.addresses.len() - 1)
+    }
+
+    fn module(&mut self, Loaded { module, .. }: &Loaded) -> Option<usize> {
+        self.stacks.modules.iter().position(|known| known == module).or_else(|| {
+            // An escape is up to six times as long as its character.
+            let is_escaped = |byte: &u8| matches!(byte, ..b' ' | b'"' | b'\\');
+            let text = module.path.len() + 5 * module.path.bytes().filter(is_escaped).count();
+            self.take_room(MODULE_BYTES + text + module.build_id.as_ref().map_or(0, String::len))?;
+            self.stacks.modules.push(module.clone());
+            Some(self.stacks.modules.len() - 1)
+        })
+    }
+
+    fn take_room(&mut self, bytes: usize) -> Option<()> {
+        self.room = self.room.checked_sub(bytes)?;
+        Some(())
+    }
+}
