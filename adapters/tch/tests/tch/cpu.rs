@@ -1,0 +1,105 @@
+//! CPU tensors on Rust's heap. Each test has a process, since libtorch's allocator is global.
+
+use memtrace::measure;
+use memtrace_tch::track_cpu_tensors;
+use tch::kind::FLOAT_CPU;
+use tch::{Device, Kind, Tensor};
+use test_support::{MIB, isolated};
+
+fn ones(mebibytes: i64) -> Tensor {
+    Tensor::ones([mebibytes * 256, 1024], FLOAT_CPU)
+}
+
+fn total(tensor: &Tensor) -> i64 {
+    tensor.sum(Kind::Int64).int64_value(&[])
+}
+
+#[test]
+fn a_scope_counts_its_tensors_to_the_byte() {
+    isolated(|| {
+        let (_, before) = measure("before", || ones(4));
+        assert_eq!(before.heap_delta_bytes, Some(0));
+
+        track_cpu_tensors();
+        track_cpu_tensors();
+        let (kept, made) = measure("make", || ones(4).exp());
+        assert_eq!(made.heap_delta_bytes, Some(4 * MIB as i64));
+        assert_eq!(made.heap_peak_delta_bytes, Some(8 * MIB));
+        assert_eq!(made.heap_live_bytes, Some(4 * MIB));
+
+        std::thread::spawn(|| drop(kept)).join().unwrap();
+        assert_eq!(measure("make", || ()).1.heap_live_bytes, Some(0));
+    });
+}
+
+#[test]
+fn gradients_belong_to_the_scope_of_the_backward_pass() {
+    isolated(|| {
+        track_cpu_tensors();
+        let weights = ones(2).set_requires_grad(true);
+        let loss = weights.sin().sum(Kind::Float);
+        let ((), report) = measure("backward", || loss.backward());
+        assert_eq!(report.heap_live_bytes, Some(2 * MIB));
+    });
+}
+
+#[test]
+fn tensors_are_aligned_and_may_be_empty_or_grow() {
+    isolated(|| {
+        track_cpu_tensors();
+        let tensors = [1, 3, 1000, 100_000].map(|length| Tensor::ones([length], FLOAT_CPU));
+        assert_eq!(tensors.each_ref().map(|tensor| tensor.data_ptr().addr() % 64), [0; 4]);
+
+        let mut tensor = ones(0);
+        let (_, report) = measure("grow", || tensor.resize_([256, 1024]).fill_(2));
+        assert_eq!((report.heap_live_bytes, total(&tensor)), (Some(MIB), 2 << 18));
+    });
+}
+
+#[test]
+fn older_tensors_go_back_to_the_allocator_that_made_them() {
+    isolated(|| {
+        // oneDNN's tensors do not remember theirs.
+        let older = [ones(1), ones(1).to_mkldnn()];
+        track_cpu_tensors();
+        assert_eq!(total(&older[1].to_dense(None, false)), total(&older[0]));
+        assert_eq!(measure("drop", || drop(older)).1.heap_delta_bytes, Some(0));
+
+        let (newer, made) = measure("make", || ones(1).to_mkldnn());
+        assert_eq!(made.heap_delta_bytes, Some(MIB as i64));
+        assert_eq!(measure("drop", || drop(newer)).1.heap_delta_bytes, Some(-(MIB as i64)));
+    });
+}
+
+#[test]
+fn a_tensor_that_does_not_fit_is_the_error_that_libtorch_gives() {
+    let refusal = || {
+        let error = Tensor::f_empty([1 << 60], (Kind::Uint8, Device::Cpu)).unwrap_err().to_string();
+        let (_, words) = error.split_once("DefaultCPUAllocator").expect(&error);
+        words.lines().next().unwrap().to_owned()
+    };
+    isolated(|| {
+        let libtorchs = refusal();
+        track_cpu_tensors();
+        assert_eq!(refusal(), libtorchs);
+        assert_eq!(total(&ones(1)), 1 << 18);
+    });
+}
+
+#[test]
+fn racing_threads_each_count_their_own_tensors() {
+    let work = |mebibytes| {
+        for _ in 0..100 {
+            let (_kept, report) = measure("work", || ones(mebibytes).neg());
+            assert_eq!(report.heap_delta_bytes, Some(mebibytes << 20));
+        }
+    };
+    isolated(|| {
+        track_cpu_tensors();
+        std::thread::scope(|threads| {
+            for mebibytes in 1..=3 {
+                threads.spawn(move || work(mebibytes));
+            }
+        });
+    });
+}
