@@ -7,4 +7,4 @@ mod recording;
 mod source;
 
 pub use error::Error;
-pub use recording::{DamagedLine, Recording, check_stdin_once, is_recording};
+pub use recording::{Entry, Recording, check_stdin_once, is_recording};

@@ -8,7 +8,6 @@ mod input;
 mod output;
 mod report;
 mod run;
-mod spikes;
 mod trace;
 
 use std::process::ExitCode;

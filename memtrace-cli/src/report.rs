@@ -1,10 +1,8 @@
 //! `memtrace report`: the summary and the verdicts, as text, JSON or a page.
 
-mod buckets;
 mod html;
 mod job;
 mod text;
-mod thinned;
 mod timeline;
 
 use std::io;

@@ -1,6 +1,7 @@
 //! `memtrace trace`: recordings as Chrome trace JSON, which Perfetto opens.
 
 mod event;
+mod gap;
 mod process;
 mod writer;
 
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::destination::Destination;
-use crate::input::{self, DamagedLine, Recording};
+use crate::input::{self, Entry, Recording};
 use event::Events;
 use process::Process;
 
@@ -61,10 +62,11 @@ pub fn run(args: &Args) -> Result<()> {
                 pid += 1;
             }
             let mut process = Process::new(&mut events, &recording, pid, origin_ms);
-            recording.read::<anyhow::Error>(|line| {
-                match line {
-                    Ok(record) => process.add(record)?,
-                    Err(DamagedLine) => process.note_damaged_line(),
+            recording.read::<anyhow::Error>(|entry| {
+                match entry {
+                    Entry::Record(record) => process.add(record)?,
+                    Entry::Checkpoint(checkpoint) => process.restore(&checkpoint)?,
+                    Entry::DamagedLine => process.note_damaged_line(),
                 }
                 Ok(())
             })?;

@@ -2,6 +2,7 @@
 //! answers as the run itself.
 
 mod alarm;
+pub(crate) mod checkpoint;
 pub(crate) mod device_time;
 mod growth;
 mod histogram;
@@ -21,5 +22,6 @@ mod series;
 pub(crate) mod shard;
 pub(crate) mod sighting;
 pub(crate) mod space;
+pub(crate) mod timeline;
 mod totals;
 pub(crate) mod tree;

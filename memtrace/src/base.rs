@@ -5,6 +5,7 @@ pub(crate) mod env;
 pub(crate) mod fork;
 pub(crate) mod guard;
 pub(crate) mod last_words;
+pub(crate) mod pipe;
 pub(crate) mod rank;
 pub(crate) mod sync;
 pub(crate) mod sys;

@@ -133,6 +133,7 @@ pub mod __private {
     }
 
     pub mod analysis {
+        pub use crate::analysis::checkpoint::reading::{Assembly, Checkpoint};
         pub use crate::analysis::job::{Fullest, fullest, resources_in};
         pub use crate::analysis::memory::Memory;
         pub use crate::analysis::observation::{
@@ -141,6 +142,13 @@ pub mod __private {
         pub use crate::analysis::open::OpenCalls;
         pub use crate::analysis::run::{Analysis, Run};
         pub use crate::analysis::space::{PerSpace, Space};
+    }
+
+    pub mod timeline {
+        pub use crate::analysis::timeline::buckets::{Calls, Point};
+        pub use crate::analysis::timeline::drawing::{Detail, Timeline};
+        pub use crate::analysis::timeline::past::{Line, Past};
+        pub use crate::analysis::timeline::spikes::{Mark, Spikes};
     }
 
     pub mod render {

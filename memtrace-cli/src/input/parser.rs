@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use memtrace::__private::recording::{
-    Closing, DeviceTime, Dropped, End, FORMAT, Header, HighPoint, Opening, Record, Refusal, Sample,
+    CheckpointPart, Closing, DeviceTime, Dropped, End, FORMAT, Header, HighPoint, Opening, Record,
+    Refusal, Sample,
 };
 use memtrace::Report;
 use serde::Deserialize;
@@ -27,6 +28,7 @@ pub struct Parser {
     peak: Option<HighPoint>,
     refusal: Option<Refusal>,
     dropped: Option<Dropped>,
+    checkpoint: Option<CheckpointPart<'static>>,
     end: Option<End>,
 }
 
@@ -80,6 +82,7 @@ impl Parser {
             "peak" => Record::Peak(self.peak.insert(from_str(text)?)),
             "out_of_memory" => Record::Refusal(self.refusal.insert(from_str(text)?)),
             "dropped" => Record::Dropped(self.dropped.insert(from_str(text)?)),
+            "checkpoint" => Record::Checkpoint(self.checkpoint.insert(from_str(text)?)),
             "end" => Record::End(self.end.insert(from_str(text)?)),
             "header" => return Ok(Parsed::Header),
             // A line of an unknown type must still be JSON.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
+use memtrace::__private::analysis::{Assembly, Checkpoint};
 use memtrace::__private::recording::{Header, Record};
 use memtrace::__private::render::counted;
 
@@ -16,8 +17,14 @@ use crate::output;
 /// A file that is mostly damage must not bury the result under warnings.
 const MAX_WARNINGS: u64 = 10;
 
-/// A line that was skipped, and may have been any record.
-pub struct DamagedLine;
+/// What a reader meets next.
+pub enum Entry<'a> {
+    Record(Record<'a>),
+    /// All of the run so far, where some of its records were missing.
+    Checkpoint(Box<Checkpoint>),
+    /// A line that was skipped, and may have been any record.
+    DamagedLine,
+}
 
 /// One recording, past its header.
 pub struct Recording {
@@ -30,6 +37,7 @@ pub struct Recording {
     lines: Lines,
     progress: ProgressBar,
     damaged_lines: u64,
+    flawed_checkpoints: u64,
 }
 
 impl Recording {
@@ -51,20 +59,28 @@ impl Recording {
                     && !path.starts_with("/dev/fd")
                     && path != Path::new("/dev/stdin")
                     && path.is_file();
-                Ok(Self { name, header, can_reopen, lines, progress, damaged_lines: 0 })
+                Ok(Self {
+                    name,
+                    header,
+                    can_reopen,
+                    lines,
+                    progress,
+                    damaged_lines: 0,
+                    flawed_checkpoints: 0,
+                })
             }
             Err(cause) => Err(Error { name, cause }),
         }
     }
 
-    /// Hands each record to `visit`, the header first, until the file ends or `visit` fails.
+    /// Hands each entry to `visit`, the header first, until the file ends or `visit` fails.
     pub fn read<E: From<Error>>(
         mut self,
-        mut visit: impl FnMut(Result<Record<'_>, DamagedLine>) -> Result<(), E>,
+        mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         source::show(&self.progress);
-        visit(Ok(Record::Header(&self.header)))?;
-        let mut parser = Parser::default();
+        visit(Entry::Record(Record::Header(&self.header)))?;
+        let (mut parser, mut checkpoints) = (Parser::default(), Assembly::default());
         // A line that stops short is damage only if another follows it. A killed job's last
         // line is often torn, which needs no warning.
         let mut torn = None;
@@ -77,16 +93,23 @@ impl Recording {
             let (number, parsed) = (line.number, parser.parse(&line));
             if let Some(number) = torn.take() {
                 self.skip(number, "it is cut short");
-                visit(Err(DamagedLine))?;
+                visit(Entry::DamagedLine)?;
             }
             match parsed {
-                Parsed::Record(record) => visit(Ok(record))?,
+                Parsed::Record(record) => {
+                    visit(Entry::Record(record))?;
+                    match checkpoints.add(record) {
+                        Some(Ok(checkpoint)) => visit(Entry::Checkpoint(checkpoint))?,
+                        Some(Err(flaw)) => self.skip_checkpoint(number, &flaw),
+                        None => {}
+                    }
+                }
                 Parsed::Unknown => {}
                 Parsed::Torn => torn = Some(number),
                 Parsed::Header => return Err(self.error(Cause::SecondHeader(number)).into()),
                 Parsed::Damaged(reason) => {
                     self.skip(number, &reason);
-                    visit(Err(DamagedLine))?;
+                    visit(Entry::DamagedLine)?;
                 }
             }
         }
@@ -107,6 +130,13 @@ impl Recording {
         self.damaged_lines += 1;
         if self.damaged_lines <= MAX_WARNINGS {
             self.warn(format_args!("skipped line {number}: {reason}"));
+        }
+    }
+
+    fn skip_checkpoint(&mut self, number: u64, flaw: &dyn fmt::Display) {
+        self.flawed_checkpoints += 1;
+        if self.flawed_checkpoints <= MAX_WARNINGS {
+            self.warn(format_args!("skipped the checkpoint at line {number}: {flaw}"));
         }
     }
 

@@ -6,11 +6,12 @@ use anyhow::Result;
 use askama::Template;
 use memtrace::__private::analysis::Run;
 use memtrace::__private::render::{self, Cell, Column, Medium};
+use memtrace::__private::timeline::Timeline;
 use memtrace::__private::units::Printable;
 use memtrace::summary::{Overview, Peak, ScopeStats};
 
 use super::job::{Job, RankTable};
-use super::timeline::{Chart, Timeline};
+use super::timeline::{Chart, DETAIL};
 use crate::destination::Destination;
 use crate::run;
 
@@ -27,9 +28,9 @@ const SCRIPTS: [&str; 2] =
 pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<()> {
     let mut charted = Vec::new();
     for file in files {
-        let mut timeline = Timeline::default();
-        let run = run::read(file, |record| timeline.add(record))?;
-        charted.push((timeline.into_chart(&run, files.len()), run));
+        let mut timeline = Timeline::new(DETAIL);
+        let run = run::read_onto(file, &mut timeline)?;
+        charted.push((Chart::new(&timeline, &run, files.len()), run));
     }
     charted.sort_by_key(|(_, run)| Job::order(run));
     let (charts, runs): (Vec<_>, _) = charted.into_iter().unzip();

@@ -6,18 +6,18 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use memtrace::__private::analysis::{self, Observation, OpenCalls, PerSpace};
+use memtrace::__private::analysis::{self, Checkpoint, Observation, OpenCalls, PerSpace};
 use memtrace::__private::recording::{Header, Opening, Record, Refusal};
 use memtrace::__private::render::describe_process;
-use memtrace::__private::units::Bytes;
+use memtrace::__private::timeline::{Mark, Spikes};
 use serde::Serialize;
 use serde_json::json;
 
 use super::event::{Events, Phase};
+use super::gap::Gaps;
 use super::writer::{Slice, Writer};
 use crate::input::Recording;
 use crate::output;
-use crate::spikes::{Mark, Spikes};
 
 /// Later threads are shown by their number alone.
 const MAX_NAMED_THREADS: usize = 4096;
@@ -31,6 +31,8 @@ pub struct Process<'a, 'out> {
     stacks: BTreeSet<StackKey>,
     threads: BTreeSet<u64>,
     counters: PerSpace<Counter>,
+    gaps: Gaps,
+    merged_slices: u64,
     refusals: PerSpace<Option<Refusal>>,
 }
 
@@ -53,11 +55,14 @@ impl<'a, 'out> Process<'a, 'out> {
             stacks,
             threads,
             counters,
+            gaps: Gaps::default(),
+            merged_slices: 0,
             refusals,
         }
     }
 
     pub fn add(&mut self, record: Record<'_>) -> io::Result<()> {
+        self.gaps.add(record);
         match record {
             Record::Open(opening) => {
                 self.count(analysis::at_entry(opening), opening.start_ns)?;
@@ -85,16 +90,56 @@ impl<'a, 'out> Process<'a, 'out> {
                     self.track.unreported(&opening, thread, Some(closing.at_ns))?;
                 }
             }
-            Record::Dropped(dropped) => {
-                let (file, size) = (&self.file, Bytes(dropped.bytes));
-                let note = "older records were dropped at the size cap";
-                output::tell("note", format_args!("{file}: {note} ({size})"));
+            Record::Dropped(_) => {
+                // The calls that are still open are listed again.
+                self.open.forget_all();
+                self.stacks.clear();
             }
             Record::DeviceTime(time) => self.track.device_time(time)?,
             Record::Sample(sample) => self.count(analysis::levels_in(sample), sample.at_ns)?,
             Record::Refusal(refusal) => self.refuse(refusal)?,
-            Record::Header(_) | Record::End(_) | Record::Peak(_) => {}
+            Record::Header(_) | Record::Checkpoint(_) | Record::End(_) | Record::Peak(_) => {}
         }
+        Ok(())
+    }
+
+    /// Draws the part of a checkpoint's timeline for which records are missing: the last
+    /// failures, the levels, and each stretch of merged calls as one slice.
+    pub fn restore(&mut self, Checkpoint { analysis, past }: &Checkpoint) -> io::Result<()> {
+        for record in analysis.latest_records() {
+            if let Record::Refusal(refusal) = record {
+                self.refuse(refusal)?;
+            }
+        }
+        for line in &past.lines {
+            let Some((space, counter)) =
+                self.counters.of(line.space.resource, line.space.device.as_deref())
+            else {
+                continue;
+            };
+            let name = space.label();
+            counter.spikes = Spikes::default();
+            for point in &line.points {
+                counter.spikes.mark(point.into());
+                if self.gaps.contain(point.at_ns) {
+                    let args = CounterArgs { bytes: point.bytes };
+                    self.track.write(&name, Phase::Counter, point.at_ns, args)?;
+                }
+            }
+        }
+        for lane in &past.lanes {
+            let name = format!("{} (merged)", lane.path);
+            for calls in lane.bars.iter().filter(|calls| self.gaps.lack_one_of(calls)) {
+                // Calls are numbered up from 1.
+                self.merged_slices += 1;
+                let (id, end_ns) = (u64::MAX - self.merged_slices, Some(calls.end_ns));
+                let slice =
+                    Slice { name: &name, id, thread: None, start_ns: calls.start_ns, end_ns };
+                let args = json!({ "calls": calls.count, "total_ns": calls.total_ns });
+                self.track.slice(&slice, args)?;
+            }
+        }
+        self.gaps.note_checkpoint();
         Ok(())
     }
 
@@ -106,6 +151,9 @@ impl<'a, 'out> Process<'a, 'out> {
 
     /// Writes the calls that never ended, the last failures, and the names.
     pub fn finish(mut self) -> io::Result<()> {
+        for note in self.gaps.notes() {
+            output::tell("note", format_args!("{}: {note}", self.file));
+        }
         for opening in self.open.openings() {
             let thread = self.stacks.contains(&StackKey::of(opening)).then_some(opening.thread);
             self.track.unreported(opening, thread, None)?;

@@ -7,7 +7,7 @@ use crate::browser::{Browser, middle_of};
 use crate::support::{Folder, HOSTILE, Story, assert_contains, device, pluck};
 
 /// The page's size, and the data for its first chart.
-fn chart(folder: &Folder, files: &str) -> (usize, Value) {
+pub fn chart(folder: &Folder, files: &str) -> (usize, Value) {
     let page = folder.run(&format!("report --html - {files}")).quiet().stdout;
     let (_, data) = page.split_once(r#"<script type="application/json">"#).unwrap();
     (page.len(), serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap())

@@ -1,6 +1,7 @@
 //! The `memtrace` command, run as a user runs it.
 
 mod browser;
+mod checkpoints;
 mod deaths;
 mod diff;
 mod flame;

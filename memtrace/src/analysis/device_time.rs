@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::histogram::Histogram;
 use super::overview::ScopeStats;
 use crate::model::record::DeviceTime;
@@ -11,14 +13,14 @@ const MAX_ENTRIES: usize = 4096;
 const MAX_NAME_BYTES: usize = 4 << 20;
 
 /// The times of each path on each device, in bounded memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct DeviceTimes {
     by_path: BTreeMap<String, Vec<Times>>,
     entries: usize,
     name_bytes: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Times {
     device: String,
     calls: u64,
@@ -27,6 +29,11 @@ struct Times {
 }
 
 impl DeviceTimes {
+    pub(super) fn is_sound(&self) -> bool {
+        let all = || self.by_path.values().flatten();
+        self.entries == all().count() && all().all(|times| times.each_ns.is_sound())
+    }
+
     pub(crate) fn add(&mut self, time: &DeviceTime) {
         let mut known = self.by_path.get_mut(&*time.path).into_iter().flatten();
         if let Some(times) = known.find(|times| times.device == time.device) {

@@ -3,10 +3,16 @@
 //! An HDR histogram of this precision takes some 30 KiB for each scope. A scope's times lie close
 //! together, so this one holds only the stretch of buckets that they cover.
 
+use serde::{Deserialize, Serialize};
+
 /// Each doubling has 2^5 buckets, whose middles are within 1.6% of any value in them.
 const PRECISION_BITS: u32 = 5;
+const BUCKETS: usize = (65 - PRECISION_BITS as usize) << PRECISION_BITS;
 
-#[derive(Clone, Debug)]
+/// More calls than any run makes, and few enough that those of all shards add up without overflow.
+pub(super) const MAX_COUNT: u64 = 1 << 56;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Histogram {
     first_bucket: usize,
     counts: Vec<u64>,
@@ -22,6 +28,14 @@ impl Default for Histogram {
 }
 
 impl Histogram {
+    pub(super) fn is_sound(&self) -> bool {
+        let sum = self.counts.iter().fold(0_u64, |sum, &count| sum.saturating_add(count));
+        self.first_bucket.saturating_add(self.counts.len()) <= BUCKETS
+            && (self.counts.is_empty() || self.min <= self.max)
+            && self.total == sum
+            && self.total <= MAX_COUNT
+    }
+
     #[inline]
     pub(super) fn add(&mut self, value: u64) {
         let shift = (value | 1).ilog2().saturating_sub(PRECISION_BITS);

@@ -21,6 +21,17 @@ pub(crate) struct Latest {
 }
 
 impl Latest {
+    pub(super) fn is_sound(&self) -> bool {
+        self.high_points.is_sound() && self.refusals.is_sound()
+    }
+
+    /// The last peak and refusal of each space, and the last sample.
+    pub(super) fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        (self.high_points.values().map(Record::Peak))
+            .chain(self.refusals.values().map(Record::Refusal))
+            .chain(self.sample.iter().map(Record::Sample))
+    }
+
     /// Records of other kinds are ignored.
     pub(crate) fn add(&mut self, record: Record<'_>) {
         match record {

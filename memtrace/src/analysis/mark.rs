@@ -1,9 +1,11 @@
 //! The little that is kept of a report that is thinned away.
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::report::Report;
 
 /// When a call began, and the host's floors then. A floor that the report lacks is 0.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Mark {
     pub(super) start_ns: u64,
     pub(super) heap_bytes: u64,

@@ -55,6 +55,11 @@ impl OpenCalls {
         self.by_id.remove(&id).map(|call| call.opening)
     }
 
+    /// Forgets every call, where records are missing: those still open are listed again.
+    pub fn forget_all(&mut self) {
+        self.by_id.clear();
+    }
+
     /// Notes a line that could not be read.
     pub(super) fn note_damaged_line(&mut self) {
         self.damaged_lines += 1;

@@ -1,10 +1,12 @@
 //! The points of a series.
 
+use serde::{Deserialize, Serialize};
+
 /// The newest samples are kept one by one, so that a leak that starts late is still seen early.
 pub(super) const RECENT: usize = 32;
 
 /// One sample, or several merged. A merged point has the call and time of its lowest sample.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Point {
     pub(super) call: u64,
     pub(super) at_ns: u64,

@@ -1,5 +1,7 @@
 //! What is kept of all the reports with one path.
 
+use serde::{Deserialize, Serialize};
+
 use super::mark::Mark;
 use super::observation::resource_of;
 use super::overview::ScopeStats;
@@ -12,7 +14,7 @@ use crate::model::resource::Resource;
 /// More devices than any machine has, so that a damaged recording cannot use up memory.
 const MAX_FLOORS: usize = 66;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Row {
     pub(super) path: String,
     /// Where in `path` the scope's name starts. A name may have slashes of its own.
@@ -30,7 +32,7 @@ pub(super) struct Row {
 }
 
 /// The level of one space at the entry of each call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Floor {
     pub(super) resource: Resource,
     pub(super) device: Option<String>,
@@ -63,6 +65,18 @@ struct Sample {
 }
 
 impl Row {
+    pub(super) fn is_sound(&self) -> bool {
+        let mut series = self.floors.iter().map(|floor| &floor.series).chain([&self.live_series]);
+        let outer = self.path.get(..self.name_at);
+        outer.is_some_and(|outer| outer.is_empty() || outer.ends_with('/'))
+            && self.totals.is_sound()
+            && !self.totals.is_empty()
+            && self.vram.is_sound()
+            && self.floors.len() <= MAX_FLOORS
+            && self.floors.iter().all(|floor| floor.net.unsigned_abs() < 1 << 120)
+            && series.all(|series| series.is_sound(self.totals.calls))
+    }
+
     pub(super) fn new(path: &str, name: &str) -> Self {
         let outer =
             path.strip_suffix(name).filter(|outer| outer.is_empty() || outer.ends_with('/'));

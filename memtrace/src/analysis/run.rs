@@ -1,6 +1,6 @@
 //! What all of one process's records add up to.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::device_time::DeviceTimes;
 use super::latest::Latest;
@@ -13,7 +13,7 @@ use super::sighting::Sightings;
 use super::space::PerSpace;
 use super::tree::Tree;
 use crate::model::holdings::Holdings;
-use crate::model::record::{Header, Record};
+use crate::model::record::{Dropped, Header, Record};
 use crate::model::resource::Resource;
 
 /// One process's recording, summed up. Its fields are the keys of `report --json`.
@@ -35,6 +35,10 @@ pub struct Run {
     pub ended: bool,
     /// How much the size cap removed.
     pub dropped_bytes: u64,
+    /// How much could not be written, as on a full disk.
+    pub unwritten_bytes: u64,
+    /// Whether the figures leave out such records, because no checkpoint stands in for them.
+    pub partial: bool,
     /// How many lines were skipped.
     pub damaged_lines: u64,
     /// The process's highest and last levels.
@@ -53,7 +57,7 @@ pub struct Run {
 /// A live summary holds the same shards, sightings and tree behind locks, and gets only reports
 /// and device times. So the overview of a run that ended depends on nothing but those and what
 /// [`Latest`] keeps.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Analysis {
     shards: [Shard; SHARDS],
     sightings: [Sightings; SHARDS],
@@ -63,9 +67,15 @@ pub struct Analysis {
     /// With the rank of the latest report that has one.
     header: Header,
     levels: PerSpace<Levels>,
-    open: OpenCalls,
     latest_ns: u64,
-    dropped_bytes: u64,
+    // The rest is about the recording and not the run, and is no part of a checkpoint.
+    #[serde(skip)]
+    open: OpenCalls,
+    #[serde(skip)]
+    dropped: Dropped,
+    /// Whether records are missing that no checkpoint has made up for.
+    #[serde(skip)]
+    is_partial: bool,
 }
 
 /// The overview of a run, live or recorded.
@@ -132,9 +142,36 @@ impl Analysis {
                 self.reach(refusal.at_ns);
             }
             Record::DeviceTime(time) => self.device_times.add(time),
-            Record::Dropped(dropped) => self.dropped_bytes = dropped.bytes,
+            Record::Dropped(dropped) => {
+                self.dropped = self.dropped.or_more(*dropped);
+                self.is_partial = true;
+                self.open.forget_all();
+            }
+            Record::Checkpoint(_) => {}
             Record::End(end) => self.reach(end.at_ns),
         }
+    }
+
+    /// Takes a checkpoint's state in the place of what the records so far add up to.
+    pub fn restore(&mut self, mut checkpoint: Self) {
+        (checkpoint.open, checkpoint.dropped) = (std::mem::take(&mut self.open), self.dropped);
+        *self = checkpoint;
+    }
+
+    /// The records that are kept as they came: the last peaks, failed allocations and sample.
+    pub fn latest_records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.latest.records()
+    }
+
+    /// Whether records could have left it so, which all the code here relies on. One that is read
+    /// from a checkpoint may hold anything.
+    pub(super) fn is_sound(&self) -> bool {
+        self.shards.iter().all(Shard::is_sound)
+            && self.sightings.iter().all(Sightings::is_sound)
+            && self.tree.is_sound()
+            && self.device_times.is_sound()
+            && self.latest.is_sound()
+            && self.levels.is_sound()
     }
 
     /// Notes that a line could not be read. It may have been any record.
@@ -152,7 +189,7 @@ impl Analysis {
         }
         let tree = shard::settled(&self.tree, &self.shards);
         let mut overview = overview(&tree, seen, &self.device_times, &self.latest);
-        let is_partial = self.dropped_bytes > 0 || self.open.damaged_lines() > 0;
+        let is_partial = self.is_partial || self.open.damaged_lines() > 0;
         for peak in overview.peaks.iter_mut().filter(|peak| peak.owners.is_empty()) {
             peak.exact &= !is_partial || peak.resource == Resource::Rss;
         }
@@ -165,7 +202,7 @@ impl Analysis {
         let (ended, open) = (self.latest.end().is_some(), self.open.calls());
         let damaged_lines = self.open.damaged_lines();
         // A call with no record of its end may have gone higher than any that has one.
-        let whole = ended && open.is_empty() && self.dropped_bytes == 0 && damaged_lines == 0;
+        let whole = ended && open.is_empty() && !self.is_partial && damaged_lines == 0;
         let memory = (self.levels.iter())
             .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, ended, whole))
             .collect();
@@ -177,7 +214,9 @@ impl Analysis {
             start_unix_ms,
             duration_ns: self.latest_ns,
             ended,
-            dropped_bytes: self.dropped_bytes,
+            dropped_bytes: self.dropped.bytes,
+            unwritten_bytes: self.dropped.unwritten_bytes,
+            partial: self.is_partial,
             damaged_lines,
             memory,
             open,

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::growth::Growth;
 use super::point::{Point, RECENT};
 
 /// Older samples are merged into no more than this many points.
 const OLDER: usize = 32;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Series {
     older: Vec<Point>,
     /// Each older point stands for `2^doublings` samples.
@@ -19,6 +21,16 @@ pub(super) struct Series {
 }
 
 impl Series {
+    pub(super) fn is_sound(&self, calls: u64) -> bool {
+        let points = || self.older.iter().chain(&self.recent);
+        self.older.len() <= OLDER
+            && self.recent.len() <= RECENT
+            && self.doublings < 56
+            && points()
+                .is_sorted_by(|a, b| a.call < b.call && a.at_ns <= b.at_ns && a.rises <= b.rises)
+            && points().all(|it| it.rises <= it.call && it.call <= calls && it.low <= it.high)
+    }
+
     /// Adds the figure at call number `call`, which must be later than the one before.
     #[inline]
     pub(super) fn push(&mut self, call: u64, at_ns: u64, bytes: u64) {

@@ -12,6 +12,8 @@ use std::borrow::Cow;
 use std::cmp::max_by_key;
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::leak;
 use super::mark::Mark;
 use super::totals::Totals;
@@ -53,15 +55,17 @@ pub(crate) fn settled<'a>(tree: &Tree, shards: impl IntoIterator<Item = &'a Shar
 }
 
 /// The reports of some threads that have not yet been passed on, added up by path.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Shard {
     batches: Vec<Batch>,
     by_path: HashMap<Cow<'static, str>, usize>,
     /// Each batch's path, if it is interned: a shortcut past `by_path` that gives the same index.
+    /// A checkpoint's reader has no use for it, since the paths that it reads are never interned.
+    #[serde(skip)]
     interned: Vec<Option<&'static str>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 struct Batch {
     totals: Totals,
     passed_on: u32,
@@ -91,6 +95,14 @@ fn interned_path(report: &Report) -> Option<&'static str> {
 }
 
 impl Shard {
+    pub(super) fn is_sound(&self) -> bool {
+        let mut indices: Vec<_> = self.by_path.values().copied().collect();
+        indices.sort_unstable();
+        self.batches.len() <= MAX_PATHS
+            && indices.into_iter().eq(0..self.batches.len())
+            && self.batches.iter().all(|batch| batch.totals.is_sound())
+    }
+
     /// Adds the report up here and returns `true`, unless it has to be [passed on](Self::pass_on).
     #[inline]
     pub(crate) fn absorbs(&mut self, report: &Report) -> bool {

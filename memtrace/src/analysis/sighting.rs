@@ -43,6 +43,10 @@ fn stands_for(resource: Resource, seen: u64, highest: u64) -> bool {
 }
 
 impl Sightings {
+    pub(super) fn is_sound(&self) -> bool {
+        self.0.is_sound()
+    }
+
     #[inline]
     pub(crate) fn add(&mut self, report: &Report) {
         observation::at_exit(report).chain(observation::beyond_pools(report)).for_each(

@@ -39,18 +39,15 @@ impl<T: Default> PerSpace<T> {
         self.of(observation.resource, observation.device)
     }
 
+    /// Like [`entry`](Self::entry), by what makes a space.
     #[inline]
-    pub(super) fn of(
-        &mut self,
-        resource: Resource,
-        device: Option<&str>,
-    ) -> Option<(&Space, &mut T)> {
+    pub fn of(&mut self, resource: Resource, device: Option<&str>) -> Option<(&Space, &mut T)> {
         let found =
             self.0.binary_search_by_key(&(listing_order(resource), device), |(space, _)| {
                 (listing_order(space.resource), space.device.as_deref())
             });
         if let Err(index) = found {
-            if self.0.len() == MAX_SPACES {
+            if self.0.len() >= MAX_SPACES {
                 return None;
             }
             self.0
@@ -71,6 +68,11 @@ impl<T: Default> PerSpace<T> {
     /// Each space with its value.
     pub fn into_vec(self) -> Vec<(Space, T)> {
         self.0
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        let spaces = self.0.iter().map(|(space, _)| (listing_order(space.resource), &space.device));
+        self.0.len() <= MAX_SPACES && spaces.is_sorted_by(|a, b| a < b)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &(Space, T)> {

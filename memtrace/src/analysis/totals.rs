@@ -1,6 +1,8 @@
 //! What some reports with one path add up to, in whatever order they come.
 
-use super::histogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+use super::histogram::{Histogram, MAX_COUNT};
 use super::observation::end_ns;
 use super::overview::ScopeStats;
 use crate::base::units::{percent, shortened};
@@ -11,7 +13,7 @@ pub(super) const MAX_TEXT_BYTES: usize = 512;
 /// More than any machine has, for the same reason.
 const MAX_DEVICES: usize = 64;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Totals {
     pub(super) calls: u64,
     pub(super) reports: u64,
@@ -26,7 +28,19 @@ pub(super) struct Totals {
     rss: Option<u64>,
 }
 
+/// Whether `count` deltas can add up to `sum`.
+fn is_sum_of(sum: i128, count: u64) -> bool {
+    count <= MAX_COUNT && sum.unsigned_abs() <= u128::from(count) << 63
+}
+
 impl Totals {
+    pub(super) fn is_sound(&self) -> bool {
+        self.calls <= MAX_COUNT
+            && self.reports <= self.calls
+            && self.times.is_sound()
+            && is_sum_of(self.heap_delta_sum, self.heap_delta_count)
+    }
+
     #[inline]
     pub(super) fn add(&mut self, report: &Report) {
         let calls = report.calls.map_or(1, |calls| calls.clamp(1, u32::MAX.into()));
@@ -106,7 +120,7 @@ impl Totals {
 }
 
 /// The fullest that any device was during some calls.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct VramPeak {
     fullest: Option<DeviceReport>,
     any_is_inexact: bool,
@@ -115,7 +129,7 @@ pub(super) struct VramPeak {
 }
 
 /// What the calls' deltas on one device add up to.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Deltas {
     device: String,
     sum: i128,
@@ -123,6 +137,11 @@ struct Deltas {
 }
 
 impl VramPeak {
+    pub(super) fn is_sound(&self) -> bool {
+        self.deltas.len() <= MAX_DEVICES
+            && self.deltas.iter().all(|deltas| is_sum_of(deltas.sum, deltas.count))
+    }
+
     #[inline]
     pub(super) fn add(&mut self, report: &Report) {
         if let Some(fullest) = report.fullest_device() {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
+use serde::{Deserialize, Serialize};
+
 use super::alarm::Alarm;
 use super::leak;
 use super::mark::Mark;
@@ -22,7 +24,7 @@ const MAX_UNFINISHED_LEVELS: usize = 33;
 const OVERFLOW: &str = "(other names)";
 
 /// The reports that the shards have passed on, in bounded memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tree {
     rows: Vec<Row>,
     by_path: HashMap<String, usize>,
@@ -32,6 +34,8 @@ pub(crate) struct Tree {
     /// The row of the latest report, which in a hot loop is the next one's too.
     latest: usize,
     overflow: Option<Row>,
+    /// Only a live summary warns.
+    #[serde(skip)]
     alarm: Alarm,
 }
 
@@ -40,6 +44,19 @@ pub(crate) struct Tree {
 pub(crate) struct RowIndex(usize);
 
 impl Tree {
+    /// Whether reports could have left it so. One from a checkpoint may hold anything.
+    pub(super) fn is_sound(&self) -> bool {
+        let is_indexed = |(index, row): (usize, &Row)| self.by_path.get(&row.path) == Some(&index);
+        let mut rows_of_lines = self.rows_by_line.values().flat_map(HashMap::values);
+        self.rows.len() <= MAX_ROWS
+            && self.by_path.len() == self.rows.len()
+            && self.rows.iter().enumerate().all(is_indexed)
+            && self.rows.iter().chain(&self.overflow).all(Row::is_sound)
+            && self.path_bytes == self.rows.iter().map(|row| row.path.len()).sum::<usize>()
+            && self.path_bytes <= MAX_PATH_BYTES
+            && rows_of_lines.all(|&rows| rows <= MAX_ROWS_A_LINE)
+    }
+
     /// The leaks that the row's latest report has made clear enough to warn of. Asking has no
     /// effect on the overview.
     #[inline]

@@ -49,18 +49,23 @@ pub(crate) fn has_spare_memory() -> bool {
     has_spare_bytes(2048)
 }
 
-/// Whether the system's allocator has a block of this size to give.
+/// Whether the system's allocator has this many bytes to give. It is asked for them in small
+/// blocks, since to free a large one changes how glibc serves the program from then on.
 pub(crate) fn has_spare_bytes(bytes: usize) -> bool {
     use std::alloc::{GlobalAlloc, Layout, System};
 
-    let Ok(layout) = Layout::array::<u8>(bytes.max(1)) else { return false };
+    const MAX_BLOCK_BYTES: usize = 64 << 10;
+
+    let Ok(layout) = Layout::array::<u8>(bytes.clamp(1, MAX_BLOCK_BYTES)) else { return false };
     // SAFETY: the layout's size is not zero, and the block goes back as it came.
     unsafe {
         let block = std::hint::black_box(System.alloc(layout));
-        if !block.is_null() {
-            System.dealloc(block, layout);
+        if block.is_null() {
+            return false;
         }
-        !block.is_null()
+        let has_the_rest = bytes <= MAX_BLOCK_BYTES || has_spare_bytes(bytes - MAX_BLOCK_BYTES);
+        System.dealloc(block, layout);
+        has_the_rest
     }
 }
 

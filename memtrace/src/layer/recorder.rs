@@ -1,19 +1,28 @@
 //! Writes a recording that outlives the process.
 
+mod essentials;
 mod file;
 mod heartbeat;
+mod line;
+mod name;
+mod recording;
+mod retry;
+mod stream;
+mod trimmed;
 
+use std::fmt::Display;
+use std::io::ErrorKind;
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::{io, mem};
 
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use self::file::RecordingFile;
 use self::heartbeat::Heartbeat;
+use self::recording::Recording;
 use super::out_of_memory;
 use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
@@ -21,8 +30,7 @@ use crate::base::warning::Warning;
 use crate::base::{clock, fork, rank, sys};
 use crate::meter::present::Present;
 use crate::meter::{call_stacks, system};
-use crate::model::record::{Closing, FORMAT, Header, MAX_LINE_BYTES, Record};
-use crate::model::report::Report;
+use crate::model::record::{FORMAT, Header, Record};
 use crate::publish::device_times;
 use crate::publish::followers::Seat;
 use crate::publish::sink::{self, Sink};
@@ -36,8 +44,8 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 /// hears of those whatever the log level.
 ///
 /// The file is created at the first scope. One that exists is never overwritten: `run.jsonl`
-/// becomes `run.rank0.4711.jsonl`, with the rank and process id. If it cannot be written, there is
-/// one warning and the program goes on.
+/// becomes `run.rank0.4711.jsonl`, with the rank and process id. While it cannot be written, as
+/// on a full disk, the program goes on: there is one warning, and recording resumes when it can.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -75,11 +83,11 @@ enum Output {
     #[default]
     Unopened,
     Open {
-        file: RecordingFile,
+        recording: Box<Recording>,
         generation: u32,
         is_finished: bool,
     },
-    Failed,
+    Abandoned,
 }
 
 impl Recorder {
@@ -101,8 +109,8 @@ impl Recorder {
         Self { shared, seat: Seat::new() }
     }
 
-    /// Caps the file, by default at 256 MiB. At the cap it keeps the header, the scopes that are
-    /// open and the newer half of the records.
+    /// Caps the file, by default at 256 MiB. At the cap it keeps the scopes that are open, the
+    /// newer half of the records, and a checkpoint with the figures and verdicts of the whole run.
     #[must_use]
     pub fn with_max_bytes(self, bytes: u64) -> Self {
         self.shared.max_bytes.store(bytes, Ordering::Relaxed);
@@ -123,16 +131,13 @@ impl Recorder {
 
     /// Leaves no file behind, for a recorder that never got into a subscriber.
     pub(crate) fn abandon(&self) {
-        *self.shared.output.lock() = Output::Failed;
+        *self.shared.output.lock() = Output::Abandoned;
     }
 }
 
 impl Shared {
-    /// Runs `write` on this process's file, and if that fails gives up for good, with a warning.
-    fn with_file(
-        &self,
-        write: impl FnOnce(&mut RecordingFile) -> io::Result<()>,
-    ) -> Option<String> {
+    /// Adds a record to this process's recording, and gives the warning if that is the first to fail.
+    fn write(&self, record: Record<'_>) -> Option<String> {
         let mut output = self.output.lock();
         if let Output::Open { generation, .. } = *output
             && generation != fork::generation()
@@ -140,20 +145,24 @@ impl Shared {
             // The parent's. The child may have reused its descriptor, so it is not closed either.
             mem::forget(mem::take(&mut *output));
         }
-        let result = self.open(&mut output).and_then(|()| match &mut *output {
-            Output::Open { file, is_finished, .. } => {
-                *is_finished = false;
-                write(file)
-            }
-            _ => Ok(()),
-        });
-        let error = result.err()?;
-        *output = Output::Failed;
-        let path = self.path.display();
-        self.failure.text(format_args!("cannot record to {path}: {error}; going on without"))
+        self.begin(&mut output);
+        let Output::Open { recording, is_finished, .. } = &mut *output else { return None };
+        *is_finished = false;
+        let error = recording.add(record).err()?;
+        // The warning is still to be had once there is the memory to word it.
+        sys::has_spare_memory().then_some(())?;
+        let cause: &dyn Display = match error.kind() {
+            ErrorKind::BrokenPipe => &"it has no reader",
+            ErrorKind::WouldBlock => &"its reader has stalled",
+            _ => &error,
+        };
+        self.failure.text(format_args!(
+            "cannot record to {}: {cause}; the program goes on, and recording resumes when it can",
+            self.path.display()
+        ))
     }
 
-    fn open(&self, output: &mut Output) -> io::Result<()> {
+    fn begin(&self, output: &mut Output) {
         if matches!(output, Output::Unopened) {
             let header = Header {
                 format: FORMAT,
@@ -164,10 +173,10 @@ impl Shared {
                 memory_limit_bytes: system::memory_limit(),
             };
             let max_bytes = self.max_bytes.load(Ordering::Relaxed);
-            let file = RecordingFile::create(&self.path, &header, max_bytes)?;
-            *output = Output::Open { file, generation: fork::generation(), is_finished: false };
+            let recording = Box::new(Recording::new(&self.path, &header, max_bytes));
+            *output =
+                Output::Open { recording, generation: fork::generation(), is_finished: false };
         }
-        Ok(())
     }
 
     /// Starts the heartbeat, unless this process has one.
@@ -192,7 +201,7 @@ impl Shared {
             Output::Open { generation, is_finished, .. } => {
                 generation == fork::generation() && !is_finished
             }
-            Output::Failed => false,
+            Output::Abandoned => false,
         };
         if is_due {
             device_times::publish_the_rest(Some(self));
@@ -215,37 +224,8 @@ impl Drop for Shared {
 
 impl Sink for Shared {
     fn accept(&self, record: Record<'_>) -> Option<String> {
-        let line = line_of(record);
-        self.with_file(|file| match record {
-            Record::Open(opening) => file.append_opening(opening.id, line),
-            Record::Report(&Report { id, .. }) | Record::Close(&Closing { id, .. }) => {
-                file.append(&line).map(|()| file.forget_opening(id))
-            }
-            _ => file.append(&line),
-        })
-        .or_else(|| matches!(record, Record::Open(_)).then(|| self.keep_beating())?)
-    }
-}
-
-/// The record's line, with whatever has no limit of its own cut down to fit.
-fn line_of(record: Record<'_>) -> Vec<u8> {
-    let line = record.to_line();
-    match record {
-        _ if line.len() <= MAX_LINE_BYTES => line,
-        Record::Report(report) => {
-            let mut report = report.clone();
-            // An escape is up to six times as long as its character.
-            report.fields.shorten(MAX_LINE_BYTES / 12);
-            Record::Report(&report).to_line()
-        }
-        Record::End(end) => {
-            let mut sizes: Vec<_> = end.heap_live_bytes.values().collect();
-            let mut end = end.clone();
-            sizes.sort_unstable();
-            end.heap_live_bytes.retain(|_, bytes| *bytes > *sizes[sizes.len() / 2]);
-            line_of(Record::End(&end))
-        }
-        _ => line,
+        self.write(record)
+            .or_else(|| matches!(record, Record::Open(_)).then(|| self.keep_beating())?)
     }
 }
 

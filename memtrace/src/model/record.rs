@@ -44,8 +44,10 @@ pub enum Record<'a> {
     /// An allocation failed.
     #[serde(rename = "out_of_memory")]
     Refusal(&'a Refusal),
-    /// Older lines were removed to keep the file within its cap.
+    /// Lines are missing here: removed to keep the file within its cap, or never written.
     Dropped(&'a Dropped),
+    /// Some of a checkpoint, which stands in for the missing lines.
+    Checkpoint(&'a CheckpointPart<'a>),
     /// The recorder was shut down in order.
     End(&'a End),
 }
@@ -53,11 +55,17 @@ pub enum Record<'a> {
 impl Record<'_> {
     /// The line, with its newline.
     pub(crate) fn to_line(self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(512);
+        let mut line = Vec::new();
+        self.write_line(&mut line);
+        line
+    }
+
+    /// Puts the line in the place of what `line` holds.
+    pub(crate) fn write_line(self, line: &mut Vec<u8>) {
+        line.clear();
         // Memory takes every write, and no line has a map whose keys are not strings.
-        let _ = serde_json::to_writer(&mut bytes, &self);
-        bytes.push(b'\n');
-        bytes
+        let _ = serde_json::to_writer(&mut *line, &self);
+        line.push(b'\n');
     }
 }
 
@@ -175,11 +183,42 @@ pub struct DeviceTime {
     pub device_elapsed_ns: u64,
 }
 
-/// Stands after the header of a recording that reached its cap.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Stands where lines are missing. The calls that were open after them are listed next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dropped {
-    /// How many bytes of older lines are gone.
+    /// How many bytes of older lines the cap has removed so far.
     pub bytes: u64,
+    /// How many bytes of lines could not be written so far.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unwritten_bytes: u64,
+}
+
+impl Dropped {
+    /// The higher of each count. A trim keeps earlier notices among the records after its own.
+    #[must_use]
+    pub fn or_more(self, other: Self) -> Self {
+        let unwritten_bytes = self.unwritten_bytes.max(other.unwritten_bytes);
+        Self { bytes: self.bytes.max(other.bytes), unwritten_bytes }
+    }
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(bytes: &u64) -> bool {
+    *bytes == 0
+}
+
+/// One line of a checkpoint. Its parts follow one another, and their texts together are one value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckpointPart<'a> {
+    /// The version of the text, which is apart from the recording's format.
+    pub version: u32,
+    /// Which part this is, from 0.
+    pub part: u32,
+    /// In the last part alone: the 32-bit FNV-1a hash of the whole text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<u32>,
+    /// The next stretch of the text.
+    pub text: Cow<'a, str>,
 }
 
 /// Marks a recording whose process was not cut short.

@@ -5,13 +5,26 @@ use crate::analysis::run::Run;
 use crate::base::units::{Bytes, Nanos, Printable};
 
 impl Run {
-    /// Why the figures may cover less than the whole run, a sentence for each reason.
+    /// What the recording lacks of the whole run, a sentence for each reason.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
+        let effect = |if_partial| {
+            if self.partial { if_partial } else { "a checkpoint keeps them in the figures" }
+        };
         if self.dropped_bytes > 0 {
             caveats.push(format!(
-                "older records were dropped at the size cap ({}): the figures cover only the newest",
-                Bytes(self.dropped_bytes)
+                "older records were dropped at the size cap ({}): {}",
+                Bytes(self.dropped_bytes),
+                effect(
+                    "with no checkpoint to stand in for them, the figures cover only the newest"
+                )
+            ));
+        }
+        if self.unwritten_bytes > 0 {
+            caveats.push(format!(
+                "some records could not be written ({}): {}",
+                Bytes(self.unwritten_bytes),
+                effect("the figures leave them out")
             ));
         }
         if self.damaged_lines > 0 {

@@ -1,170 +1,219 @@
-//! A recording's file: created without overwriting, written unbuffered, and kept within a cap.
+//! A recording's file: written unbuffered, in whole lines, and kept within a cap.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 
+use super::essentials::{CHECKPOINT_MEMORY, Essentials, require_memory};
+use super::name;
+use super::retry::Retry;
+use super::trimmed::{Layout, Trimmed};
 use crate::base::sys;
-use crate::model::record::{Dropped, Header, Record};
 
 /// A smaller cap would hold no more than a few lines.
 const MIN_MAX_BYTES: u64 = 4096;
+/// Of the three quarters of the cap that a checkpoint may take, this much is left to records.
+const MIN_RECORD_BYTES: u64 = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct RecordingFile {
     file: File,
+    /// The name that it had when last looked for.
     path: PathBuf,
-    header: Vec<u8>,
-    length: u64,
-    /// `None` for a pipe or a device, which cannot be trimmed.
-    max_bytes: Option<u64>,
+    max_bytes: u64,
     /// Usually the cap. It is higher while the open scopes alone fill that.
-    trim_at: u64,
-    /// The bytes that have been removed so far.
-    dropped: u64,
-    /// Where the records begin, after the header and the `dropped` line.
-    records_at: u64,
-    /// Each open scope's line, and where in the file it is.
-    openings: BTreeMap<u64, (u64, Vec<u8>)>,
+    limit: u64,
+    layout: Layout,
+    /// Whether a failed write may have left something after the last whole line.
+    is_torn: bool,
+    /// Whether there is a gap that no checkpoint has made up for.
+    owes_checkpoint: bool,
+    closing_gap: Retry,
+    rewriting: Retry,
 }
 
 impl RecordingFile {
-    pub(super) fn create(path: &Path, header: &Header, max_bytes: u64) -> io::Result<Self> {
-        let line = Record::Header(header).to_line();
-        let is_stream = fs::metadata(path).is_ok_and(|existing| !existing.is_file());
-        let (file, path) = if is_stream {
-            (File::options().write(true).open(path)?, path.to_owned())
-        } else {
-            create_unused(path, header)?
-        };
+    pub(super) fn create(path: &Path, max_bytes: u64) -> io::Result<Self> {
+        let (file, path) = name::create_unused(path)?;
         let max_bytes =
             max_bytes.max(MIN_MAX_BYTES).min(sys::file_size_limit().unwrap_or(u64::MAX));
-        let mut recording = Self {
+        Ok(Self {
             file,
             path,
-            records_at: line.len() as u64,
-            header: line.clone(),
-            length: 0,
-            max_bytes: (!is_stream).then_some(max_bytes),
-            trim_at: max_bytes,
-            dropped: 0,
-            openings: BTreeMap::new(),
-        };
-        recording.append(&line)?;
-        Ok(recording)
+            max_bytes,
+            limit: max_bytes,
+            layout: Layout::default(),
+            is_torn: false,
+            owes_checkpoint: false,
+            closing_gap: Retry::default(),
+            rewriting: Retry::default(),
+        })
     }
 
-    pub(super) fn append(&mut self, line: &[u8]) -> io::Result<()> {
+    /// Appends a line, and says where. After a failure the file is as it was. The `last` line gets
+    /// every attempt, however the ones before it went.
+    pub(super) fn write(
+        &mut self,
+        line: &[u8],
+        essentials: &mut Essentials,
+        is_last: bool,
+    ) -> io::Result<u64> {
         let added = line.len() as u64;
-        if let Some(max_bytes) = self.max_bytes.filter(|_| self.length + added > self.trim_at) {
-            self.trim(max_bytes, added)?;
+        if self.layout.length == 0
+            || essentials.has_gap
+            || self.owes_checkpoint
+            || self.is_full(added)
+        {
+            self.prepare(added, essentials, is_last)?;
         }
-        self.file.write_all(line)?;
-        self.length += added;
+        let offset = self.layout.length;
+        self.append(|file| file.write_all(line).map(|()| offset + added))?;
+        Ok(offset)
+    }
+
+    /// A trim is due some way short of the limit, so that one that fails loses no record at once.
+    fn trim_at(&self) -> u64 {
+        self.limit - self.limit / 16
+    }
+
+    fn is_full(&self, added: u64) -> bool {
+        self.layout.length + added > self.trim_at()
+    }
+
+    #[cold]
+    fn prepare(
+        &mut self,
+        added: u64,
+        essentials: &mut Essentials,
+        is_last: bool,
+    ) -> io::Result<()> {
+        if self.layout.length == 0 {
+            let header = &essentials.header;
+            if header.len() as u64 > self.limit {
+                return Err(ErrorKind::FileTooLarge.into());
+            }
+            self.append(|file| file.write_all(header).map(|()| header.len() as u64))?;
+            self.layout.records_at = self.layout.length;
+        }
+
+        let with_gap = added + if essentials.has_gap { essentials.gap_bytes() } else { 0 };
+        if self.is_full(with_gap) {
+            let trimmed = self.rewrite(is_last, |this| this.trim(added, essentials));
+            if trimmed.is_err() && self.layout.length + with_gap > self.limit {
+                return trimmed;
+            }
+        }
+        if essentials.has_gap {
+            let (mut retry, offset) = (mem::take(&mut self.closing_gap), self.layout.length);
+            let write = |file: &mut File| Ok(offset + essentials.write_gap(file)?);
+            let closed = retry.attempt(is_last, || self.append(write));
+            self.closing_gap = retry;
+            closed?;
+            essentials.close_gap(self.layout.length);
+            self.owes_checkpoint = true;
+        }
+        if self.owes_checkpoint {
+            // Records are worth writing without one, and it stays owed.
+            let _ = self.rewrite(is_last, |this| this.append_checkpoint(added, essentials));
+        }
         Ok(())
     }
 
-    pub(super) fn append_opening(&mut self, id: u64, line: Vec<u8>) -> io::Result<()> {
-        self.append(&line)?;
-        self.openings.insert(id, (self.length - line.len() as u64, line));
+    fn rewrite(
+        &mut self,
+        is_last: bool,
+        work: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut retry = mem::take(&mut self.rewriting);
+        let result =
+            retry.attempt(is_last, || require_memory(CHECKPOINT_MEMORY).and_then(|()| work(self)));
+        self.rewriting = retry;
+        result
+    }
+
+    /// Keeps all that `write` writes, or none of it. `write` gives the file's new length.
+    fn append(&mut self, write: impl FnOnce(&mut File) -> io::Result<u64>) -> io::Result<()> {
+        if self.is_torn {
+            self.cut_back()?;
+        }
+        let length = write(&mut self.file).inspect_err(|_| drop(self.cut_back()))?;
+        self.layout.length = length;
         Ok(())
     }
 
-    pub(super) fn forget_opening(&mut self, id: u64) {
-        self.openings.remove(&id);
+    fn cut_back(&mut self) -> io::Result<()> {
+        self.is_torn = true;
+        self.file.set_len(self.layout.length)?;
+        self.file.seek(SeekFrom::Start(self.layout.length))?;
+        self.is_torn = false;
+        Ok(())
+    }
+
+    /// What a trimmed file needs besides records and a checkpoint, with `added` bytes to come.
+    fn needed_bytes(essentials: &Essentials, added: u64) -> u64 {
+        essentials.header.len() as u64 + essentials.gap_bytes() + added
+    }
+
+    fn max_checkpoint_bytes(&self, needed: u64) -> u64 {
+        (self.max_bytes / 4 * 3).saturating_sub(needed + MIN_RECORD_BYTES)
+    }
+
+    fn append_checkpoint(&mut self, added: u64, essentials: &mut Essentials) -> io::Result<()> {
+        let max_bytes = self.max_checkpoint_bytes(Self::needed_bytes(essentials, added));
+        if let Some(checkpoint) = essentials.checkpoint(max_bytes) {
+            if self.is_full(checkpoint.bytes + added) {
+                return self.trim(added, essentials);
+            }
+            let end = self.layout.length + checkpoint.bytes;
+            self.append(|file| checkpoint.write(file).map(|()| end))?;
+            self.layout.checkpoint_end = end;
+            self.layout.checkpoint_bytes += checkpoint.bytes;
+        }
+        self.owes_checkpoint = false;
+        Ok(())
     }
 
     /// Drops the older records, to make room for `added` bytes and many more. The new file is
     /// complete before it takes the old one's name, so a kill at any moment leaves one of them.
-    fn trim(&mut self, max_bytes: u64, added: u64) -> io::Result<()> {
-        let open_bytes: u64 = self.openings.values().map(|(_, line)| line.len() as u64).sum();
-        let longest_mark = Record::Dropped(&Dropped { bytes: u64::MAX }).to_line();
-        let needed = (self.header.len() + longest_mark.len()) as u64 + open_bytes + added;
-        self.trim_at =
-            if needed > max_bytes / 4 * 3 { max_bytes.max(2 * needed) } else { max_bytes };
-        if sys::file_size_limit().is_some_and(|limit| self.trim_at > limit) {
-            return Err(io::Error::new(
-                ErrorKind::FileTooLarge,
-                "the limit on file size is too low",
-            ));
+    fn trim(&mut self, added: u64, essentials: &mut Essentials) -> io::Result<()> {
+        let needed = Self::needed_bytes(essentials, added);
+        let is_crowded = needed > self.max_bytes / 4 * 3;
+        let limit = if is_crowded { self.max_bytes.max(2 * needed) } else { self.max_bytes };
+        if sys::file_size_limit().is_some_and(|allowed| limit > allowed) {
+            return Err(ErrorKind::FileTooLarge.into());
         }
-        if self.length + added <= self.trim_at {
+        if mem::replace(&mut self.limit, limit) < limit && !self.is_full(needed) {
+            // The open calls have raised the limit, and that has made room.
             return Ok(());
         }
 
-        let keep_from =
-            self.length.saturating_sub((self.trim_at - needed) / 2).max(self.records_at);
-        let temporary = with_suffix(self.path.as_os_str().to_owned(), ".tmp");
+        // Whatever has taken the old name since is not ours to replace.
+        let named = name::of(&self.file, &self.path);
+        let temporary = name::with_suffix(named.as_ref().unwrap_or(&self.path), ".tmp");
         // A process that was killed while it trimmed may have left one.
         let _ = fs::remove_file(&temporary);
-        let file = create_new(&temporary)?;
-        let result =
-            self.rewrite(file, keep_from).and_then(|()| fs::rename(&temporary, &self.path));
+        let new = name::create_new(&temporary)?;
+        let checkpoint = essentials.checkpoint(self.max_checkpoint_bytes(needed));
+        let room =
+            self.trim_at().saturating_sub(needed + checkpoint.as_ref().map_or(0, |it| it.bytes));
+        let copy =
+            Trimmed::write(&new, (&self.file, self.layout), room / 2, essentials, checkpoint);
+        let result = copy.and_then(|copy| {
+            let path = match name::of(&self.file, &self.path) {
+                Some(path) => path,
+                None => name::create_unused(&self.path)?.1,
+            };
+            fs::rename(&temporary, &path)?;
+            (self.file, self.path, self.layout, self.is_torn) = (new, path, copy.layout, false);
+            self.owes_checkpoint = false;
+            copy.settle(essentials);
+            Ok(())
+        });
         if result.is_err() {
             let _ = fs::remove_file(&temporary);
+            let _ = self.cut_back();
         }
         result
-    }
-
-    fn rewrite(&mut self, mut new: File, keep_from: u64) -> io::Result<()> {
-        // From the byte before, so that a line that starts right there is kept.
-        self.file.seek(SeekFrom::Start(keep_from - 1))?;
-        let keep_from = keep_from - 1 + BufReader::new(&self.file).skip_until(b'\n')? as u64;
-
-        let mut openings: Vec<_> = self.openings.values_mut().collect();
-        openings.sort_unstable_by_key(|(offset, _)| *offset);
-        let older = openings.partition_point(|(offset, _)| *offset < keep_from);
-        let (older, newer) = openings.split_at_mut(older);
-        let carried: u64 = older.iter().map(|(_, line)| line.len() as u64).sum();
-        self.dropped += keep_from - self.records_at - carried;
-
-        let mark = Record::Dropped(&Dropped { bytes: self.dropped }).to_line();
-        self.records_at = (self.header.len() + mark.len()) as u64;
-        let mut length = self.records_at;
-        let mut writer = BufWriter::new(&new);
-        writer.write_all(&self.header)?;
-        writer.write_all(&mark)?;
-        for (offset, line) in older {
-            writer.write_all(line)?;
-            (*offset, length) = (length, length + line.len() as u64);
-        }
-        writer.into_inner()?;
-        for (offset, _) in newer {
-            *offset = *offset - keep_from + length;
-        }
-        self.file.seek(SeekFrom::Start(keep_from))?;
-        self.length = length + io::copy(&mut (&self.file).take(self.length - keep_from), &mut new)?;
-        self.file = new;
-        Ok(())
-    }
-}
-
-fn create_new(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create_new(true).open(path)
-}
-
-fn with_suffix(mut name: OsString, suffix: &str) -> PathBuf {
-    name.push(suffix);
-    name.into()
-}
-
-/// Creates `path`, or if that is taken, a name with the rank and pid before its extension. A
-/// restarted container has the same pid as before, so a counter may follow those.
-fn create_unused(path: &Path, Header { rank, pid, .. }: &Header) -> io::Result<(File, PathBuf)> {
-    let mut attempt = 0_u64;
-    loop {
-        let mut candidate = path.to_owned();
-        if attempt > 0 {
-            let counter = if attempt > 1 { format!(".{attempt}") } else { String::new() };
-            let stem = path.file_stem().unwrap_or_default().to_owned();
-            candidate.set_file_name(with_suffix(stem, &format!(".rank{rank}.{pid}{counter}")));
-            candidate.add_extension(path.extension().unwrap_or_default());
-        }
-        match create_new(&candidate) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
-            result => return result.map(|file| (file, candidate)),
-        }
     }
 }

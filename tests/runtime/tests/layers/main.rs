@@ -3,6 +3,8 @@
 mod deaths;
 mod floors;
 mod leaks;
+mod mishaps;
+mod pipes;
 mod recorder;
 mod summary;
 mod wrappers;

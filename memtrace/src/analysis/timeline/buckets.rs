@@ -2,17 +2,18 @@
 //!
 //! A page holds tens of thousands of these, so they are written as arrays, without their keys.
 
-use std::cmp::{max_by_key, min_by_key};
-
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::thinned::Merge;
 
 /// A point of a line.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Point {
+    /// When.
     pub at_ns: u64,
+    /// The level.
     pub bytes: u64,
+    /// What was read.
     pub moment: Moment,
     /// The number of the scope's path.
     pub path: Option<usize>,
@@ -25,18 +26,24 @@ impl Serialize for Point {
 }
 
 /// Which moment of a call a point shows.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Moment {
+    /// Its start.
     Entry,
+    /// Its end.
     Exit,
+    /// Its highest level.
     Peak,
     /// A lower bound on the peak.
     Bound,
+    /// None: the level was read apart from any call.
+    Sample,
 }
 
 /// The four points of a bucket that are enough to draw it as all of its points would.
-pub struct Extremes {
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extremes {
     first: Point,
     low: Point,
     high: Point,
@@ -44,29 +51,41 @@ pub struct Extremes {
 }
 
 impl Extremes {
-    pub fn of(point: Point) -> Self {
+    pub(super) fn of(point: Point) -> Self {
         Self { first: point, low: point, high: point, last: point }
     }
 
-    pub fn points(&self) -> [Point; 4] {
+    pub(super) fn points(&self) -> [Point; 4] {
         [self.first, self.low, self.high, self.last]
     }
 }
 
 impl Merge for Extremes {
-    fn merge(&mut self, other: Self) {
-        self.first = min_by_key(self.first, other.first, |point| point.at_ns);
-        self.last = max_by_key(self.last, other.last, |point| point.at_ns);
-        self.low = min_by_key(self.low, other.low, |point| point.bytes);
-        self.high = max_by_key(other.high, self.high, |point| point.bytes);
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        if other.first.at_ns < self.first.at_ns {
+            self.first = other.first;
+        }
+        if other.last.at_ns >= self.last.at_ns {
+            self.last = other.last;
+        }
+        if other.low.bytes < self.low.bytes {
+            self.low = other.low;
+        }
+        if other.high.bytes > self.high.bytes {
+            self.high = other.high;
+        }
     }
 }
 
 /// Calls with one path, drawn as one bar.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Calls {
+    /// When the first began.
     pub start_ns: u64,
+    /// When the last ended.
     pub end_ns: u64,
+    /// How many there are.
     pub count: u64,
     /// The time of the calls together, without the gaps between them.
     pub total_ns: u64,
@@ -79,10 +98,10 @@ impl Serialize for Calls {
 }
 
 impl Merge for Calls {
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: &Self) {
         self.start_ns = self.start_ns.min(other.start_ns);
         self.end_ns = self.end_ns.max(other.end_ns);
-        self.count += other.count;
+        self.count = self.count.saturating_add(other.count);
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
     }
 }
