@@ -26,7 +26,8 @@ mod stack;
 mod tally;
 
 pub(crate) use self::current::{
-    Enclosing, Joined, Lineage, NewCall, Suspended, catch_up, close, is_muted, open, path_here,
+    Enclosing, Joined, Lineage, NewCall, Suspended, catch_up, close, close_plain, is_muted, open,
+    open_plain, path_here,
 };
 pub(crate) use self::frame::SiteId;
 pub(crate) use self::ledger::Ledger;

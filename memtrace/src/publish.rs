@@ -6,6 +6,8 @@
 //! | A device time | An event of its own, and the sinks that got the call's report |
 //! | An opening, or a closing without a report | The [`followers`] in the thread's subscriber, whatever their filters |
 
+#![expect(clippy::inline_always, reason = "calls in here show in a `fast` scope's profile")]
+
 mod callsite;
 mod capture;
 pub(crate) mod device_times;

@@ -11,12 +11,14 @@
 #![expect(clippy::inline_always, reason = "see above")]
 
 mod call;
+mod closing;
 mod entry;
 mod every;
 mod future;
 mod guard;
 mod handle;
 mod meters;
+mod opening;
 mod site;
 
 pub use self::entry::{Entry, Prepared};

@@ -6,6 +6,8 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
+use super::thread::local;
+
 /// Whose code a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Activity {
@@ -23,7 +25,7 @@ thread_local! {
 
 #[inline]
 pub(crate) fn activity() -> Activity {
-    ACTIVITY.get()
+    local(&ACTIVITY, Cell::get)
 }
 
 /// Proof that the thread is running memtrace, or a subscriber on its behalf. Meanwhile blocks count
@@ -36,7 +38,7 @@ impl Unmetered {
     #[inline]
     pub(crate) fn begin() -> Option<Self> {
         (activity() == Activity::Program).then(|| {
-            ACTIVITY.set(Activity::Memtrace);
+            local(&ACTIVITY, |cell| cell.set(Activity::Memtrace));
             Self(PhantomData)
         })
     }
@@ -45,7 +47,7 @@ impl Unmetered {
 impl Drop for Unmetered {
     #[inline]
     fn drop(&mut self) {
-        ACTIVITY.set(Activity::Program);
+        local(&ACTIVITY, |cell| cell.set(Activity::Program));
     }
 }
 
@@ -60,7 +62,7 @@ pub(crate) struct Bookkeeping {
 impl Bookkeeping {
     #[inline]
     pub(crate) fn begin() -> Self {
-        let interrupted = ACTIVITY.replace(Activity::Bookkeeping);
+        let interrupted = local(&ACTIVITY, |cell| cell.replace(Activity::Bookkeeping));
         Self { interrupted, stays_on_its_thread: PhantomData }
     }
 
@@ -74,7 +76,7 @@ impl Bookkeeping {
 impl Drop for Bookkeeping {
     #[inline]
     fn drop(&mut self) {
-        ACTIVITY.set(self.interrupted);
+        local(&ACTIVITY, |cell| cell.set(self.interrupted));
     }
 }
 

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use super::tally::Tally;
+use crate::base::thread::local;
 
 struct Counters {
     /// Net bytes that the process total has yet to hear of.
@@ -47,7 +48,7 @@ impl Counters {
 #[inline]
 #[must_use]
 pub(crate) fn allocated(bytes: usize) -> bool {
-    COUNTERS.with(|counters| {
+    local(&COUNTERS, |counters| {
         let unflushed = counters.unflushed.get() + bytes as i64;
         counters.unflushed.set(unflushed);
         counters.allocs.set(counters.allocs.get() + 1);
@@ -60,7 +61,7 @@ pub(crate) fn allocated(bytes: usize) -> bool {
 #[inline]
 #[must_use]
 pub(crate) fn freed(bytes: usize) -> bool {
-    COUNTERS.with(|counters| {
+    local(&COUNTERS, |counters| {
         let unflushed = counters.unflushed.get() - bytes as i64;
         counters.unflushed.set(unflushed);
         unflushed + counters.slack.get() < 0
@@ -71,7 +72,7 @@ pub(crate) fn freed(bytes: usize) -> bool {
 #[inline]
 #[must_use]
 pub(crate) fn moved_by_memtrace(bytes: i64) -> bool {
-    COUNTERS.with(|counters| {
+    local(&COUNTERS, |counters| {
         counters.shift(bytes);
         counters.unflushed.get().abs() > counters.slack.get()
     })
@@ -79,13 +80,13 @@ pub(crate) fn moved_by_memtrace(bytes: i64) -> bool {
 
 #[inline]
 pub(crate) fn unflushed() -> i64 {
-    COUNTERS.with(|counters| counters.unflushed.get())
+    local(&COUNTERS, |counters| counters.unflushed.get())
 }
 
 /// Takes what the process total has yet to hear of.
 #[inline]
 pub(crate) fn take_unflushed() -> i64 {
-    COUNTERS.with(|counters| {
+    local(&COUNTERS, |counters| {
         let unflushed = counters.unflushed.get();
         counters.shift(-unflushed);
         unflushed
@@ -95,23 +96,23 @@ pub(crate) fn take_unflushed() -> i64 {
 /// With the first slack of 0, every block is due at once.
 #[inline]
 pub(crate) fn slack() -> i64 {
-    COUNTERS.with(|counters| counters.slack.get())
+    local(&COUNTERS, |counters| counters.slack.get())
 }
 
 pub(crate) fn set_slack(bytes: i64) {
-    COUNTERS.with(|counters| counters.slack.set(bytes));
+    local(&COUNTERS, |counters| counters.slack.set(bytes));
 }
 
 /// Whether the program has allocated or freed since [`take_tally`].
 #[inline]
 pub(super) fn has_tally() -> bool {
-    COUNTERS.with(|it| it.allocs.get() > 0 || it.unflushed.get() != it.base.get())
+    local(&COUNTERS, |it| it.allocs.get() > 0 || it.unflushed.get() != it.base.get())
 }
 
 /// What the program's small blocks have come to since the last call.
 #[inline]
 pub(super) fn take_tally() -> Tally {
-    COUNTERS.with(|counters| {
+    local(&COUNTERS, |counters| {
         let now = counters.unflushed.get();
         let (base, high) = (counters.base.replace(now), counters.high.replace(now));
         Tally { net: now - base, peak: high - base, allocs: counters.allocs.take() }

@@ -1,20 +1,23 @@
 //! The calling thread's stack, as scopes and blocks use it.
 
-use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use triomphe::Arc;
 
 use super::account::Account;
 use super::frame::{Parent, SiteId, path_inside};
 use super::owner::Owner;
-use super::path::{Path, Source};
+use super::path::{self, Name, Path, Source};
 use super::stack::{Removed, Stack};
 use super::tally::Tallies;
 use crate::base::guard::{Bookkeeping, Unmetered};
+use crate::base::thread::local;
 use crate::model::fields::Fields;
+
+/// Spares a program that never uses `every` a look at the stack.
+static ANY_WAS_MUTED: AtomicBool = AtomicBool::new(false);
 
 struct ThreadStack(RefCell<Stack>);
 
@@ -34,7 +37,7 @@ thread_local! {
 }
 
 /// `None` late in a thread's exit, when a scope still reports but has no parent and no own figures.
-#[inline]
+#[inline(always)]
 fn with_stack<T>(_: &Unmetered, work: impl FnOnce(&mut Stack) -> T) -> Option<T> {
     let work = |stack: &ThreadStack| {
         let mut stack = stack.0.borrow_mut();
@@ -67,8 +70,11 @@ pub(crate) fn catch_up(bookkeeping: &Bookkeeping) {
 /// Whether the thread is inside a call that `every` passes over.
 #[inline]
 pub(crate) fn is_muted(unmetered: &Unmetered) -> bool {
-    with_stack(unmetered, |stack| stack.current().is_some_and(|parent| parent.is_muted))
-        == Some(true)
+    #[inline(never)]
+    fn ask_the_stack(unmetered: &Unmetered) -> Option<bool> {
+        with_stack(unmetered, |stack| stack.current().is_some_and(|parent| parent.is_muted))
+    }
+    ANY_WAS_MUTED.load(Ordering::Relaxed) && ask_the_stack(unmetered) == Some(true)
 }
 
 /// The path that a call would have if it opened now.
@@ -78,7 +84,7 @@ pub(crate) fn path_here(unmetered: &Unmetered, new: NewCall<'_>) -> Path {
 }
 
 /// A call's place in the tree.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Lineage {
     pub(crate) id: u64,
     pub(crate) parent: Option<u64>,
@@ -91,17 +97,17 @@ pub(crate) struct Lineage {
 #[derive(Clone, Copy)]
 pub(crate) struct NewCall<'a> {
     pub(crate) site: SiteId,
-    pub(crate) name: &'a Cow<'static, str>,
+    pub(crate) name: Name<'a>,
     pub(crate) source: Source,
     pub(crate) fields: &'a Fields,
     /// Whether `every` passes it over, and so mutes the calls inside it.
     pub(crate) mutes: bool,
 }
 
-/// Makes a new call current, until [`close`] with its id.
+/// Makes a new call current, until [`close`] with its id. `None` late in a thread's exit.
 #[inline(always)]
-pub(crate) fn open(unmetered: &Unmetered, new: NewCall<'_>) -> Lineage {
-    let on_the_stack = with_stack(unmetered, |stack| {
+pub(crate) fn open(unmetered: &Unmetered, new: NewCall<'_>) -> Option<Lineage> {
+    with_stack(unmetered, |stack| {
         let outer = stack.current();
         let lineage = lineage_inside(outer, new);
         let inherited = outer.and_then(|outer| outer.fields.as_ref());
@@ -110,17 +116,51 @@ pub(crate) fn open(unmetered: &Unmetered, new: NewCall<'_>) -> Lineage {
         } else {
             Some(Arc::new(new.fields.inside(inherited.map(|fields| &**fields))))
         };
+        if new.mutes && !ANY_WAS_MUTED.load(Ordering::Relaxed) {
+            ANY_WAS_MUTED.store(true, Ordering::Relaxed);
+        }
         let is_muted = new.mutes || outer.is_some_and(|outer| outer.is_muted);
         let (id, path) = (lineage.id, lineage.path.clone());
         stack.push(id, Parent { id, path, site: new.site, is_muted, fields });
         lineage
-    });
-    on_the_stack.unwrap_or_else(|| lineage_without_a_stack(new))
+    })
 }
 
-#[cold]
-fn lineage_without_a_stack(new: NewCall<'_>) -> Lineage {
-    lineage_inside(None, new)
+/// [`open`] for a call with a fixed name and no fields, whose path this thread has met before. False
+/// if it is not as simple as that. `lineage` must not be of a recursion or an uninterned path.
+#[inline(always)]
+pub(crate) fn open_plain(
+    unmetered: &Unmetered,
+    site: SiteId,
+    name: &'static str,
+    lineage: &mut Lineage,
+) -> bool {
+    let opened = with_stack(unmetered, |stack| {
+        let outer = stack.current();
+        let outer_holder = match outer {
+            Some(outer) if outer.site == site || outer.is_muted => return None,
+            Some(outer) => Some(outer.path.own_holder()?),
+            None => None,
+        };
+        let holder = path::look_up_cached(outer_holder, Name::Fixed(name)).ok()?;
+        (lineage.id, lineage.parent) = (next_id(), outer.map(|outer| outer.id));
+        lineage.path.set_holder(holder);
+        stack.push_plain(lineage.id, holder, site)
+    });
+    opened.flatten().is_some()
+}
+
+/// [`close`] for the top call, if it has met nothing but the heap's small blocks.
+#[inline(always)]
+pub(crate) fn close_plain(unmetered: &Unmetered, id: u64) -> Option<Tallies> {
+    with_stack(unmetered, |stack| stack.pop_plain(id))?.map(Tallies::of_heap)
+}
+
+impl Lineage {
+    /// For a call that could not [`open`].
+    pub(crate) fn without_a_stack(new: NewCall<'_>) -> Self {
+        lineage_inside(None, new)
+    }
 }
 
 #[inline(always)]
@@ -244,10 +284,10 @@ fn next_id() -> u64 {
     static BLOCKS_TAKEN: AtomicU64 = AtomicU64::new(0);
     thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
 
-    let mut last = LAST.get();
+    let mut last = local(&LAST, Cell::get);
     if last.is_multiple_of(BLOCK) {
         last = BLOCKS_TAKEN.fetch_add(1, Ordering::Relaxed) * BLOCK;
     }
-    LAST.set(last + 1);
+    local(&LAST, |cell| cell.set(last + 1));
     last + 1
 }

@@ -1,12 +1,10 @@
 //! One entry of a thread's stack.
 
-use std::borrow::Cow;
-
 use triomphe::Arc;
 
 use super::account::Account;
 use super::owner::Owner;
-use super::path::{Path, Source};
+use super::path::{Name, Path, Source};
 use super::tally::Tallies;
 use crate::model::fields::Fields;
 
@@ -27,6 +25,11 @@ pub(super) struct Parent {
 }
 
 impl Parent {
+    #[inline]
+    pub(super) fn owns_memory(&self) -> bool {
+        self.fields.is_some() || self.path.own_holder().is_none()
+    }
+
     /// Whether a call of `site` named `name` inside this one has this one's path.
     #[inline]
     pub(super) fn is_repeated_by(&self, site: SiteId, name: &str) -> bool {
@@ -37,15 +40,14 @@ impl Parent {
 
 /// The path of a new call inside `parent`, and whether the call is a recursion.
 #[inline(always)]
-#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
 pub(super) fn path_inside(
     parent: Option<&Parent>,
     site: SiteId,
-    name: &Cow<'static, str>,
+    name: Name<'_>,
     source: Source,
 ) -> (Path, bool) {
     match parent {
-        Some(parent) if parent.is_repeated_by(site, name) => (parent.path.clone(), true),
+        Some(parent) if parent.is_repeated_by(site, name.text()) => (parent.path.clone(), true),
         _ => (Path::of(parent.map(|parent| &parent.path), name, source), false),
     }
 }

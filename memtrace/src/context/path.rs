@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 use triomphe::Arc;
 
 use crate::base::sync::Lock;
+use crate::base::thread::local;
 
 /// Scopes below this depth share one path, which ends in [`TOO_DEEP`].
 const MAX_DEPTH: usize = 32;
@@ -36,6 +37,25 @@ static NEXT_INDEX: AtomicUsize = AtomicUsize::new(3);
 pub(crate) struct Source {
     pub(crate) file: &'static str,
     pub(crate) line: u32,
+}
+
+/// A scope's name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Name<'a> {
+    /// Written in the source.
+    Fixed(&'static str),
+    MadeAtRunTime(&'a str),
+}
+
+impl<'a> Name<'a> {
+    #[inline]
+    #[expect(clippy::match_same_arms, reason = "their lifetimes differ")]
+    pub(super) fn text(self) -> &'a str {
+        match self {
+            Self::Fixed(text) => text,
+            Self::MadeAtRunTime(text) => text,
+        }
+    }
 }
 
 /// What has a line in the ledgers: an interned path, a label for memory that has none, or the part
@@ -157,23 +177,38 @@ fn address(holder: Option<&Holder>) -> usize {
     holder.map_or(0, |holder| ptr::from_ref(holder).addr())
 }
 
+/// The empty path.
+impl Default for Path {
+    fn default() -> Self {
+        Self::interned(&OUTSIDE)
+    }
+}
+
 impl Path {
-    /// The path of a scope named `name` inside `outer`. A borrowed name is one from the source.
+    #[inline]
+    pub(super) fn interned(holder: &'static Holder) -> Self {
+        Self { holder, uninterned: None }
+    }
+
+    /// Turns one interned path into another, which is cheaper than dropping it.
+    #[inline]
+    pub(super) fn set_holder(&mut self, holder: &'static Holder) {
+        debug_assert!(self.uninterned.is_none());
+        self.holder = holder;
+    }
+
+    /// The path of a scope named `name` inside `outer`.
     #[inline(always)]
-    #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
-    pub(super) fn of(outer: Option<&Self>, name: &Cow<'static, str>, source: Source) -> Self {
+    pub(super) fn of(outer: Option<&Self>, name: Name<'_>, source: Source) -> Self {
         let name = match outer {
-            Some(outer) if outer.depth() == MAX_DEPTH => &Cow::Borrowed(TOO_DEEP),
+            Some(outer) if outer.depth() == MAX_DEPTH => Name::Fixed(TOO_DEEP),
             _ => name,
         };
         let holder = match outer {
             Some(Self { uninterned: Some(_), .. }) => None,
             _ => look_up(outer.map(|outer| outer.holder), name, source),
         };
-        holder.map_or_else(
-            || Self::uninterned(outer, name),
-            |holder| Self { holder, uninterned: None },
-        )
+        holder.map_or_else(|| Self::uninterned(outer, name.text()), Self::interned)
     }
 
     #[cold]
@@ -242,21 +277,35 @@ fn join(outer: Option<&str>, name: &str) -> String {
     outer.map_or_else(|| name.to_owned(), |outer| format!("{outer}/{name}"))
 }
 
+thread_local! {
+    static CACHE: [Cell<Option<&'static Holder>>; CACHE_SLOTS] =
+        const { [const { Cell::new(None) }; CACHE_SLOTS] };
+}
+
 #[inline(always)]
-#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
 fn look_up(
     outer: Option<&'static Holder>,
-    name: &Cow<'static, str>,
+    name: Name<'_>,
     source: Source,
 ) -> Option<&'static Holder> {
-    thread_local! {
-        static CACHE: [Cell<Option<&'static Holder>>; CACHE_SLOTS] =
-            const { [const { Cell::new(None) }; CACHE_SLOTS] };
-    }
+    look_up_cached(outer, name).map_or_else(
+        |slot| {
+            intern(outer, name, source)
+                .inspect(|&it| local(&CACHE, |cache| cache[slot].set(Some(it))))
+        },
+        Some,
+    )
+}
 
+/// The holder, if this thread has lately met it, or else the slot of the cache that it belongs in.
+#[inline(always)]
+pub(super) fn look_up_cached(
+    outer: Option<&Holder>,
+    name: Name<'_>,
+) -> Result<&'static Holder, usize> {
     let key = match name {
-        Cow::Borrowed(name) => name.as_ptr().addr(),
-        Cow::Owned(name) => {
+        Name::Fixed(name) => name.as_ptr().addr(),
+        Name::MadeAtRunTime(name) => {
             name.bytes().fold(0_usize, |key, byte| key.rotate_left(7) ^ usize::from(byte))
         }
     };
@@ -265,33 +314,30 @@ fn look_up(
     let slot = (hash >> (u64::BITS - CACHE_SLOTS.ilog2())) as usize;
     let is_it = |holder: &&Holder| {
         address(holder.outer) == address(outer)
-            && (ptr::eq(holder.name, name.as_ref()) || holder.name == name)
+            && (ptr::eq(holder.name, name.text()) || holder.name == name.text())
     };
-    CACHE.with(|cache| cache[slot].get()).filter(is_it).or_else(|| {
-        intern(outer, name, source)
-            .inspect(|&holder| CACHE.with(|cache| cache[slot].set(Some(holder))))
-    })
+    local(&CACHE, |cache| cache[slot].get()).filter(is_it).ok_or(slot)
 }
 
 #[cold]
-#[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
 fn intern(
     outer: Option<&'static Holder>,
-    name: &Cow<'static, str>,
+    name: Name<'_>,
     source: Source,
 ) -> Option<&'static Holder> {
     let mut interner = INTERNER.lock();
-    if let Some(holder) = interner.find(outer, name) {
+    if let Some(holder) = interner.find(outer, name.text()) {
         return Some(holder);
     }
     let is_from_source =
-        matches!(name, Cow::Borrowed(_)) && outer.is_none_or(|outer| outer.is_from_source);
+        matches!(name, Name::Fixed(_)) && outer.is_none_or(|outer| outer.is_from_source);
     let used =
         if is_from_source { &mut interner.source_bytes } else { &mut interner.run_time_bytes };
     if *used > MAX_INTERNED_BYTES {
         return None;
     }
-    *used += outer.map_or(0, |outer| outer.text.len()) + name.len() + 2 * size_of::<Holder>();
+    *used +=
+        outer.map_or(0, |outer| outer.text.len()) + name.text().len() + 2 * size_of::<Holder>();
     Some(interner.insert(outer, name, Some(source), is_from_source))
 }
 
@@ -304,21 +350,21 @@ impl Interner {
     /// There is at most one for each interned path, so these need no allowance.
     fn other_names_in(&mut self, outer: Option<&'static Holder>) -> &'static Holder {
         self.find(outer, OTHER_NAMES)
-            .unwrap_or_else(|| self.insert(outer, &Cow::Borrowed(OTHER_NAMES), None, false))
+            .unwrap_or_else(|| self.insert(outer, Name::Fixed(OTHER_NAMES), None, false))
     }
 
-    #[expect(clippy::ptr_arg, reason = "whether the name is borrowed matters")]
     fn insert(
         &mut self,
         outer: Option<&'static Holder>,
-        name: &Cow<'static, str>,
+        name: Name<'_>,
         source: Option<Source>,
         is_from_source: bool,
     ) -> &'static Holder {
-        let text: &str = Box::leak(join(outer.map(|outer| outer.text), name).into_boxed_str());
+        let text: &str =
+            Box::leak(join(outer.map(|outer| outer.text), name.text()).into_boxed_str());
         let name = match name {
-            Cow::Borrowed(name) => name,
-            Cow::Owned(name) => &text[text.len() - name.len()..],
+            Name::Fixed(name) => name,
+            Name::MadeAtRunTime(name) => &text[text.len() - name.len()..],
         };
         let depth = outer.map_or(0, |outer| outer.depth) + 1;
         let labelled = Holder::labelled(NEXT_INDEX.fetch_add(1, Relaxed), text);

@@ -12,8 +12,9 @@ use triomphe::Arc;
 
 use super::account::{Account, StackId};
 use super::counters;
-use super::frame::{Frame, Parent, Shared};
+use super::frame::{Frame, Parent, Shared, SiteId};
 use super::owner::Owner;
+use super::path::{Holder, Path};
 use super::tally::{Tallies, Tally};
 
 /// How often something was posted to a stack's accounts. Stacks that share a bell merely look in
@@ -131,6 +132,32 @@ impl Stack {
         }));
     }
 
+    /// [`push`](Self::push) for a call with no fields of its own. `None` if the stack has to grow,
+    /// which this leaves out so that the frame can be written straight to its place.
+    #[inline(always)]
+    pub(super) fn push_plain(
+        &mut self,
+        id: u64,
+        holder: &'static Holder,
+        site: SiteId,
+    ) -> Option<()> {
+        self.add_small_blocks();
+        if self.frames.len() == self.frames.capacity() {
+            return None;
+        }
+        let fields = self.current().and_then(|outer| outer.fields.clone());
+        let opened_in = std::mem::replace(&mut self.current, self.frames.len() + 1);
+        let call = Parent { id, path: Path::interned(holder), site, is_muted: false, fields };
+        self.frames.push(Frame {
+            key: id,
+            call,
+            opened_in,
+            unsettled: Tallies::ZERO,
+            shared: None,
+        });
+        Some(())
+    }
+
     /// Pushes the thread's part in `calls`, and makes it the home of `account` among them.
     pub(super) fn join(
         &mut self,
@@ -190,7 +217,12 @@ impl Stack {
             unsettled.heap = unsettled.heap.then(heap);
         }
         self.current = top.opened_in;
-        self.frames.truncate(height - 1);
+        if top.call.owns_memory() {
+            self.frames.truncate(height - 1);
+        } else {
+            // The general drop is not inlined, and would find nothing to do.
+            std::mem::forget(self.frames.pop());
+        }
         Some(heap)
     }
 

@@ -30,6 +30,18 @@ pub struct Spec {
     pub budget: Budget,
 }
 
+impl Spec {
+    /// Whether it is `fast`, has a fixed name, and has no other option that takes any work.
+    #[inline]
+    pub(crate) const fn is_plain(&self) -> bool {
+        self.fast
+            && !self.name.is_empty()
+            && self.fields.is_empty()
+            && self.every == 1
+            && !self.budget.has_limits()
+    }
+}
+
 /// The values of the `sync` option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Waiting {

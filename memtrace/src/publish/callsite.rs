@@ -45,7 +45,7 @@ impl EventSite {
     }
 
     /// Registers an event that [may be wanted](Self::may_be_wanted), and says whether it is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn register(
         &'static self,
         target: &'static str,
@@ -53,7 +53,7 @@ impl EventSite {
         spec: &Spec,
         names: impl FnOnce() -> Vec<&'static str>,
     ) -> bool {
-        self.registered.get().is_some() || self.register_now(target, level, spec, names())
+        self.registered.get().is_some() || self.register_now(target, level, spec, names)
     }
 
     #[cold]
@@ -62,7 +62,7 @@ impl EventSite {
         target: &'static str,
         level: Level,
         &Spec { module, file, line, .. }: &Spec,
-        names: Vec<&'static str>,
+        names: impl FnOnce() -> Vec<&'static str>,
     ) -> bool {
         // While there is one subscriber, tracing asks only the registering thread's. A thread that
         // has none, such as a parallel test, would turn the callsite off for the thread that does.
@@ -70,7 +70,7 @@ impl EventSite {
             return false;
         }
         let registered = cached(&self.registered, || {
-            let names = &*names.leak();
+            let names = &*names().leak();
             let fields = FieldSet::new(names, identify_callsite!(self));
             let (file, line, module) = (Some(file), Some(line), Some(module));
             let metadata =
@@ -129,7 +129,7 @@ impl Registered {
         !self.callsite.interest().is_never()
     }
 
-    #[inline]
+    #[inline(always)]
     fn dispatch(&self, values: &[Option<&dyn Value>]) {
         if self.may_be_wanted() {
             dispatcher::get_default(|subscriber| self.dispatch_to(subscriber, values));

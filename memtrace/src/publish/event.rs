@@ -67,6 +67,12 @@ impl ScopeEvents {
         });
     }
 
+    /// [`emit`](Self::emit) for a [plain](Spec::is_plain) scope.
+    #[inline(always)]
+    pub(crate) fn emit_plain(&'static self, report: &Report) {
+        guarded(|| fields::of_call(report, report, |call| self.scope.dispatch_whole(call)));
+    }
+
     #[inline(never)]
     fn emit_in_full(&'static self, spec: &Spec, report: &Report, call: Group<'_>) {
         let emit = |measured: &[Group<'_>]| {

@@ -10,6 +10,7 @@ use tracing::Event;
 
 use crate::base::sync::Lock;
 use crate::base::sys;
+use crate::base::thread::local;
 use crate::model::event_fields::target;
 use crate::model::record::Record;
 use crate::model::report::Report;
@@ -42,12 +43,12 @@ fn offer(offer: &Offer<'_>, emit: impl FnOnce()) {
     impl Drop for Withdrawal {
         #[inline]
         fn drop(&mut self) {
-            OFFER.set(std::ptr::null());
+            local(&OFFER, |cell| cell.set(std::ptr::null()));
         }
     }
 
     // Offers do not nest, since no scope reports while memtrace runs.
-    OFFER.set(std::ptr::from_ref(offer).cast());
+    local(&OFFER, |cell| cell.set(std::ptr::from_ref(offer).cast()));
     let _withdrawal = Withdrawal;
     emit();
 }
@@ -92,7 +93,9 @@ pub(crate) fn claim<S: Sink>(event: &Event<'_>, sink: &Arc<S>) -> bool {
     }
     // SAFETY: the pointer is not null only while `offer` runs on this thread and borrows what it
     // points to, and the reference does not leave this function.
-    let Some(offer) = (unsafe { OFFER.get().cast::<Offer<'_>>().as_ref() }) else { return false };
+    let Some(offer) = (unsafe { local(&OFFER, Cell::get).cast::<Offer<'_>>().as_ref() }) else {
+        return false;
+    };
     match &offer.claims {
         Some(claims) => claims.borrow_mut().push(sink.clone()),
         None => sink

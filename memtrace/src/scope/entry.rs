@@ -27,11 +27,30 @@ impl Site {
         let checks_budget =
             spec.budget.has_limits() && self.events.budget.may_be_wanted(Level::WARN);
         let is_recorded = || spec.level <= STATIC_MAX_LEVEL && followers::may_exist();
-        if emits || checks_budget || is_recorded() {
+        if emits && spec.is_plain() {
+            self.begin_plain(spec)
+        } else if emits || checks_budget || is_recorded() {
             self.begin_wanted(spec, emits, checks_budget)
         } else {
             None
         }
+    }
+
+    /// What [`begin_wanted`](Self::begin_wanted) comes to for a plain scope on most of its calls.
+    #[inline(never)]
+    fn begin_plain(&'static self, spec: &'static Spec) -> Option<Entry> {
+        // An event is registered only if `MEMTRACE` is not off.
+        let is_usual = self.events.scope.metadata().is_some() && !followers::may_exist();
+        if is_usual
+            && let Some(unmetered) = Unmetered::begin()
+            && !context::is_muted(&unmetered)
+        {
+            let purpose = Purpose::Report { emits: true, checks_budget: false };
+            let mut call = Call::new(&unmetered, self, spec, purpose);
+            call.is_plain = !call.is_followed();
+            return Some(Entry { call, fields_seen: 0, unmetered });
+        }
+        self.begin_wanted(spec, true, false)
     }
 
     #[inline(never)]

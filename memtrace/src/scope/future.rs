@@ -80,7 +80,7 @@ enum Next {
 impl<'a> Turn<'a> {
     fn for_poll(call: &'a mut Option<Box<Call>>) -> Self {
         if let (Some(call), Some(unmetered)) = (call.as_mut(), Unmetered::begin()) {
-            if call.is_open() { call.resume(&unmetered) } else { call.open(&unmetered, true) }
+            if call.is_open { call.resume(&unmetered) } else { call.open_future(&unmetered) }
         }
         Self::begun(call)
     }
@@ -107,7 +107,7 @@ impl Drop for Turn<'_> {
             return;
         };
         match self.call.take() {
-            Some(call) if call.is_open() => call.end(outcome, None),
+            Some(call) if call.is_open => call.end_with(outcome, None),
             // It was never polled, and is freed as it was allocated: outside every scope's count.
             unopened => {
                 let _unmetered = Unmetered::begin();

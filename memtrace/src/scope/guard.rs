@@ -35,7 +35,7 @@ impl Entry {
     #[inline]
     pub fn open(self) -> ScopeGuard {
         let Self { mut call, unmetered, .. } = self;
-        call.open(&unmetered, false);
+        call.open(&unmetered);
         ScopeGuard { call: Some(call), stays_on_its_thread: PhantomData }
     }
 }
@@ -50,7 +50,7 @@ impl Drop for ScopeGuard {
     #[inline]
     fn drop(&mut self) {
         if let Some(call) = self.call.take() {
-            call.end(None, None);
+            call.end();
         }
     }
 }
@@ -75,7 +75,7 @@ pub fn measure<T>(name: impl AsRef<str>, work: impl FnOnce() -> T) -> (T, Report
     let output = work();
     let mut report = None;
     if let Some(call) = guard.call.take() {
-        call.end(None, Some(&mut report));
+        call.end_with(None, Some(&mut report));
     }
     (output, report.map_or_else(|| time_only(name, caller, start_ns), guard::hand_over))
 }

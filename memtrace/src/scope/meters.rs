@@ -32,7 +32,7 @@ struct Slow {
 
 impl Meters {
     /// Reads the meters at entry, the slow ones only if there are `devices` to read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, proof: &Unmetered, devices: Option<Selection>) {
         // Here, so that no scope is billed for the first reading of it.
         self.memory_limit_bytes = system::memory_limit();
@@ -61,12 +61,24 @@ impl Meters {
 
     /// Waits for the device, stops the clock, and reads the meters into `report`.
     #[inline]
-    pub(super) fn close(&mut self, report: &mut Report) {
+    pub(super) fn close(&mut self, start_ns: u64, report: &mut Report) {
         if self.slow.is_some() {
-            self.close_slow(report);
+            self.close_slow(start_ns, report);
+            self.close_heap(report);
         } else {
-            report.elapsed_ns = clock::since_ns(report.start_ns);
+            self.close_fast(start_ns, report);
         }
+    }
+
+    /// [`close`](Self::close) for meters that were opened without devices.
+    #[inline(always)]
+    pub(super) fn close_fast(&self, start_ns: u64, report: &mut Report) {
+        report.elapsed_ns = clock::since_ns(start_ns);
+        self.close_heap(report);
+    }
+
+    #[inline(always)]
+    fn close_heap(&self, report: &mut Report) {
         report.memory_limit_bytes = self.memory_limit_bytes;
         report.process_heap_entry_bytes = self.heap_at_entry;
         let heap = self.heap_at_entry.and_then(|entry| self.process_heap.close(entry));
@@ -74,11 +86,10 @@ impl Meters {
     }
 
     #[inline(never)]
-    fn close_slow(&mut self, report: &mut Report) {
+    fn close_slow(&mut self, start_ns: u64, report: &mut Report) {
         let Some(slow) = self.slow.take() else { return };
         let Slow { devices, rss, fork_generation } = *slow;
-        let (devices, timer) =
-            devices.close(|| report.elapsed_ns = clock::since_ns(report.start_ns));
+        let (devices, timer) = devices.close(|| report.elapsed_ns = clock::since_ns(start_ns));
         (report.devices, self.timer) = (devices, timer.map(Box::new));
         if !report.devices.is_empty() {
             present::note_device_reading();

@@ -16,9 +16,11 @@ use tracing_subscriber::prelude::*;
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
 
-/// Keeps each event's target, and its fields as `name: type`, or `name: -` where one is absent.
+/// An event's target, and its fields as `name: type`, or `name: -` where one is absent.
+type Signature = (String, Vec<String>);
+
 #[derive(Clone, Default)]
-struct Signatures(Arc<Mutex<Vec<(String, Vec<String>)>>>);
+struct Signatures(Arc<Mutex<Vec<Signature>>>);
 
 impl Signatures {
     /// The fields of the last event with this target.

@@ -13,7 +13,7 @@ use crossbeam_utils::CachePadded;
 use super::marks;
 use crate::base::guard::{self, Activity, Bookkeeping};
 use crate::base::sync::Lock;
-use crate::base::thread;
+use crate::base::thread::{self, local};
 use crate::context;
 use crate::context::ledger::{Change, HEAP};
 use crate::context::path::Holder;
@@ -39,8 +39,8 @@ thread_local! {
 #[inline]
 #[must_use]
 pub(super) fn is_due(bytes: usize) -> bool {
-    let left = UNTIL_PICK.get() - bytes as i64;
-    UNTIL_PICK.set(left);
+    let left = local(&UNTIL_PICK, Cell::get) - bytes as i64;
+    local(&UNTIL_PICK, |cell| cell.set(left));
     left < 0
 }
 
@@ -48,12 +48,12 @@ pub(super) fn is_due(bytes: usize) -> bool {
 #[inline(never)]
 pub(super) fn pick(block: *mut u8, bytes: usize) {
     if RANDOM.get().is_none() {
-        UNTIL_PICK.set(next_gap());
+        local(&UNTIL_PICK, |cell| cell.set(next_gap()));
         if !is_due(bytes) {
             return;
         }
     }
-    UNTIL_PICK.set(next_gap());
+    local(&UNTIL_PICK, |cell| cell.set(next_gap()));
 
     let bookkeeping = Bookkeeping::begin();
     // What is outside scopes is what remains of the total, and needs no sample.

@@ -1,0 +1,83 @@
+//! The start of a call.
+
+use super::call::{Call, Purpose};
+use crate::base::guard::Unmetered;
+use crate::base::{clock, thread};
+use crate::context::{self, Lineage};
+use crate::meter::device::Selection;
+use crate::meter::{heap, process};
+use crate::model::record::{Opening, Record};
+use crate::model::spec::Waiting;
+use crate::publish::sink;
+
+impl Call {
+    /// Opens a guard's call inside this thread's current one, and makes it current.
+    #[inline(never)]
+    pub(super) fn open(&mut self, unmetered: &Unmetered) {
+        let (site, name) = (self.site.id(), self.spec.name);
+        if self.is_plain && context::open_plain(unmetered, site, name, &mut self.lineage) {
+            self.start::<true>(unmetered, false);
+        } else {
+            self.open_in_general(unmetered, false);
+        }
+    }
+
+    /// Like [`open`](Self::open), at a future's first poll.
+    pub(super) fn open_future(&mut self, unmetered: &Unmetered) {
+        // That is later than it was made, perhaps in a call that is passed over.
+        if context::is_muted(unmetered) {
+            self.purpose = Purpose::Muted;
+        }
+        self.open_in_general(unmetered, true);
+    }
+
+    #[inline(never)]
+    fn open_in_general(&mut self, unmetered: &Unmetered, is_async: bool) {
+        self.is_plain = false;
+        self.lineage = self.as_new(|new| {
+            context::open(unmetered, new).unwrap_or_else(|| Lineage::without_a_stack(new))
+        });
+        self.start::<false>(unmetered, is_async);
+    }
+
+    /// The clock starts last, so that none of this is billed to the call.
+    #[inline(always)]
+    fn start<const PLAIN: bool>(&mut self, unmetered: &Unmetered, is_async: bool) {
+        context::refusal::note_new_call(unmetered);
+        (self.is_open, self.is_async) = (true, is_async);
+        (self.thread, self.was_panicking) = (thread::number(), std::thread::panicking());
+        if PLAIN || self.is_measured() {
+            let devices = (!PLAIN && !self.spec.fast).then(|| self.selection());
+            self.meters.open(unmetered, devices);
+        }
+        self.held_bytes = self.lineage.path.holder().held_bytes();
+        if !PLAIN && self.is_followed() {
+            self.announce();
+        }
+        self.start_ns = clock::now_ns();
+    }
+
+    fn selection(&self) -> Selection {
+        let is_passed_over = self.purpose == Purpose::PassedOver;
+        let waiting = if is_passed_over { Waiting::Never } else { self.spec.sync.as_allowed() };
+        Selection { only: self.device, waiting }
+    }
+
+    #[inline(never)]
+    fn announce(&self) {
+        let rss = || if self.spec.fast { None } else { process::rss_bytes() };
+        let opening = Opening {
+            id: self.lineage.id,
+            parent: self.lineage.parent,
+            scope: self.name.clone().unwrap_or(self.spec.name.into()),
+            path: self.lineage.path.to_text(),
+            thread: self.thread,
+            start_ns: clock::now_ns(),
+            is_async: self.is_async,
+            process_heap_bytes: heap::process_bytes(),
+            rss_bytes: self.meters.rss_at_entry().or_else(rss),
+            devices: self.meters.devices_at_entry(),
+        };
+        sink::deliver(&self.followers, Record::Open(&opening));
+    }
+}
