@@ -10,11 +10,9 @@ use tracing_subscriber::fmt::{self, FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::base::env::{self, Variable};
 use crate::base::guard::Unmetered;
-use crate::base::last_words;
 use crate::base::warning::warn_once;
-use crate::base::{rank, sys};
+use crate::base::{env, last_words, rank, sys};
 use crate::cuda::listener;
 use crate::layer::{Console, Recorder, Summary, out_of_memory};
 use crate::model::event_fields::target;
@@ -108,19 +106,14 @@ where
 }
 
 fn recorder_from_environment() -> Option<Recorder> {
-    static MAX_MIB: Variable<u64> =
-        Variable::new("MEMTRACE_RECORD_MAX_MIB", "a whole number from 1", |value| {
-            value.parse().ok().filter(|&mib| mib > 0)
-        });
-
-    let path = std::env::var_os("MEMTRACE_RECORD").filter(|path| !path.is_empty());
+    let path = env::recording_path();
     if path.is_none() && env::wants_stacks() && !env::is_off() {
         warn_once!(
             "ignoring MEMTRACE_STACKS=on: call stacks go to a recording, so set MEMTRACE_RECORD"
         );
     }
     let recorder = Recorder::new(path.filter(|_| !env::is_off())?);
-    Some(match MAX_MIB.get() {
+    Some(match env::recording_max_mib() {
         Some(mib) => recorder.with_max_bytes(mib.saturating_mul(1 << 20)),
         None => recorder,
     })
@@ -128,7 +121,7 @@ fn recorder_from_environment() -> Option<Recorder> {
 
 /// `Targets` rather than `EnvFilter`, whose regular expressions would double the time to build.
 fn console_filter() -> Targets {
-    let value = std::env::var("RUST_LOG").unwrap_or_default();
+    let value = env::log_filter();
     // `Targets` takes a span or a field for part of a target's name, which then matches nothing.
     let (good, bad): (Vec<_>, Vec<_>) =
         directives(&value).partition(|it| !it.contains('[') && it.parse::<Targets>().is_ok());

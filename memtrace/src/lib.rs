@@ -24,7 +24,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Print, sum up, find leaks and record | [`init()`], or the [layers](layer) in your own subscriber |
+//! | Print, record, and find who holds the peak or leaks | [`init()`], or the [layers](layer) in your own subscriber |
 //! | Get one call's figures as a value | [`measure`], [`Report`] |
 //! | Hold a test to a limit | [`Budget`] |
 //! | Count worker threads toward a scope | [`ScopeHandle`] |
@@ -32,7 +32,7 @@
 //! | Look at memory outside any scope | [`Snapshot`], [`Monitor`], [`log_gpu_memory`] |
 //! | Describe the job | [`devices`], [`ModelSize`], [`rank()`] |
 //!
-//! A figure is exact, a lower bound that says so, or absent. Absent is never 0.
+//! A figure is exact, a lower bound or an estimate that says so, or absent. Absent is never 0.
 //!
 //! The `cuda` feature, on by default, reads NVIDIA devices on Linux. It needs no GPU and no CUDA
 //! toolkit.

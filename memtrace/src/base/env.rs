@@ -1,4 +1,5 @@
-//! The environment variables, each read once.
+//! The environment variables that set memtrace up. Those that describe the job or the machine are
+//! read where they are understood: in [`rank`](super::rank), and in the search for libraries.
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -84,6 +85,24 @@ pub(crate) fn wants_stacks() -> bool {
             _ => None,
         });
     ON.get() == Some(&true)
+}
+
+/// `MEMTRACE_RECORD`: where `init()` records.
+pub(crate) fn recording_path() -> Option<PathBuf> {
+    std::env::var_os("MEMTRACE_RECORD").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+pub(crate) fn recording_max_mib() -> Option<u64> {
+    static MAX_MIB: Variable<u64> =
+        Variable::new("MEMTRACE_RECORD_MAX_MIB", "a whole number from 1", |value| {
+            value.parse().ok().filter(|&mib| mib > 0)
+        });
+    MAX_MIB.get().copied()
+}
+
+/// `RUST_LOG`, or nothing.
+pub(crate) fn log_filter() -> String {
+    std::env::var("RUST_LOG").unwrap_or_default()
 }
 
 /// Whether to colour what goes to `stream`: only on a terminal, and never under `NO_COLOR`.
