@@ -23,6 +23,7 @@ mod ownership;
 pub(crate) mod path;
 pub(crate) mod refusal;
 mod stack;
+mod stock;
 mod tally;
 
 pub(crate) use self::current::{

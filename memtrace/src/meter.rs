@@ -7,6 +7,7 @@ pub(crate) mod high_water;
 mod holdings;
 mod limits;
 mod loaded;
+mod malloc;
 mod modules;
 mod peaks;
 pub(crate) mod present;

@@ -5,6 +5,7 @@ pub(crate) mod call_stacks;
 pub(crate) mod error;
 pub(crate) mod event_fields;
 pub(crate) mod fields;
+pub(crate) mod held;
 pub(crate) mod holdings;
 pub(crate) mod record;
 pub(crate) mod report;

@@ -17,6 +17,7 @@ mod every;
 mod future;
 mod guard;
 mod handle;
+mod held;
 mod meters;
 mod opening;
 mod site;

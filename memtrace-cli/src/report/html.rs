@@ -109,13 +109,16 @@ fn verdicts(job: &Job, several: bool) -> Vec<Verdict> {
     verdicts.extend(of_each_run("warn", Run::ending));
     if no_leak {
         let has_memory = job.runs.iter().any(|run| !run.memory.is_empty());
-        let (tone, text) = if has_memory {
+        let (tone, text) = if !has_memory {
+            ("note", "no memory figures to judge")
+        } else if job.runs.iter().all(|run| run.overview.is_conclusive()) {
             ("good", "no leak found")
         } else {
-            ("note", "no memory figures to judge")
+            ("note", "too few calls to judge leaks by")
         };
         verdicts.push(Verdict { tone, rank: None, text: text.to_owned() });
     }
+    verdicts.extend(of_each_run("note", |run| run.overview.findings()));
     verdicts.extend(job.verdict().map(|text| Verdict { tone: "note", rank: None, text }));
     // Of many ranks, only the one whose section is open.
     let fullest = job.fullest().map_or(job.runs.first(), |fullest| Some(fullest.run));

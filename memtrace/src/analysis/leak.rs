@@ -1,183 +1,168 @@
-//! From rising floors to verdicts. `docs/leaks.md` explains the rules to users.
+//! From rises to verdicts. `docs/leaks.md` explains the rules to users.
+//!
+//! Each row shows some [`Pile`]s. What the other scopes did gives each its [`Standing`], and the
+//! other piles its [`Reading`]. Those that are one leak make a [`Case`].
 
 use std::cmp::Reverse;
 
+use super::case::{Case, Suspect};
+use super::culprit;
+use super::floor::Floor;
 use super::growth::Growth;
-use super::overview::{Leak, StillLive};
-use super::row::{Floor, Row};
+use super::pile::{MIN_BYTES, MIN_RSS_BYTES, Pile, Source};
+use super::reading::{Evidence, Reading};
+use super::row::{Row, contains};
+use super::standing::{self, Run, Standing};
+use super::verdict::{Finding, FindingKind, MIN_CALLS};
 use crate::model::resource::Resource;
 
-pub(super) const MIB: u64 = 1 << 20;
-/// The smallest rise that can be a leak: more than memtrace's own tables of names can grow by.
-pub(super) const MIN_BYTES: u64 = 2 * MIB;
-/// Allocators hold pages back and hand them out again, so the resident set wanders far more.
-const MIN_RSS_BYTES: u64 = 16 * MIB;
-/// Slower growth is bookkeeping, such as a list of losses, until it has come to [`SLOW_BYTES`].
-const MIN_BYTES_A_CALL: f64 = 1024.0;
-const SLOW_BYTES: u64 = 256 * MIB;
-
-const MIN_POINTS: usize = 8;
-/// Thinning leaves a hot scope few points, so a rise over this many reports needs no more.
-const MIN_THINNED_REPORTS: u64 = 256;
-/// With no more than this many calls left there is no time to wait for more evidence.
-const URGENT_CALLS: u64 = 32;
-
-/// A floor that one scope sees rising.
-pub(super) struct Suspect<'a> {
-    row: &'a Row,
-    floor: &'a Floor,
-    pub(super) growth: Growth,
-    calls_left: Option<u64>,
+/// One case for each leak, the most urgent first, and the rises that are none.
+pub(super) struct Judgement<'a> {
+    pub(super) cases: Vec<Case<'a>>,
+    pub(super) findings: Vec<Finding>,
 }
 
-impl<'a> Suspect<'a> {
-    pub(super) fn all_of(row: &'a Row) -> impl Iterator<Item = Self> {
-        row.floors.iter().filter_map(move |floor| Self::of(row, floor))
-    }
-
-    fn of(row: &'a Row, floor: &'a Floor) -> Option<Self> {
-        let min_bytes = if floor.resource == Resource::Rss { MIN_RSS_BYTES } else { MIN_BYTES };
-        let growth = floor.series.growth(min_bytes)?;
-        let calls_left = floor.headroom.map(|bytes| (bytes as f64 / growth.per_call) as u64);
-        let suspect = Self { row, floor, growth, calls_left };
-        let matters = growth.per_call >= MIN_BYTES_A_CALL || growth.bytes() >= SLOW_BYTES;
-        // A rise shorter than two calls comes from calls that overlap: each sees at entry what the
-        // others are still using.
-        let is_a_burst = growth.lasted_ns() / 2 < row.totals.median_ns().unwrap_or(0);
-        let reports = growth.calls / row.totals.calls_a_report();
-        let has_lasted =
-            growth.points >= MIN_POINTS || reports >= MIN_THINNED_REPORTS || suspect.is_urgent();
-        (matters && has_lasted && !is_a_burst).then_some(suspect)
-    }
-
-    pub(super) fn is_urgent(&self) -> bool {
-        self.calls_left.is_some_and(|calls| calls <= URGENT_CALLS)
-    }
-
-    /// Whether this scope is no longer called, as when a cache is full or a model's layers are
-    /// loaded, while `other` has gone on for long enough that its floor would show a real leak.
-    /// A short evaluation after a leaking training loop is not long enough.
-    fn is_outlasted_by(&self, other: &Row) -> bool {
-        let ended = self.row.totals.last_end_ns;
-        let calls_after =
-            |at_ns| other.floors.iter().map(|floor| floor.series.calls_after(at_ns)).max();
-        let since = calls_after(ended).unwrap_or(0);
-        let meanwhile = calls_after(self.growth.began_ns).unwrap_or(0).saturating_sub(since);
-        let is_the_same_loop = meanwhile > self.growth.calls / 2 && since >= meanwhile;
-        since >= MIN_POINTS as u64
-            && (contains(&other.path, &self.row.path)
-                || is_the_same_loop
-                || other.totals.last_end_ns.saturating_sub(ended) > self.growth.lasted_ns())
-    }
-
-    /// Whether a call of `outer` freed the growth before it ended, as a request frees its cache.
-    /// An `outer` that ran once does not count: it may be `main`, which frees even leaks.
-    fn is_given_back_by(&self, outer: &Row) -> bool {
-        let is_back = |floor: &Floor| {
-            floor.kind() == self.floor.kind()
-                && floor.latest_exit < self.growth.from.midpoint(self.growth.to)
-        };
-        outer.totals.reports > 1
-            && outer.totals.last_end_ns >= self.row.totals.last_end_ns
-            && encloses(outer, self.row)
-            && outer.floors.iter().any(is_back)
-    }
-
-    fn leak(&self, still_live: Vec<StillLive>) -> Leak {
-        let Self { row, floor, growth, calls_left } = self;
-        Leak {
-            path: row.path.clone(),
-            resource: floor.resource,
-            device: floor.device.clone(),
-            bytes_per_call: growth.per_call.round() as u64,
-            calls: growth.calls,
-            rising_calls: growth.rising_calls,
-            every: row.totals.calls_a_report(),
-            from_bytes: growth.from,
-            to_bytes: growth.to,
-            calls_left: *calls_left,
-            still_live,
+pub(super) fn judge(run: Run<'_>) -> Judgement<'_> {
+    let rows = run.rows;
+    let piles: Vec<_> = rows.iter().flat_map(Pile::all_of).collect();
+    let evidence = Evidence::new(&piles, rows, run.has_other_names);
+    let (mut suspects, mut findings) = (Vec::new(), Vec::new());
+    for Held { pile, lap, has_stopped } in best_witnesses(still_held(&piles, run), rows) {
+        match evidence.read(&pile) {
+            Reading::Leak(cause) => suspects.push(Suspect { pile, lap, cause, has_stopped }),
+            Reading::Finding(kind) if pile.growth.bytes() >= MIN_BYTES => {
+                findings.push(finding(kind, pile.row, pile.floor, &pile.growth));
+            }
+            Reading::Finding(_) | Reading::Explained => {}
         }
     }
+    let cases = cases(suspects, rows);
+    if cases.is_empty() && findings.is_empty() {
+        findings.extend(too_few_calls(rows));
+    }
+    Judgement { cases, findings }
 }
 
-/// One verdict for each leak, with its growth. Floors are the whole process's, so every scope that
-/// is repeated meanwhile sees the same one.
-pub(super) fn verdicts(rows: &[Row]) -> Vec<(Leak, Growth)> {
-    let mut suspects: Vec<_> = rows.iter().flat_map(Suspect::all_of).collect();
-    suspects
-        .retain(|it| !rows.iter().any(|row| it.is_outlasted_by(row) || it.is_given_back_by(row)));
+/// A pile that nothing has given back.
+struct Held<'a> {
+    pile: Pile<'a>,
+    lap: &'a Row,
+    has_stopped: bool,
+}
 
-    let grown = |resource| {
-        let of_resource = suspects.iter().filter(|suspect| suspect.floor.resource == resource);
-        of_resource.map(|suspect| suspect.growth.bytes()).max()
-    };
-    let (heap, rss) = (grown(Resource::Heap), grown(Resource::Rss));
-    if heap.zip(rss).is_some_and(|(heap, rss)| rss / 2 <= heap) {
-        suspects.retain(|suspect| suspect.floor.resource != Resource::Rss);
-    }
-    let growing: Vec<_> = (rows.iter().filter(|_| heap.is_some()))
-        .filter_map(|row| Some((row, row.live_series.growth(MIN_BYTES / 4)?)))
-        .collect();
-    let with_owners = |suspect: Suspect<'_>| {
-        let is_heap = suspect.floor.resource == Resource::Heap;
-        let leak =
-            suspect.leak(if is_heap { owners(&growing, &suspect.growth) } else { Vec::new() });
-        (leak, suspect.growth, suspect.floor.net)
-    };
-    let mut candidates: Vec<_> = suspects.into_iter().map(with_owners).collect();
-
-    // A scope that holds the owner first, then the outermost, then the one that keeps the most.
-    candidates.sort_by_key(|(leak, _, net)| {
-        let holds_owner =
-            leak.still_live.first().is_some_and(|owner| contains(&leak.path, &owner.path));
-        (leak.resource as u8, !holds_owner, leak.path.matches('/').count(), Reverse(*net))
-    });
-    let mut verdicts: Vec<(Leak, Growth)> = Vec::new();
-    for (leak, growth, _) in candidates {
-        let is_the_same = |(other, its): &(Leak, Growth)| {
-            (other.resource, &other.device) == (leak.resource, &leak.device)
-                && its.overlaps(&growth)
-        };
-        if !verdicts.iter().any(is_the_same) {
-            verdicts.push((leak, growth));
+fn still_held<'a>(piles: &[Pile<'a>], run: Run<'a>) -> Vec<Held<'a>> {
+    let (mut held, mut given_back) = (Vec::new(), Vec::new());
+    for &pile in piles {
+        let lap = pile.lap(run.rows);
+        match standing::of(&pile, lap, run) {
+            Standing::GivenBack => given_back.push(pile),
+            Standing::InUse => {}
+            standing => held.push(Held { pile, lap, has_stopped: standing == Standing::Stopped }),
         }
     }
-    verdicts
-}
-
-/// Of the paths whose live bytes are `growing`, the innermost that account for a good part of the
-/// heap's growth.
-fn owners(growing: &[(&Row, Growth)], heap: &Growth) -> Vec<StillLive> {
-    let mut growing = growing.to_vec();
-    growing.retain(|(_, growth)| growth.overlaps(heap) && growth.bytes() >= heap.bytes() / 5);
-
-    // A path stands for itself and those inside it, unless one of those explains most of its growth.
-    let is_explained = |(outer, growth): &&(&Row, Growth)| {
-        growing
-            .iter()
-            .any(|(inner, its)| encloses(outer, inner) && its.bytes() >= growth.bytes() / 4 * 3)
-    };
-    let named: Vec<_> = growing.iter().filter(|path| !is_explained(path)).collect();
-    let mut owners: Vec<_> = (named.iter())
-        .filter(|(row, _)| !named.iter().any(|(outer, _)| encloses(outer, row)))
-        .map(|(row, growth)| StillLive {
-            path: row.path.clone(),
-            bytes: growth.to,
-            file: row.file.clone(),
-            line: row.line,
+    // The epoch that is under way will free what the earlier ones did, whatever its name.
+    held.retain(|Held { pile, lap, .. }| {
+        let has_ended = |outer: &Row| Some(&*outer.path) == lap.parent_path();
+        !given_back.iter().any(|earlier| {
+            (earlier.source, earlier.floor.space()) == (pile.source, pile.floor.space())
+                && earlier.row.is_twin_of(pile.row)
+                && earlier.growth.bytes() >= pile.growth.bytes() / 4
+                && !pile.is_urgent()
+                && !run.rows.iter().any(has_ended)
         })
-        .collect();
-    owners.sort_by_key(|owner| Reverse(owner.bytes));
-    owners
+    });
+    held
 }
 
-/// Whether `inner` is another scope, inside `outer`.
-fn encloses(outer: &Row, inner: &Row) -> bool {
-    inner.path != outer.path && contains(&outer.path, &inner.path)
+/// Every repeated scope sees the process's totals, and every scope in a loop sees its caller.
+/// This keeps one view of each: from a scope around the owner, the outermost, the one that keeps most.
+fn best_witnesses<'a>(mut held: Vec<Held<'a>>, rows: &[Row]) -> Vec<Held<'a>> {
+    let heap_total = held
+        .iter()
+        .find(|it| it.pile.source == Source::Level && it.pile.floor.resource == Resource::Heap);
+    let owners = heap_total.map(|it| culprit::of_live_bytes(&it.pile.growth, rows));
+    let owner = owners.as_ref().and_then(|owners| owners.first());
+    held.sort_by_cached_key(|Held { pile, .. }| {
+        let is_around_the_owner = owner.is_some_and(|it| contains(&pile.row.path, &it.path));
+        let depth = pile.row.path.matches('/').count();
+        (
+            !matches!(pile.source, Source::Own(_)),
+            !is_around_the_owner,
+            depth,
+            Reverse(pile.floor.net),
+        )
+    });
+    let mut kept: Vec<Held<'a>> = Vec::new();
+    for next in held {
+        let is_seen = |Held { pile, .. }: &Held<'_>| {
+            let is_the_same = match next.pile.owner() {
+                Some(owner) => {
+                    pile.owner() == Some(owner) && pile.is_small() == next.pile.is_small()
+                }
+                None => pile.source == next.pile.source,
+            };
+            is_the_same && pile.coincides(&next.pile)
+        };
+        if !kept.iter().any(is_seen) {
+            kept.push(next);
+        }
+    }
+    kept
 }
 
-/// Whether `inner` is `outer` or a path inside it.
-pub(super) fn contains(outer: &str, inner: &str) -> bool {
-    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+fn cases<'a>(mut suspects: Vec<Suspect<'a>>, rows: &'a [Row]) -> Vec<Case<'a>> {
+    suspects.sort_by_key(|suspect| Reverse(suspect.pile.growth.bytes()));
+    let mut groups: Vec<Vec<Suspect<'a>>> = Vec::new();
+    for suspect in suspects {
+        match groups.iter_mut().find(|group| group.iter().any(|it| it.takes_in(&suspect))) {
+            Some(group) => group.push(suspect),
+            None => groups.push(vec![suspect]),
+        }
+    }
+    let mut all: Vec<_> = groups.iter().filter_map(|group| Case::of(group, rows)).collect();
+    all.sort_by_key(|case| case.leak.device.is_none());
+    let mut cases: Vec<Case<'a>> = Vec::new();
+    for case in all {
+        if !cases.iter_mut().any(|earlier| earlier.absorbs(&case)) {
+            cases.push(case);
+        }
+    }
+    // The time left is good to a factor of two at best. Within that, the earlier leak comes first.
+    cases.sort_by_key(|Case { leak, growth, .. }| {
+        let urgency = leak.time_left_ns.map_or(u32::MAX, |time| time.max(1).ilog2());
+        (leak.stopped, urgency, growth.began_ns)
+    });
+    cases
+}
+
+/// The outermost scope that had raised a floor at each of its few calls when the news ends.
+fn too_few_calls(rows: &[Row]) -> Option<Finding> {
+    let few = rows.iter().filter(|row| (3..MIN_CALLS).contains(&row.totals.reports));
+    let floors = few.flat_map(|row| row.floors.iter().map(move |floor| (row, floor)));
+    let rises = floors.filter_map(|(row, floor)| {
+        let growth = floor.level.unbroken_rise().filter(|it| it.bytes() >= MIN_RSS_BYTES)?;
+        let is_past = |other: &Row| {
+            let exit = other.floors.of(floor.space()).and_then(|floor| floor.latest_exit);
+            let has_fallen = exit.is_some_and(|exit| exit <= growth.to);
+            other.follows(row) || (other.totals.last_end_ns >= row.totals.last_end_ns && has_fallen)
+        };
+        (!rows.iter().any(is_past)).then_some((row, floor, growth))
+    });
+    let (row, floor, growth) = rises.min_by_key(|(row, floor, _)| {
+        (floor.device.is_none(), floor.resource as u8, row.path.matches('/').count())
+    })?;
+    Some(finding(FindingKind::TooFewCalls, row, floor, &growth))
+}
+
+fn finding(kind: FindingKind, row: &Row, floor: &Floor, growth: &Growth) -> Finding {
+    Finding {
+        kind,
+        path: row.path.clone(),
+        resource: floor.resource,
+        device: floor.device.clone(),
+        bytes_per_call: growth.per_call.round() as u64,
+        calls: growth.calls,
+        from_bytes: growth.from,
+        to_bytes: growth.to,
+    }
 }

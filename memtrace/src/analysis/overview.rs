@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::peak::{OutOfMemory, Peak};
+use super::verdict::{Finding, Leak};
 use crate::model::resource::Resource;
 
 /// A run so far. `Display` prints the peaks, the table and the verdicts, without colour.
@@ -11,8 +12,10 @@ use crate::model::resource::Resource;
 pub struct Overview {
     /// The tree of scopes, each before its children, and siblings in the order they began.
     pub scopes: Vec<ScopeStats>,
-    /// One verdict for each leak.
+    /// One verdict for each leak, the most urgent first.
     pub leaks: Vec<Leak>,
+    /// Memory that rises and is no leak, or is not known to be one.
+    pub(crate) findings: Vec<Finding>,
     /// The reports that have no row of their own because there were too many different names.
     /// The last row, `(other names)`, adds them up.
     pub overflow_reports: u64,
@@ -89,47 +92,4 @@ pub struct ScopeStats {
     pub vram_peak_pct: Option<f64>,
     /// Whether every call's peak was exact. If not, the highest is a lower bound.
     pub vram_peak_exact: Option<bool>,
-}
-
-/// A floor of memory that keeps rising from one entry of a repeated scope to the next.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Leak {
-    /// The outermost repeated scope that sees the floor rise.
-    pub path: String,
-    /// Which memory grows.
-    pub resource: Resource,
-    /// For VRAM, the device.
-    pub device: Option<String>,
-    /// The growth for each call.
-    pub bytes_per_call: u64,
-    /// How many calls the growth has lasted.
-    pub calls: u64,
-    /// How many of them left the floor higher than they found it.
-    pub rising_calls: u64,
-    /// How many calls lie between two looks at the floor: 1, except with `every`. Then
-    /// `rising_calls` counts all the calls between two reports if the floor rose over them.
-    pub every: u64,
-    /// The floor when the growth began.
-    pub from_bytes: u64,
-    /// The floor now.
-    pub to_bytes: u64,
-    /// How many more calls reach the limit at this rate, where the limit is known.
-    pub calls_left: Option<u64>,
-    /// For the heap, the scopes whose allocations remain, the largest first.
-    pub still_live: Vec<StillLive>,
-}
-
-/// A scope whose allocations pile up.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct StillLive {
-    /// The scope's path.
-    pub path: String,
-    /// What it allocated and is still live, at its last exit.
-    pub bytes: u64,
-    /// The source file that holds the scope.
-    pub file: String,
-    /// The scope's line in `file`.
-    pub line: u32,
 }

@@ -4,72 +4,170 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::curve::Curve;
 use super::growth::Growth;
-use super::point::{Point, RECENT};
+use super::point::{Point, RECENT, Sample, Tick};
+use super::trend;
 
 /// Older samples are merged into no more than this many points.
 const OLDER: usize = 32;
+/// A new high must pass the last one by this much to be worth a look.
+const NOTABLE_BYTES: u64 = 128 << 10;
 
+/// A figure that has never changed, as most do not, takes two samples.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Series {
-    older: Vec<Point>,
-    /// Each older point stands for `2^doublings` samples.
-    doublings: u32,
-    /// How many more samples the last older point has room for.
-    room: u64,
-    recent: VecDeque<Point>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    older: Option<Box<Older>>,
+    recent: VecDeque<Sample>,
+    notable_above: u64,
 }
 
-impl Series {
-    pub(super) fn is_sound(&self, calls: u64) -> bool {
-        let points = || self.older.iter().chain(&self.recent);
-        self.older.len() <= OLDER
-            && self.recent.len() <= RECENT
-            && self.doublings < 56
-            && points()
-                .is_sorted_by(|a, b| a.call < b.call && a.at_ns <= b.at_ns && a.rises <= b.rises)
-            && points().all(|it| it.rises <= it.call && it.call <= calls && it.low <= it.high)
-    }
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Older {
+    points: Vec<Point>,
+    /// Each point stands for `2^doublings` samples.
+    doublings: u32,
+    /// How many more samples the last point has room for.
+    room: u64,
+    /// The newest sample in it, unmerged.
+    newest: Option<Point>,
+}
 
-    /// Adds the figure at call number `call`, which must be later than the one before.
+impl Older {
     #[inline]
-    pub(super) fn push(&mut self, call: u64, at_ns: u64, bytes: u64) {
-        let rises = self
-            .recent
-            .back()
-            .map_or(0, |last| last.rises + if bytes > last.low { call - last.call } else { 0 });
-        if self.recent.len() == RECENT
-            && let Some(oldest) = self.recent.pop_front()
-        {
-            self.retire(oldest);
-        }
-        self.recent.push_back(Point { call, at_ns, rises, low: bytes, high: bytes });
-    }
-
-    #[inline]
-    fn retire(&mut self, point: Point) {
-        if let Some(last) = self.older.last_mut().filter(|_| self.room > 0) {
+    fn push(&mut self, sample: Sample) {
+        let point = *self.newest.insert(Point::after(self.newest, sample));
+        if let Some(last) = self.points.last_mut().filter(|_| self.room > 0) {
             *last = last.merged(point);
             self.room -= 1;
             return;
         }
-        if self.older.len() == OLDER {
-            self.older = self.older.chunks_exact(2).map(|pair| pair[0].merged(pair[1])).collect();
-            self.doublings += 1;
+        if self.points.len() == OLDER {
+            self.points = self.points.chunks_exact(2).map(|pair| pair[0].merged(pair[1])).collect();
+            self.doublings = self.doublings.saturating_add(1);
         }
-        self.older.push(point);
-        self.room = (1 << self.doublings) - 1;
+        self.points.push(point);
+        self.room = 2_u64.saturating_pow(self.doublings) - 1;
+    }
+}
+
+impl Series {
+    /// Adds a figure, and says whether it is a notable new high. Calls that overlap end out of
+    /// order, so the figure takes its place by the time that its call began.
+    #[inline]
+    pub(super) fn push(&mut self, Tick { call, at_ns }: Tick, bytes: u64) -> bool {
+        let (sample, recent) = (Sample { call, at_ns, bytes }, &mut self.recent);
+        if recent.len() == 2 && recent[0].bytes == bytes && recent[1].bytes == bytes {
+            recent[1] = Sample { at_ns: at_ns.max(recent[1].at_ns), ..sample };
+            return false;
+        }
+        if recent.len() == RECENT {
+            if at_ns < recent[0].at_ns {
+                return false;
+            }
+            self.older.get_or_insert_default().push(recent[0]);
+            recent.pop_front();
+        }
+        recent.push_back(sample);
+        let mut at = recent.len() - 1;
+        while at > 0 && recent[at - 1].at_ns > at_ns {
+            let earlier = recent[at - 1];
+            recent[at] = Sample { call: recent[at].call, ..earlier };
+            recent[at - 1] = Sample { call: earlier.call, ..sample };
+            at -= 1;
+        }
+        let is_high = bytes >= self.notable_above;
+        if is_high {
+            self.notable_above = bytes.saturating_add(NOTABLE_BYTES);
+        }
+        is_high
     }
 
-    /// How many calls, at the least, began after `at_ns`.
-    pub(super) fn calls_after(&self, at_ns: u64) -> u64 {
-        let first = self.older.iter().chain(&self.recent).find(|point| point.at_ns > at_ns);
-        first.zip(self.recent.back()).map_or(0, |(first, last)| last.call - first.call + 1)
+    /// Adds a figure, unless the series has none yet.
+    pub(super) fn extend(&mut self, tick: Tick, bytes: u64) {
+        if !self.recent.is_empty() {
+            self.push(tick, bytes);
+        }
+    }
+
+    pub(super) fn latest(&self) -> Option<u64> {
+        Some(self.recent.back()?.bytes)
+    }
+
+    fn points(&self) -> impl Iterator<Item = Point> {
+        let older = self.older.as_deref();
+        let recent = self.recent.iter().scan(older.and_then(|it| it.newest), |before, &sample| {
+            Some(*before.insert(Point::after(*before, sample)))
+        });
+        older.into_iter().flat_map(|older| older.points.iter().copied()).chain(recent)
+    }
+
+    /// The lowest figure of the calls that began at `at_ns` or later.
+    pub(super) fn floor_since(&self, at_ns: u64) -> Option<u64> {
+        self.points().filter(|point| point.at_ns >= at_ns).map(|point| point.low).min()
+    }
+
+    /// The highest figure less the lowest, of the calls that began at `at_ns` or later.
+    pub(super) fn swing_since(&self, at_ns: u64) -> u64 {
+        let highest = self.points().filter(|point| point.at_ns >= at_ns).map(|it| it.high).max();
+        highest.zip(self.floor_since(at_ns)).map_or(0, |(high, low)| high - low)
+    }
+
+    /// How far the floor rose over the first three quarters of `growth`'s time, scaled to the
+    /// whole. The last quarter is left out, since its last figure may be high by chance.
+    pub(super) fn rise_during(&self, growth: &Growth) -> u64 {
+        let late = self.floor_since(growth.until_ns - growth.lasted_ns() / 4).or(self.latest());
+        let rise = late.zip(self.floor_since(growth.began_ns)).map(|(late, early)| late - early);
+        (rise.unwrap_or(0) / 3).saturating_mul(4)
+    }
+
+    /// The most that was given back before `at_ns`.
+    pub(super) fn fall_before(&self, at_ns: u64) -> u64 {
+        let highest = self.points().filter(|point| point.at_ns <= at_ns).map(|it| it.high).max();
+        highest.zip(self.floor_since(at_ns)).map_or(0, |(high, low)| high.saturating_sub(low))
+    }
+
+    /// How many calls had begun by `at_ns`, with the fraction of the way to the next.
+    pub(super) fn calls_by(&self, at_ns: u64) -> f64 {
+        let mut before = None::<Point>;
+        for point in self.points() {
+            if point.at_ns > at_ns {
+                return before.map_or(0.0, |before| {
+                    let share = (at_ns - before.at_ns) as f64 / (point.at_ns - before.at_ns) as f64;
+                    before.call as f64 + share * point.call.saturating_sub(before.call) as f64
+                });
+            }
+            before = Some(point);
+        }
+        before.map_or(0.0, |last| last.call as f64)
     }
 
     /// How the floor has been rising up to now, if it has by `min_bytes` or more.
     pub(super) fn growth(&self, min_bytes: u64) -> Option<Growth> {
-        let points: Vec<_> = self.older.iter().chain(&self.recent).copied().collect();
-        Growth::of(&points, min_bytes)
+        let lowest = self.points().map(|point| point.low).min()?;
+        if self.latest()? - lowest < min_bytes {
+            return None;
+        }
+        trend::growth(&self.points().collect::<Vec<_>>(), min_bytes)
+    }
+
+    /// The whole series as a rise, if every figure is above the one before.
+    pub(super) fn unbroken_rise(&self) -> Option<Growth> {
+        let points: Vec<_> = self.points().collect();
+        let curve = Curve::new(&points).filter(|curve| curve.last > 0)?;
+        let always_rose = points.windows(2).all(|pair| pair[0].high < pair[1].low);
+        always_rose.then(|| curve.growth(0, curve.rate(0, curve.last)))
+    }
+
+    /// The memory that it takes on the heap.
+    pub(super) fn footprint(&self) -> usize {
+        let older = self.older.as_ref().map_or(0, |_| OLDER * size_of::<Point>());
+        older + self.recent.len().next_power_of_two() * size_of::<Sample>()
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        self.recent.len() <= RECENT && self.older.as_ref().is_none_or(|it| it.points.len() <= OLDER)
     }
 }

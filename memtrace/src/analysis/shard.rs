@@ -14,8 +14,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::leak;
 use super::mark::Mark;
+use super::pile::MIN_BYTES;
 use super::totals::Totals;
 use super::tree::{RowIndex, Tree};
 use crate::model::report::Report;
@@ -25,7 +25,7 @@ pub(crate) const SHARDS: usize = 32;
 /// A scope's first reports are all passed on, so that a short run loses no sample.
 const REPORTS_UNTIL_HOT: u32 = 256;
 const MAX_AGE_NS: u64 = 1_000_000;
-const MAX_MOVE_BYTES: u64 = leak::MIN_BYTES / 2;
+const MAX_MOVE_BYTES: u64 = MIN_BYTES / 2;
 const MAX_PATHS: usize = 128;
 /// A longer path is never thinned, so that a damaged recording cannot use up memory.
 const MAX_PATH_BYTES: usize = 4096;
@@ -49,7 +49,7 @@ pub(crate) fn settled<'a>(tree: &Tree, shards: impl IntoIterator<Item = &'a Shar
     }
     // Without these, a rise that stopped during the absorbed calls would seem to be going on.
     for (path, mark) in latest {
-        tree.sample_mark(path, mark);
+        tree.sample_mark(path, &mark);
     }
     tree
 }
@@ -77,12 +77,13 @@ struct Batch {
 impl Batch {
     /// Whether the path is hot, and little has changed since a report was last passed on.
     #[inline]
-    fn can_absorb(&self, now: Mark) -> bool {
-        let then = self.last_passed_on;
+    fn can_absorb(&self, now: &Mark) -> bool {
+        let then = &self.last_passed_on;
         self.passed_on >= REPORTS_UNTIL_HOT
             && now.start_ns.saturating_sub(then.start_ns) < MAX_AGE_NS
             && now.heap_bytes.abs_diff(then.heap_bytes) < MAX_MOVE_BYTES
             && now.rss_bytes.abs_diff(then.rss_bytes) < MAX_MOVE_BYTES
+            && now.vram_held_bytes == then.vram_held_bytes
     }
 }
 
@@ -109,10 +110,9 @@ impl Shard {
         let Some(index) = self.batch_of(report) else { return false };
         let batch = &mut self.batches[index];
         let mark = Mark::of(report);
-        let absorbs = report.devices.is_empty() && batch.can_absorb(mark);
+        let absorbs = report.devices.is_empty() && batch.can_absorb(&mark);
         if absorbs {
             batch.totals.add(report);
-            // A recursive call begins on its caller's memory, which is no floor.
             if !report.recursive {
                 batch.last_absorbed = mark;
             }

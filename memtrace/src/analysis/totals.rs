@@ -83,6 +83,10 @@ impl Totals {
         self.calls / self.reports
     }
 
+    pub(super) fn heap_live(&self) -> Option<u64> {
+        self.heap_live
+    }
+
     pub(super) fn median_ns(&self) -> Option<u64> {
         self.times.percentile(50)
     }

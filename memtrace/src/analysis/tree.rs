@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::alarm::Alarm;
-use super::leak;
+use super::leak::{self, Judgement};
 use super::mark::Mark;
-use super::overview::{Leak, Overview, ScopeStats};
-use super::row::Row;
+use super::overview::{Overview, ScopeStats};
+use super::row::{Row, contains};
+use super::standing::Run;
 use super::totals::Totals;
+use super::verdict::Leak;
 use crate::model::report::Report;
 
 const MAX_ROWS: usize = 1024;
@@ -61,12 +63,12 @@ impl Tree {
     /// effect on the overview.
     #[inline]
     pub(crate) fn leaks_to_warn_of(&mut self, RowIndex(index): RowIndex) -> Vec<Leak> {
-        if !self.alarm.is_due(&mut self.rows[index]) {
+        if !self.alarm.is_due(index, &mut self.rows) {
             return Vec::new();
         }
-        let row = &self.rows[index];
-        let in_first_call = row.parent_path().is_some_and(|path| !self.by_path.contains_key(path));
-        self.alarm.judge(row, in_first_call, &self.rows)
+        let run =
+            Run { rows: &self.rows, has_other_names: self.overflow.is_some(), live_at_end: None };
+        self.alarm.news(leak::judge(run).cases, &self.rows)
     }
 
     /// Adds the totals of more reports with a path that has been added before.
@@ -80,9 +82,10 @@ impl Tree {
     }
 
     /// Samples the floors of a call that has just been [merged](Self::merge).
-    pub(super) fn sample_mark(&mut self, path: &str, mark: Mark) {
+    pub(super) fn sample_mark(&mut self, path: &str, mark: &Mark) {
         if let Some(&index) = self.by_path.get(path) {
-            self.rows[index].sample_mark(mark);
+            let row = &mut self.rows[index];
+            row.floors.sample_mark(row.totals.calls, mark);
         }
     }
 
@@ -99,7 +102,10 @@ impl Tree {
         }
         let row = &mut self.rows[self.latest];
         row.add(report);
-        row.sample_floors(report);
+        // A recursive call begins on its caller's memory, which is no floor.
+        if !report.recursive {
+            row.floors.sample(row.totals.calls, report);
+        }
         Some(RowIndex(self.latest))
     }
 
@@ -125,12 +131,18 @@ impl Tree {
     /// The tree and the verdicts. `live_now` is the live bytes of each path, as an end record has
     /// them. Without it, a path has what was live at its last exit.
     pub(crate) fn overview(&self, live_now: Option<&BTreeMap<String, u64>>) -> Overview {
-        let leaks: Vec<_> = leak::verdicts(&self.rows).into_iter().map(|(leak, _)| leak).collect();
+        let run = Run {
+            rows: &self.rows,
+            has_other_names: self.overflow.is_some(),
+            live_at_end: live_now,
+        };
+        let Judgement { cases, findings } = leak::judge(run);
+        let leaks: Vec<_> = cases.into_iter().map(|case| case.leak).collect();
         let mut scopes = self.scopes();
         if let Some(live_now) = live_now {
             // A program frees even what it leaked on its way out, so a leak keeps its last figure.
             let owners = leaks.iter().flat_map(|leak| &leak.still_live);
-            let leaks = |path: &str| owners.clone().any(|owner| leak::contains(path, &owner.path));
+            let leaks = |path: &str| owners.clone().any(|owner| contains(path, &owner.path));
             for stats in scopes.iter_mut().filter(|stats| !leaks(&stats.path)) {
                 let now = live_now.get(&stats.path).copied().unwrap_or(0);
                 stats.heap_live_bytes = stats.heap_live_bytes.and(Some(now));
@@ -142,6 +154,7 @@ impl Tree {
         Overview {
             scopes,
             leaks,
+            findings,
             overflow_reports: self.overflow.as_ref().map_or(0, |row| row.totals.reports),
             ..Overview::default()
         }

@@ -44,6 +44,35 @@ pub(crate) fn release_free_pages() {
     }
 }
 
+/// The bytes that the C library's allocator has handed out, and those that it keeps free.
+pub(crate) struct MallocState {
+    pub(crate) in_use: u64,
+    pub(crate) free: u64,
+}
+
+/// `mallinfo2` came with glibc 2.33, so it is looked up and not linked.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(crate) fn malloc_state() -> Option<MallocState> {
+    use std::ffi::c_void;
+    use std::sync::OnceLock;
+
+    type Mallinfo2 = extern "C" fn() -> libc::mallinfo2;
+    static MALLINFO2: OnceLock<Option<Mallinfo2>> = OnceLock::new();
+
+    // SAFETY: the name ends in a nul, and the result is null or a function of this signature.
+    let look_up = || unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr());
+        std::mem::transmute::<*mut c_void, Option<Mallinfo2>>(address)
+    };
+    let info = (*super::sync::cached(&MALLINFO2, look_up))?();
+    Some(MallocState { in_use: (info.uordblks + info.hblkhd) as u64, free: info.fordblks as u64 })
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub(crate) fn malloc_state() -> Option<MallocState> {
+    None
+}
+
 /// Whether the system's allocator has a few small blocks to give.
 pub(crate) fn has_spare_memory() -> bool {
     has_spare_bytes(2048)

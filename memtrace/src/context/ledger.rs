@@ -195,12 +195,6 @@ impl Ledger {
         self.office.lock().books.peak()
     }
 
-    /// What one holder has.
-    #[allow(dead_code)]
-    pub(crate) fn held_by(&self, holder: &'static Holder) -> Change {
-        self.with_books(|books| books.held_by(holder))
-    }
-
     /// Sets what a holder has whose blocks are not heard one by one.
     pub(crate) fn set_unowned(&self, holder: &'static Holder, bytes: u64) {
         self.with_books(|books| {

@@ -39,7 +39,7 @@ pub(crate) fn charge(ledger: &Ledger, bytes: u64) -> Owner {
         let traced = call_stack::traced(&bookkeeping, owner.holder(), bytes);
         owner = traced.and_then(|holder| owner.extended(holder, None)).unwrap_or(owner);
     }
-    enter(&bookkeeping, ledger, owner.holder_in_ledger(), Change::exact(bytes as i64));
+    enter_block(&bookkeeping, ledger, owner.holder_in_ledger(), bytes as i64);
     owner
 }
 
@@ -54,7 +54,7 @@ pub(crate) fn credit(ledger: &Ledger, owner: Owner, bytes: u64) {
 /// The ledger's half of [`credit`], which can be undone if the free then fails.
 #[inline]
 pub(crate) fn move_level(ledger: &Ledger, owner: &Owner, bytes: i64) {
-    enter(&Bookkeeping::begin(), ledger, owner.holder_in_ledger(), Change::exact(bytes));
+    enter_block(&Bookkeeping::begin(), ledger, owner.holder_in_ledger(), bytes);
 }
 
 /// The calls' half of [`credit`].
@@ -79,9 +79,15 @@ pub(crate) fn credit_calls(ledger: &Ledger, owner: Owner, bytes: u64) {
 #[cold]
 pub(crate) fn disown(ledger: &Ledger, owner: Owner, bytes: u64) {
     let bookkeeping = Bookkeeping::begin();
-    enter(&bookkeeping, ledger, owner.holder_in_ledger(), Change::exact(-(bytes as i64)));
-    enter(&bookkeeping, ledger, &OUTSIDE, Change::exact(bytes as i64));
+    enter_block(&bookkeeping, ledger, owner.holder_in_ledger(), -(bytes as i64));
+    enter_block(&bookkeeping, ledger, &OUTSIDE, bytes as i64);
     drop(owner);
+}
+
+#[inline]
+fn enter_block(bookkeeping: &Bookkeeping, ledger: &Ledger, holder: &'static Holder, bytes: i64) {
+    holder.of_path().add_block(ledger.ordinal(), bytes);
+    enter(bookkeeping, ledger, holder, Change::exact(bytes));
 }
 
 /// Enters a change in the ledger. If that makes a new peak, this thread's call has reached it.

@@ -4,13 +4,16 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use triomphe::Arc;
 
-use crate::base::sync::Lock;
+use super::stock::Stock;
+use crate::base::sync::{Lock, cached};
 use crate::base::thread::local;
+use crate::model::held::HeldAtEntry;
 
 /// Scopes below this depth share one path, which ends in [`TOO_DEEP`].
 const MAX_DEPTH: usize = 32;
@@ -21,6 +24,9 @@ const OTHER_NAMES: &str = "(other names)";
 /// Interned paths are never freed, so there is a limit to them. Names that are made at run time
 /// have an allowance of their own, and cannot use up the one for names in the source.
 const MAX_INTERNED_BYTES: usize = 1 << 20;
+
+/// On any further device, leaks are judged from the process's total.
+const MAX_STOCKED_DEVICES: usize = 16;
 
 const CACHE_SLOTS: usize = 128;
 
@@ -75,9 +81,11 @@ pub(crate) struct Holder {
     calls: Option<&'static [usize]>,
     /// The bytes in live large blocks of the heap that this path, or one inside it, allocated.
     large_bytes: AtomicI64,
-    /// What this path itself holds of the heap, its small blocks by estimate. The ledger has the
-    /// same figure, but behind a lock that a `fast` scope cannot afford.
-    held_bytes: AtomicI64,
+    /// What it holds itself. The ledgers have the same bytes, but behind locks. For the memory outside
+    /// scopes, the small blocks are what remains of the process's once the paths have their samples.
+    pub(crate) heap: Stock,
+    /// Made when this path, or one inside it, first allocates on any device.
+    devices: OnceLock<Box<[Stock; MAX_STOCKED_DEVICES]>>,
 }
 
 impl Holder {
@@ -92,7 +100,8 @@ impl Holder {
             is_from_source: true,
             calls: None,
             large_bytes: AtomicI64::new(0),
-            held_bytes: AtomicI64::new(0),
+            heap: Stock::new(),
+            devices: OnceLock::new(),
         }
     }
 
@@ -131,19 +140,47 @@ impl Holder {
         self.large_bytes.load(Relaxed).max(0) as u64
     }
 
+    /// Counts a block on a CUDA device or the heap in, or out if `bytes` is negative.
     #[inline]
-    pub(crate) fn held_bytes(&self) -> u64 {
-        self.held_bytes.load(Relaxed).max(0) as u64
+    pub(super) fn add_block(&self, ordinal: Option<usize>, bytes: i64) {
+        let Some(ordinal) = ordinal else { return self.heap.add_block(bytes) };
+        if self.devices.get().is_none() {
+            for holder in std::iter::successors(Some(self), |holder| holder.outer) {
+                cached(&holder.devices, Box::default);
+            }
+        }
+        self.on_device(ordinal).inspect(|stock| stock.add_block(bytes));
     }
 
-    pub(crate) fn add_small_bytes(&self, bytes: i64) {
-        self.held_bytes.fetch_add(bytes, Relaxed);
+    fn on_device(&self, ordinal: usize) -> Option<&Stock> {
+        self.devices.get()?.get(ordinal)
+    }
+
+    /// Whether this path, or one inside it, has ever allocated on a device.
+    #[inline]
+    pub(crate) fn has_used_a_device(&self) -> bool {
+        self.devices.get().is_some()
+    }
+
+    #[inline]
+    pub(crate) fn held_on_heap(&self) -> HeldAtEntry {
+        self.held(|holder| Some(&holder.heap))
+    }
+
+    pub(crate) fn held_on_device(&self, ordinal: usize) -> Option<HeldAtEntry> {
+        (ordinal < MAX_STOCKED_DEVICES).then(|| self.held(|holder| holder.on_device(ordinal)))
+    }
+
+    #[inline]
+    fn held(&self, stock: impl Fn(&Self) -> Option<&Stock>) -> HeldAtEntry {
+        let of =
+            |holder: Option<&Self>| holder.and_then(&stock).map(Stock::read).unwrap_or_default();
+        HeldAtEntry { own: of(Some(self)), caller: of(self.outer), outside: of(Some(&OUTSIDE)) }
     }
 
     #[inline]
     pub(crate) fn add_large_bytes(&self, bytes: i64) {
         let innermost = Some(self).filter(|holder| holder.depth > 0);
-        innermost.map(|holder| holder.held_bytes.fetch_add(bytes, Relaxed));
         for holder in std::iter::successors(innermost, |holder| holder.outer) {
             holder.large_bytes.fetch_add(bytes, Relaxed);
         }

@@ -1,10 +1,26 @@
 //! The process's resident set.
 
+use super::malloc;
 use crate::base::sync::Lock;
+use crate::model::held::Resident;
+
+/// The resident set, and what it is made of where the system tells that.
+pub(crate) fn rss_with_makeup() -> (Option<u64>, Option<Resident>) {
+    let Some((bytes, makeup)) = read() else { return (None, None) };
+    let with_malloc = |makeup: Resident| Resident {
+        malloc: malloc::lately(bytes.saturating_sub(makeup.mapped)),
+        ..makeup
+    };
+    (Some(bytes), makeup.map(with_malloc))
+}
+
+pub(crate) fn rss_bytes() -> Option<u64> {
+    Some(read()?.0)
+}
 
 /// Reads `statm` from a descriptor that stays open: sysinfo takes some thirty times as long.
 #[cfg(target_os = "linux")]
-pub(crate) fn rss_bytes() -> Option<u64> {
+fn read() -> Option<(u64, Option<Resident>)> {
     use std::fs::File;
     use std::mem::ManuallyDrop;
     use std::os::unix::fs::FileExt;
@@ -25,12 +41,17 @@ pub(crate) fn rss_bytes() -> Option<u64> {
         }
         statm.as_ref()?.1.read_at(&mut text, 0).ok()?
     };
-    let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?.parse().ok()?;
-    pages.checked_mul(page_bytes()?)
+    // The fields are size, resident, shared, text, lib and data, in pages.
+    let (mut fields, page) = (str::from_utf8(&text[..length]).ok()?.split(' '), page_bytes()?);
+    let mut after = |skipped| fields.nth(skipped)?.parse::<u64>().ok()?.checked_mul(page);
+    let bytes = after(1)?;
+    // A sandbox that only imitates the file gives zeros for the rest.
+    let makeup = after(0).zip(after(2).filter(|&writable| writable > 0));
+    Some((bytes, makeup.map(|(mapped, writable)| Resident { mapped, writable, malloc: None })))
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn rss_bytes() -> Option<u64> {
+fn read() -> Option<(u64, Option<Resident>)> {
     use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
     static SYSTEM: Lock<Option<System>> = Lock::new(None);
@@ -43,5 +64,5 @@ pub(crate) fn rss_bytes() -> Option<u64> {
     };
     let memory = ProcessRefreshKind::nothing().with_memory();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
-    Some(system.process(pid)?.memory())
+    Some((system.process(pid)?.memory(), None))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use super::fields::{FieldValue, Fields};
+use super::held::{HeldAtEntry, HeldOnDevice, Resident};
 use super::resource::Fullness;
 
 /// What one call of a scope cost: the scope's event, typed.
@@ -83,10 +84,6 @@ pub struct Report {
     /// exit, nested scopes included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_live_bytes: Option<u64>,
-    /// What this path itself, without the scopes inside it, still held of earlier calls at entry.
-    /// Small blocks are in it by estimate.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) heap_held_bytes: Option<u64>,
     /// The heap of all threads at entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process_heap_entry_bytes: Option<u64>,
@@ -113,6 +110,13 @@ pub struct Report {
     /// The machine's memory, or the container's limit where that is smaller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit_bytes: Option<u64>,
+
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) heap_held: Option<HeldAtEntry>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) vram_held: Vec<HeldOnDevice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resident: Option<Resident>,
 
     /// The values of the `fields(...)` option, as they were at entry.
     #[serde(default, skip_serializing_if = "Fields::is_empty")]

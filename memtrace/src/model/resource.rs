@@ -17,6 +17,11 @@ pub enum Resource {
     Rss,
 }
 
+/// Whether a probe's name says that it reads a native pool in the host's memory, as `cpu:ort` does.
+pub(crate) fn is_host_pool(device: &str) -> bool {
+    device.starts_with("cpu:")
+}
+
 /// How close memory came to its limit, for comparing cards and containers of different sizes.
 ///
 /// Figures are ordered by their share of the limit. Those with no known limit are less than all

@@ -42,6 +42,7 @@ impl Overview {
             let failures = self.out_of_memory.iter();
             blocks.extend(failures.map(|it| marked(it.to_string(), "OUT OF MEMORY", ALARM)));
             blocks.extend(self.leaks.iter().map(|it| marked(it.to_string(), "LEAK", ALARM)));
+            blocks.extend(self.findings());
             blocks.retain(|block| !block.is_empty());
             f.write_str(&blocks.join("\n\n"))
         })

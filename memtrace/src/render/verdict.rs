@@ -1,67 +1,147 @@
-//! A leak's verdict as text.
+//! Verdicts and findings as text.
 
 use std::fmt::{self, Display, Formatter};
 
-use unicode_width::UnicodeWidthStr;
-
-use super::words::{WIDTH, resource_name};
-use crate::analysis::overview::Leak;
+use super::words::{INDENT, counted, space_name, wrapped};
+use crate::analysis::overview::Overview;
+use crate::analysis::verdict::{Cause, Finding, FindingKind, Leak, MIN_CALLS, StillLive};
 use crate::base::units::{Bytes, Printable};
-use crate::model::resource::Resource;
-
-const INDENT: &str = "     ";
 
 impl Display for Leak {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let device = Printable(self.device.as_deref().unwrap_or_default());
-        let resource = match self.resource {
-            Resource::Heap | Resource::Rss => resource_name(self.resource),
-            Resource::Vram => &format!("VRAM on {device}"),
-            Resource::WholeCard => &format!("VRAM on {device} (whole card)"),
-        };
-        let limit = self.calls_left.map(|calls| match two_digits(calls) {
-            0 | 1 => "limit reached with about the next call".to_owned(),
-            calls => format!("limit reached in about {calls} calls"),
-        });
+        let outlook = self.outlook();
         let (from, to) = (Bytes(self.from_bytes), Bytes(self.to_bytes));
-        let end = if limit.is_some() { ";" } else { "" };
+        let end = if outlook.is_some() { ";" } else { "" };
         // With `every` the floor is seen only at reports, so those are what can be counted.
         let (every, unit) = (self.every.max(1), if self.every > 1 { "reports" } else { "calls" });
         let (rose, of) = (self.rising_calls / every, self.calls / every);
+        // A sample moves at few of the calls that leak.
+        let calls = if self.estimated { format!("over {of}") } else { format!("{rose} of {of}") };
+        let space = space_name(self.resource, self.device.as_deref());
         let clauses = [
             format!("LEAK {}:", Printable(&self.path)),
-            format!("{resource} +{} a call,", Bytes(self.bytes_per_call)),
-            format!("{rose} of {of} {unit} ({from} -> {to}){end}"),
+            format!("{space} {}+{} a call,", about(self.estimated), Bytes(self.bytes_per_call)),
+            format!("{calls} {unit} ({from} -> {to}){end}"),
         ];
-        write_wrapped(f, clauses.into_iter().chain(limit))?;
-        for owner in &self.still_live {
-            let clauses = [
-                format!("{INDENT}still live: {} allocated in", Bytes(owner.bytes)),
-                Printable(&owner.path).to_string(),
-                format!("({}:{})", Printable(&owner.file), owner.line),
-            ];
-            writeln!(f)?;
-            write_wrapped(f, clauses)?;
-        }
-        Ok(())
+        let mut lines = vec![wrapped(clauses.into_iter().chain(outlook), INDENT)];
+        lines.extend(self.still_live.iter().map(StillLive::line));
+        lines.extend(explanation(self.cause).map(|sentence| format!("{INDENT}{sentence}")));
+        lines.extend(self.consequences.iter().map(|it| {
+            let space = space_name(it.resource, it.device.as_deref());
+            format!("{INDENT}with it: {space} +{} a call", Bytes(it.bytes_per_call))
+        }));
+        f.write_str(&lines.join("\n"))
     }
 }
 
-/// Joins clauses with spaces, starting a new line where the next would not fit.
-fn write_wrapped(f: &mut Formatter<'_>, clauses: impl IntoIterator<Item = String>) -> fmt::Result {
-    let mut column = 0;
-    for clause in clauses {
-        if column > 0 && column + 1 + clause.width() > WIDTH {
-            write!(f, "\n{INDENT}")?;
-            column = INDENT.len();
-        } else if column > 0 {
-            f.write_str(" ")?;
-            column += 1;
+impl Leak {
+    fn outlook(&self) -> Option<String> {
+        if self.stopped {
+            return Some(
+                "it stopped with the scope's last call, and was not given back".to_owned(),
+            );
         }
-        f.write_str(&clause)?;
-        column += clause.width();
+        let time = self.time_left_ns.and_then(rough_time).map(|time| format!(" ({time})"));
+        Some(match two_digits(self.calls_left?) {
+            0 | 1 => "limit reached with about the next call".to_owned(),
+            calls => format!("limit reached in about {calls} calls{}", time.unwrap_or_default()),
+        })
     }
-    Ok(())
+}
+
+impl StillLive {
+    fn line(&self) -> String {
+        let bytes = Bytes(self.bytes);
+        let clauses = [
+            format!("{INDENT}still live: {}{bytes} allocated in", about(self.estimated)),
+            Printable(&self.path).to_string(),
+        ];
+        let source = format!("({}:{})", Printable(&self.file), self.line);
+        wrapped(clauses.into_iter().chain((!self.file.is_empty()).then_some(source)), INDENT)
+    }
+}
+
+fn explanation(cause: Cause) -> Option<&'static str> {
+    Some(match cause {
+        Cause::Scopes | Cause::Unknown => return None,
+        Cause::OutsideScopes => {
+            "the growth is outside scopes: between calls, in a subscriber, or on another thread"
+        }
+        Cause::NativeCode => "Rust's heap is flat: native code holds it",
+        Cause::BesideThePool => "this process holds it outside the pool, as cuMemAlloc does",
+        Cause::ThisOrAnotherProcess => {
+            "it is outside the pool: this process's cuMemAlloc, or another process on the card"
+        }
+    })
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (heading, meaning) = match self.kind {
+            FindingKind::TooFewCalls => ("too few calls to judge", "it may go on, or level off"),
+            FindingKind::RetainedByTheAllocator => {
+                ("retained by the allocator", "the memory is free, and is kept for reuse")
+            }
+            FindingKind::MappedFile => {
+                ("a mapped file", "its pages are being read in, and the kernel can drop them")
+            }
+            FindingKind::BufferBeingFilled => {
+                ("a buffer being filled", "it was allocated before, and its pages are now touched")
+            }
+            FindingKind::GrowingBuffers => {
+                ("growing buffers", "the same few blocks are replaced by larger ones")
+            }
+            FindingKind::AnotherTenant => ("another tenant", "it is not this process's memory"),
+            FindingKind::CardFilling => (
+                "the card is filling outside the pool",
+                "another tenant, or this process's cuMemAlloc; the CUDA listener would tell",
+            ),
+        };
+        let clauses = [
+            format!("note: {heading}:"),
+            space_name(self.resource, self.device.as_deref()),
+            format!("+{} a call of", Bytes(self.bytes_per_call)),
+            format!("{},", Printable(&self.path)),
+            format!("over {}", counted(self.calls, "call")),
+            format!("({} -> {});", Bytes(self.from_bytes), Bytes(self.to_bytes)),
+            meaning.to_owned(),
+        ];
+        f.write_str(&wrapped(clauses, INDENT))
+    }
+}
+
+impl Overview {
+    /// What there is to say of memory that rises and is no leak, a paragraph for each rise.
+    #[doc(hidden)]
+    pub fn findings(&self) -> Vec<String> {
+        self.findings.iter().map(ToString::to_string).collect()
+    }
+
+    /// Whether the lack of a verdict means anything: some scope was repeated often enough, and no
+    /// rise is too young to judge.
+    #[doc(hidden)]
+    pub fn is_conclusive(&self) -> bool {
+        let is_in_doubt = |it: &Finding| it.kind == FindingKind::TooFewCalls;
+        self.scopes.iter().any(|stats| stats.reports >= MIN_CALLS)
+            && !self.findings.iter().any(is_in_doubt)
+    }
+}
+
+fn about(is_estimated: bool) -> &'static str {
+    if is_estimated { "≈" } else { "" }
+}
+
+/// `None` below a second.
+fn rough_time(nanos: u64) -> Option<String> {
+    let seconds = nanos / 1_000_000_000;
+    let (count, unit) = match seconds {
+        0 => return None,
+        1..120 => (seconds, "s"),
+        120..7_200 => (seconds / 60, "min"),
+        7_200..172_800 => (seconds / 3_600, "h"),
+        _ => (seconds / 86_400, "days"),
+    };
+    Some(format!("{} {unit}", two_digits(count)))
 }
 
 /// Rounds an estimate down to two significant digits.

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::base::units::{Printable, shortened};
 use crate::model::fields::Fields;
 use crate::model::holdings::LimitKind;
-use crate::model::resource::Resource;
+use crate::model::resource::{Resource, is_host_pool};
 
 /// The columns that text for a terminal stays within.
 pub(super) const WIDTH: usize = 100;
@@ -56,11 +56,11 @@ pub fn resource_name(resource: Resource) -> &'static str {
 
 /// `heap`, `VRAM on cuda:0`.
 pub(super) fn space_name(resource: Resource, device: Option<&str>) -> String {
+    let is_on_the_host = device.is_some_and(is_host_pool);
     let device = Printable(device.unwrap_or_default());
     match resource {
         Resource::Heap | Resource::Rss => resource_name(resource).to_owned(),
-        // A probe may be of a native pool in the host's memory.
-        Resource::Vram if device.0.starts_with("cpu:") => format!("memory in {device}"),
+        Resource::Vram if is_on_the_host => format!("memory in {device}"),
         Resource::Vram => format!("VRAM on {device}"),
         Resource::WholeCard => format!("VRAM on {device} (whole card)"),
     }

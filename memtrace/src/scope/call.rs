@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 
+use super::held::HeldBefore;
 use super::meters::Meters;
 use super::site::Site;
 use crate::base::env;
@@ -57,8 +58,7 @@ pub(super) struct Call {
     pub(super) lineage: Lineage,
     pub(super) thread: u64,
     pub(super) start_ns: u64,
-    /// What its path held of the heap.
-    pub(super) held_bytes: u64,
+    pub(super) held: HeldBefore,
     pub(super) is_async: bool,
     /// A scope that opens in a destructor during a panic has not panicked itself.
     pub(super) was_panicking: bool,
@@ -122,7 +122,7 @@ impl Call {
             lineage: Lineage::default(),
             thread: 0,
             start_ns: 0,
-            held_bytes: 0,
+            held: HeldBefore::default(),
             is_async: false,
             was_panicking: false,
             suspended: None,

@@ -22,7 +22,8 @@ impl Call {
     #[inline(never)]
     pub(super) fn end(mut self: Box<Self>) {
         let Some(unmetered) = Unmetered::begin() else { return };
-        match self.is_plain.then(|| context::close_plain(&unmetered, self.lineage.id)).flatten() {
+        let is_plain = self.is_plain && !self.lineage.path.holder().has_used_a_device();
+        match is_plain.then(|| context::close_plain(&unmetered, self.lineage.id)).flatten() {
             Some(tallies) => {
                 // It borrows all its text and has no lists, so dropping it would only cost time.
                 let report = &mut *ManuallyDrop::new(Report::default());
@@ -60,6 +61,7 @@ impl Call {
         let report = &mut Report::default();
         if self.is_measured() {
             self.meters.close(self.start_ns, report);
+            report.vram_held = self.held.take_devices(self.lineage.path.own_holder());
         }
         let tallies = match self.suspended.take() {
             Some(suspended) => suspended.close(unmetered),
@@ -129,7 +131,7 @@ impl Call {
             report.heap_allocs = Some(heap.allocs);
             if let Some(holder) = lineage.path.own_holder() {
                 report.heap_live_bytes = Some(holder.large_bytes());
-                report.heap_held_bytes = Some(self.held_bytes);
+                report.heap_held = Some(self.held.heap);
             }
         }
         if context::own_vram_is_known() {

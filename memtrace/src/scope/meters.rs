@@ -8,6 +8,7 @@ use crate::meter::device::{DeviceTimer, DeviceWindow, Selection};
 use crate::meter::heap::ProcessWindow;
 use crate::meter::high_water::{self, Edge, RssPeak};
 use crate::meter::{present, process, system};
+use crate::model::held::Resident;
 use crate::model::record::DeviceLevel;
 use crate::model::report::Report;
 use crate::publish::device_times;
@@ -27,6 +28,7 @@ pub(super) struct Meters {
 struct Slow {
     devices: DeviceWindow,
     rss: Edge,
+    resident: Option<Resident>,
     fork_generation: u32,
 }
 
@@ -47,8 +49,9 @@ impl Meters {
     fn open_slow(&mut self, devices: Selection) {
         device_times::publish_ready();
         let devices = DeviceWindow::open(devices);
-        self.slow =
-            Some(Box::new(Slow { devices, rss: read_rss(), fork_generation: fork::generation() }));
+        let (rss_bytes, resident) = process::rss_with_makeup();
+        let (rss, fork_generation) = (rss_edge(rss_bytes), fork::generation());
+        self.slow = Some(Box::new(Slow { devices, rss, resident, fork_generation }));
     }
 
     pub(super) fn rss_at_entry(&self) -> Option<u64> {
@@ -88,16 +91,16 @@ impl Meters {
     #[inline(never)]
     fn close_slow(&mut self, start_ns: u64, report: &mut Report) {
         let Some(slow) = self.slow.take() else { return };
-        let Slow { devices, rss, fork_generation } = *slow;
+        let Slow { devices, rss, resident, fork_generation } = *slow;
         let (devices, timer) = devices.close(|| report.elapsed_ns = clock::since_ns(start_ns));
         (report.devices, self.timer) = (devices, timer.map(Box::new));
         if !report.devices.is_empty() {
             present::note_device_reading();
         }
-        let exit = read_rss();
+        let exit = rss_edge(process::rss_bytes());
         // In a child forked since, the figures at entry were the parent's.
         let entry = if fork_generation == fork::generation() { rss } else { Edge::default() };
-        report.rss_bytes = exit.rss_bytes;
+        (report.rss_bytes, report.resident) = (exit.rss_bytes, resident);
         report.rss_delta_bytes =
             entry.rss_bytes.and_then(|then| exit.rss_bytes?.checked_signed_diff(then));
         (report.rss_peak_bytes, report.rss_peak_exact) =
@@ -106,6 +109,6 @@ impl Meters {
     }
 }
 
-fn read_rss() -> Edge {
-    Edge { rss_bytes: process::rss_bytes(), mark_bytes: high_water::mark_bytes() }
+fn rss_edge(rss_bytes: Option<u64>) -> Edge {
+    Edge { rss_bytes, mark_bytes: high_water::mark_bytes() }
 }

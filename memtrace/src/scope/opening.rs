@@ -49,8 +49,8 @@ impl Call {
         if PLAIN || self.is_measured() {
             let devices = (!PLAIN && !self.spec.fast).then(|| self.selection());
             self.meters.open(unmetered, devices);
+            self.held.open(self.lineage.path.holder(), PLAIN || self.spec.fast);
         }
-        self.held_bytes = self.lineage.path.holder().held_bytes();
         if !PLAIN && self.is_followed() {
             self.announce();
         }

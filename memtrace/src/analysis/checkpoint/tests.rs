@@ -20,6 +20,7 @@ fn report(id: u64, is_step: bool, start_ns: u64, kept: u64) -> Report {
         "vram_peak_exact": true, "synced": true,
     })];
     let delta = if is_step { MIB } else { 0 };
+    let held = json!({ "own": [kept, kept / MIB, 0] });
     from_value(json!({
         "id": id, "scope": path.rsplit('/').next(), "path": path, "file": "main.rs", "line": 1,
         "thread": 1, "start_ns": start_ns, "elapsed_ns": 100 + id % 7,
@@ -28,6 +29,8 @@ fn report(id: u64, is_step: bool, start_ns: u64, kept: u64) -> Report {
         "process_heap_entry_bytes": kept, "process_heap_bytes": kept + delta,
         "process_heap_peak_bytes": kept + MIB, "rss_bytes": kept + delta, "rss_delta_bytes": delta,
         "memory_limit_bytes": 1_u64 << 40,
+        "heap_held": held, "vram_held": [{ "ordinal": 0, "held": held }],
+        "resident": { "mapped": 0, "writable": kept, "malloc": { "native": kept, "retained": 0 } },
     }))
     .unwrap()
 }

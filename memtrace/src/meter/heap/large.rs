@@ -16,7 +16,7 @@ use crate::context::ledger::HEAP;
 use crate::context::{self, Owner, counters};
 
 /// Blocks of this size and above remember their owner.
-pub(super) const LARGE_BYTES: usize = 32 << 10;
+pub(super) const LARGE_BYTES: usize = crate::model::held::LARGE_BYTES as usize;
 
 const BITS_A_LEVEL: u32 = 13;
 /// Enough for the 49 bits that a 64-bit address has above a large block's size.

@@ -16,7 +16,7 @@ use crate::base::sync::Lock;
 use crate::base::thread::{self, local};
 use crate::context;
 use crate::context::ledger::{Change, HEAP};
-use crate::context::path::Holder;
+use crate::context::path::{Holder, OUTSIDE};
 
 /// The mean gap. 4 MiB are then 128 picks, with a standard error of 9%, and 100 MiB have one of
 /// 1.8%. The table of picks takes about a thousandth of the bytes that it stands for.
@@ -84,7 +84,8 @@ pub(super) fn forget(block: *mut u8, bytes: usize) {
 }
 
 fn enter(bookkeeping: &Bookkeeping, holder: &'static Holder, bytes: i64) {
-    holder.of_path().add_small_bytes(bytes);
+    holder.of_path().heap.add_small_bytes(bytes);
+    OUTSIDE.heap.add_small_bytes(-bytes);
     context::enter(bookkeeping, &HEAP, holder, Change::estimated(bytes));
 }
 

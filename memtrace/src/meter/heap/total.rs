@@ -47,6 +47,7 @@ pub(super) fn add(bookkeeping: &Bookkeeping, large_bytes: i64) {
     let small_bytes = counters::take_unflushed();
     PROCESS.add(small_bytes + large_bytes);
     if small_bytes != 0 {
+        OUTSIDE.heap.add_small_bytes(small_bytes);
         context::enter(bookkeeping, &HEAP, &OUTSIDE, Change::exact(small_bytes));
     }
     if counters::slack() == 0 && (small_bytes, large_bytes) != (0, 0) {

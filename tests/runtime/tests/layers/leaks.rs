@@ -153,19 +153,30 @@ fn a_cache_that_each_request_frees_is_no_leak_however_long_the_last() {
     });
 }
 
-#[test]
-fn a_warning_while_a_model_loads_does_not_silence_a_later_leak() {
-    let child = isolated(|| {
-        let mut kept = Vec::new();
-        leaks_after(340, |call| {
-            kept.push(resource_scope!(if call < 40 { "load_layer" } else { "step" }, {
-                block(2 * MIB)
-            }));
+/// Runs 40 calls of `first` and 300 of `step`, which all keep what they allocate.
+fn gather_and_then_leak(first: &'static str) {
+    let mut kept = Vec::new();
+    leaks_after(340, |call| {
+        kept.push(if call < 40 {
+            resource_scope!(first, { block(2 * MIB) })
+        } else {
+            resource_scope!("step", { block(2 * MIB) })
         });
     });
-    let warnings =
-        ["LEAK load_layer", "LEAK step", "LEAK"].map(|text| child.lines_with(text).len());
+}
+
+#[test]
+fn a_warning_while_a_model_loads_does_not_silence_a_later_leak() {
+    let child = isolated(|| gather_and_then_leak("layer"));
+    let warnings = ["LEAK layer", "LEAK step", "LEAK"].map(|text| child.lines_with(text).len());
     assert_eq!(warnings, [1, 1, 2], "{}", child.stderr);
+}
+
+#[test]
+fn a_scope_whose_name_says_that_it_loads_gets_no_warning() {
+    let child = isolated(|| gather_and_then_leak("load_layer"));
+    let warnings = ["LEAK step", "LEAK"].map(|text| child.lines_with(text).len());
+    assert_eq!(warnings, [1, 1], "{}", child.stderr);
 }
 
 #[test]
