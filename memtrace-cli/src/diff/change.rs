@@ -61,6 +61,8 @@ pub enum Kind {
     NetHeap,
     /// The process's heap and a device's pool, which other threads move too.
     Shared,
+    /// An owner's bytes, of which some are judged by a sample.
+    Estimated,
     /// RSS and a whole card, which the system and other processes move.
     Sampled,
     Time,
@@ -68,10 +70,11 @@ pub enum Kind {
 
 impl Kind {
     /// Growth up to this never fails, whatever share it is.
-    fn noise(self) -> i128 {
+    pub fn noise(self) -> i128 {
         match self {
             Self::OwnHeap | Self::NetHeap => 4 << 10,
             Self::Shared => 1 << 20,
+            Self::Estimated => 4 << 20,
             Self::Sampled => 16 << 20,
             Self::Time => 100_000,
         }
@@ -97,7 +100,9 @@ pub enum Judgement {
     /// Past the threshold, by too little to mean anything.
     Noise,
     Regressed,
-    /// A time, when no threshold for it was given.
+    /// Past the threshold, but not without the files that are mapped.
+    MappedFiles,
+    /// A time, when no threshold for it was given, or memory that has only changed hands.
     NotJudged,
     OnlyIn(Side),
 }
@@ -131,12 +136,23 @@ impl Change {
         Some(Self { figure: figure.to_owned(), kind, judgement, values })
     }
 
+    /// Lets growth pass that would without these bytes, which the kernel can take back.
+    pub fn excuse_mapped_files(&mut self, bytes: u64, limits: Thresholds) {
+        if let ([Some(base), Some(new)], Judgement::Regressed) = (self.values, self.judgement)
+            && judge(base.amount, new.amount - i128::from(bytes), self.kind, limits.memory)
+                != Judgement::Regressed
+        {
+            self.judgement = Judgement::MappedFiles;
+        }
+    }
+
     pub fn values(&self) -> [String; 2] {
         self.values.map(|value| match value {
             None => "-".to_owned(),
             Some(Value { amount, exact }) => match self.kind {
                 Kind::Time => Nanos(amount as u64).to_string(),
                 Kind::NetHeap => SignedBytes(amount as i64).to_string(),
+                Kind::Estimated => format!("≈{}", Bytes(amount as u64)),
                 _ => at_least(Bytes(amount as u64), exact),
             },
         })
@@ -161,6 +177,7 @@ impl Change {
         match self.judgement {
             Judgement::Within | Judgement::NotJudged => "",
             Judgement::Noise => "within noise",
+            Judgement::MappedFiles => "mapped files: no regression",
             Judgement::Regressed => "FAIL",
             Judgement::OnlyIn(side) => side.not_compared(),
         }

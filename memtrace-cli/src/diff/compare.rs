@@ -1,18 +1,28 @@
-//! Pairs up two runs' scopes, figures and leaks.
+//! Pairs up two runs' peaks, scopes and figures.
 
 use std::collections::HashMap;
-use std::fmt::{self, Display, Formatter};
 
 use memtrace::__private::analysis::{Run, resources_in};
 use memtrace::__private::render::resource_name;
-use memtrace::summary::{Leak, Resource, ScopeStats};
+use memtrace::summary::{Peak, Resource, ScopeStats};
 
-use super::change::{Change, Judgement, Kind, Side, Thresholds, Value, judge};
+use super::change::{Change, Judgement, Kind, Side, Thresholds, Value};
+use super::owners::{self, OwnerChange};
+use super::verdicts::{self, VerdictChange};
 
 pub struct Comparison<'a> {
-    /// The whole process, the new run's scopes in its order, then those that are gone.
+    pub peaks: Vec<PeakChange<'a>>,
+    /// The new run's scopes in its order, then those that are gone.
     pub scopes: Vec<Scope<'a>>,
-    pub leaks: Vec<LeakChange<'a>>,
+    pub verdicts: Vec<VerdictChange<'a>>,
+}
+
+/// The whole process's peak of one resource.
+pub struct PeakChange<'a> {
+    pub change: Change,
+    pub owners: Vec<OwnerChange<'a>>,
+    /// The scope that reached it in the new run.
+    pub reached_in: Option<&'a str>,
 }
 
 pub struct Scope<'a> {
@@ -21,27 +31,13 @@ pub struct Scope<'a> {
     pub changes: Vec<Change>,
 }
 
-pub struct LeakChange<'a> {
-    pub status: LeakStatus,
-    pub leak: &'a Leak,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LeakStatus {
-    New,
-    Faster,
-    Known,
-    Gone,
-}
-
 impl<'a> Comparison<'a> {
     pub fn new(base: &'a Run, new: &'a Run, limits: Thresholds) -> Self {
         let mut unmatched: HashMap<_, _> =
             base.overview.scopes.iter().map(|it| (&it.path, it)).collect();
         let alone = |path, side| Scope { path, only_in: Some(side), changes: Vec::new() };
 
-        let changes = process_changes([base, new], limits);
-        let mut scopes = vec![Scope { path: "(process)", only_in: None, changes }];
+        let mut scopes = Vec::new();
         for stats @ ScopeStats { path, .. } in &new.overview.scopes {
             scopes.push(match unmatched.remove(path) {
                 Some(old) => {
@@ -53,42 +49,60 @@ impl<'a> Comparison<'a> {
         let gone = base.overview.scopes.iter().filter(|stats| unmatched.contains_key(&stats.path));
         scopes.extend(gone.map(|stats| alone(&stats.path, Side::Base)));
 
-        Self { scopes, leaks: leak_changes(&base.overview.leaks, &new.overview.leaks, limits) }
+        let peak = |resource| PeakChange::new(resource, [base, new], limits);
+        let peaks = resources_in([base, new]).into_iter().filter_map(peak).collect();
+        Self { peaks, scopes, verdicts: verdicts::changes(&base.overview, &new.overview, limits) }
     }
 
     pub fn judged_anything(&self) -> bool {
-        self.judgements()
-            .any(|it| matches!(it, Judgement::Within | Judgement::Noise | Judgement::Regressed))
+        self.judgements().any(|it| !matches!(it, Judgement::NotJudged | Judgement::OnlyIn(_)))
     }
 
     pub fn failures(&self) -> u64 {
         let figures = self.judgements().filter(|&judgement| judgement == Judgement::Regressed);
-        let leaks = self
-            .leaks
-            .iter()
-            .filter(|it| matches!(it.status, LeakStatus::New | LeakStatus::Faster));
-        (figures.count() + leaks.count()) as u64
+        (figures.count() + self.verdicts.iter().filter(|verdict| verdict.fails()).count()) as u64
     }
 
     fn judgements(&self) -> impl Iterator<Item = Judgement> {
-        self.scopes.iter().flat_map(|scope| &scope.changes).map(|change| change.judgement)
+        let peaks = self.peaks.iter().flat_map(PeakChange::changes);
+        let scopes = self.scopes.iter().flat_map(|scope| &scope.changes);
+        peaks.chain(scopes).map(|change| change.judgement)
     }
 }
 
-/// Devices are compared by the highest peak on any, since a job may be given another card each time.
-fn process_changes(runs: [&Run; 2], limits: Thresholds) -> Vec<Change> {
-    let change = |resource: Resource| {
-        let peaks = runs.map(|run| {
-            let highest = run.highest(resource)?;
-            Some(Value { amount: highest.peak_bytes.into(), exact: highest.peak_exact })
+impl<'a> PeakChange<'a> {
+    /// Devices are compared by the highest peak on any, since a job may be given another card each time.
+    fn new(resource: Resource, runs: [&'a Run; 2], limits: Thresholds) -> Option<Self> {
+        let peaks = runs.map(|run| highest_peak(run, resource));
+        let values = runs.map(|run| {
+            let level = run.highest(resource).map(|it| (it.peak_bytes, it.peak_exact));
+            let peak = highest_peak(run, resource).map(|it| (it.bytes, it.exact));
+            level.max(peak).map(|(bytes, exact)| Value { amount: bytes.into(), exact })
         });
         let kind = match resource {
             Resource::Heap | Resource::Vram => Kind::Shared,
             _ => Kind::Sampled,
         };
-        Change::new(&format!("{} peak", resource_name(resource)), kind, peaks, limits)
-    };
-    resources_in(runs).into_iter().filter_map(change).collect()
+        let mut change =
+            Change::new(&format!("{} peak", resource_name(resource)), kind, values, limits)?;
+        if let (Resource::Rss, [base, Some(new)]) =
+            (resource, runs.map(|run| run.mapped_file_bytes))
+        {
+            change.excuse_mapped_files(new.saturating_sub(base.unwrap_or(0)), limits);
+        }
+        let owners = peaks[0].zip(peaks[1]).map(|peaks| owners::changes(peaks.into(), limits));
+        let reached_in = peaks[1].and_then(|peak| peak.path.as_deref());
+        Some(Self { change, owners: owners.unwrap_or_default(), reached_in })
+    }
+
+    /// The peak's own, then its owners'.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        std::iter::once(&self.change).chain(self.owners.iter().map(|owner| &owner.change))
+    }
+}
+
+fn highest_peak(run: &Run, resource: Resource) -> Option<&Peak> {
+    run.overview.peaks.iter().filter(|peak| peak.resource == resource).max_by_key(|peak| peak.bytes)
 }
 
 fn scope_changes(scopes: [&ScopeStats; 2], limits: Thresholds) -> Vec<Change> {
@@ -104,35 +118,4 @@ fn scope_changes(scopes: [&ScopeStats; 2], limits: Thresholds) -> Vec<Change> {
     ];
     let change = |(figure, kind, values)| Change::new(figure, kind, values, limits);
     figures.into_iter().filter_map(change).collect()
-}
-
-fn leak_changes<'a>(base: &'a [Leak], new: &'a [Leak], limits: Thresholds) -> Vec<LeakChange<'a>> {
-    let is_same = |a: &Leak, b: &Leak| a.resource == b.resource && a.path == b.path;
-    let gone = base.iter().filter(|old| !new.iter().any(|leak| is_same(old, leak)));
-    let gone = gone.map(|leak| LeakChange { status: LeakStatus::Gone, leak });
-    let present = new.iter().map(|leak| {
-        let old_rate =
-            base.iter().filter(|old| is_same(old, leak)).map(|old| old.bytes_per_call).max();
-        let judgement = |rate: u64| {
-            judge(rate.into(), leak.bytes_per_call.into(), Kind::OwnHeap, limits.memory)
-        };
-        let status = match old_rate.map(judgement) {
-            None => LeakStatus::New,
-            Some(Judgement::Regressed) => LeakStatus::Faster,
-            Some(_) => LeakStatus::Known,
-        };
-        LeakChange { status, leak }
-    });
-    gone.chain(present).collect()
-}
-
-impl Display for LeakStatus {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::New => "FAIL, new leak",
-            Self::Faster => "FAIL, faster than in base",
-            Self::Known => "already in base",
-            Self::Gone => "only in base",
-        })
-    }
 }

@@ -1,9 +1,11 @@
 //! `memtrace diff`: what fails a build, and what must not.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use test_support::{GIB, KIB, MIB};
 
-use crate::support::{Folder, Ran, Story, assert_contains, device, without_heap};
+use crate::support::{
+    Folder, Ran, Story, assert_contains, card, device, refusal, sample, without_heap,
+};
 
 fn diff(base: &str, new: &str, options: &str) -> Ran {
     let folder = Folder::new();
@@ -120,6 +122,87 @@ fn a_renamed_scope_cannot_hide_growth_from_the_process_row() {
 fn a_run_that_was_cut_short_is_pointed_out() {
     let ran = diff(&needing(MIB), &Story::training(3, MIB, 0).killed(), "");
     assert_contains(&ran.stdout, "note: new: the recording has no end");
+}
+
+#[test]
+fn runs_that_are_not_whole_are_never_ok() {
+    let (whole, killed) = (needing(MIB), Story::training(3, MIB, 0).killed());
+    let capped = whole.replacen('\n', "\n{\"type\":\"dropped\",\"bytes\":9}\n", 1);
+    let cases = [
+        (&whole, &killed, 1, "FAIL: the new run was cut off"),
+        (&killed, &whole, 0, "inconclusive: nothing on record grew, but the base was cut off"),
+        (&killed, &killed, 0, "inconclusive: nothing on record grew, but both runs were cut off"),
+        (&whole, &capped, 0, "inconclusive: nothing on record grew, but records of the new run"),
+        (&whole, &whole, 0, "ok: no regression"),
+    ];
+    for (base, new, code, conclusion) in cases {
+        let ran = diff(base, new, "");
+        assert!(ran.stdout.lines().last().unwrap().starts_with(conclusion), "{}", ran.stdout);
+        assert_eq!(ran.code, code, "{conclusion}");
+    }
+}
+
+#[test]
+fn a_run_whose_scopes_were_all_filtered_out_is_an_error_that_names_the_filter() {
+    let mut story = Story::new();
+    story.enter("step").line(&json!({ "type": "close", "id": 1, "at_ns": 5 }));
+    let filtered = story.line(&sample(9, 2 * MIB, 40 * MIB)).ended();
+    diff(&filtered, &needing(MIB), "").assert_error("no scope reported in base");
+    diff(&needing(MIB), &filtered, "").assert_error("leaves out the target `memtrace`");
+}
+
+/// A run whose peak on a card is reached in `path`, with these owners.
+fn peaking(path: &str, owners: &[(&str, u64)]) -> String {
+    let holdings = card(owners, &json!({}));
+    let peak = json!({ "type": "peak", "at_ns": 1, "path": path, "holdings": holdings });
+    Story::training(3, MIB, 0).line(&peak).ended()
+}
+
+#[test]
+fn the_owner_that_raised_a_peak_is_named_and_fails_within_a_far_larger_total() {
+    let run = |cache| peaking("step", &[("load", 8 * GIB), ("step/cache", cache)]);
+    let ran = diff(&run(100 * MIB), &run(400 * MIB), "");
+    ran.assert_line("(process) VRAM peak 8.10 GiB 8.39 GiB +3.6%");
+    ran.assert_line("step/cache VRAM held at the peak 100 MiB 400 MiB +300.0% FAIL");
+    ran.assert_line("the VRAM peak grew: step/cache (src/model.rs:41) holds 300 MiB more");
+    assert!(ran.code == 1 && !ran.stdout.contains("load"), "{}", ran.stdout);
+}
+
+#[test]
+fn memory_that_changes_hands_or_a_peak_at_another_point_is_no_regression() {
+    let base = peaking("step", &[("load", 4 * GIB), ("step", GIB)]);
+    let renamed = peaking("step", &[("load_model", 4 * GIB), ("step", GIB)]);
+    diff(&base, &renamed, "")
+        .quiet()
+        .assert_line("load_model VRAM held at the peak 0 B 4.00 GiB +4.00 GiB");
+    diff(&base, &peaking("eval", &[("load", 4 * GIB), ("step", GIB), ("eval", 99 * MIB)]), "")
+        .quiet();
+}
+
+#[test]
+fn a_resident_set_that_grows_by_mapped_files_alone_does_not_fail() {
+    let run = |rss, files: u64| {
+        let mut reading: Value = sample(9, 2 * MIB, rss);
+        reading["rss_file_bytes"] = files.into();
+        Story::training(3, MIB, 0).line(&reading).ended()
+    };
+    let base = run(50 * MIB, 4 * MIB);
+    let ran = diff(&base, &run(450 * MIB, 404 * MIB), "").quiet();
+    ran.assert_line("RSS peak 50.0 MiB 450 MiB +800.0% mapped files: no regression");
+    assert_eq!(diff(&base, &run(450 * MIB, 304 * MIB), "").code, 1);
+}
+
+#[test]
+fn a_death_for_want_of_memory_fails_and_a_refusal_that_was_survived_does_not() {
+    let run = |recovered| {
+        let refusal = refusal(9, recovered, &card(&[("step", 15 * GIB)], &json!({})));
+        Story::training(3, MIB, 0).line(&refusal).ended()
+    };
+    diff(&needing(MIB), &run(true), "").quiet();
+    diff(&run(false), &run(false), "").quiet();
+    let ran = diff(&needing(MIB), &run(false), "");
+    assert_contains(&ran.stdout, "FAIL, not in base: OUT OF MEMORY");
+    assert_eq!(ran.code, 1);
 }
 
 #[test]

@@ -43,6 +43,8 @@ pub struct Run {
     pub damaged_lines: u64,
     /// The process's highest and last levels.
     pub memory: Vec<Memory>,
+    /// The most of the resident set that was seen to be mapped files.
+    pub mapped_file_bytes: Option<u64>,
     /// The calls that never ended, oldest first.
     pub open: Vec<OpenCall>,
     /// How many older calls were given up on because too many were open at once.
@@ -67,6 +69,7 @@ pub struct Analysis {
     /// With the rank of the latest report that has one.
     header: Header,
     levels: PerSpace<Levels>,
+    mapped_file_bytes: Option<u64>,
     latest_ns: u64,
     // The rest is about the recording and not the run, and is no part of a checkpoint.
     #[serde(skip)]
@@ -129,6 +132,7 @@ impl Analysis {
                     }
                 }
                 sample.holdings.iter().for_each(|held| self.observe_owners(held, sample.at_ns));
+                self.mapped_file_bytes = self.mapped_file_bytes.max(sample.rss_file_bytes);
                 self.reach(sample.at_ns);
             }
             Record::Peak(point) => {
@@ -219,6 +223,7 @@ impl Analysis {
             partial: self.is_partial,
             damaged_lines,
             memory,
+            mapped_file_bytes: self.mapped_file_bytes,
             open,
             unfollowed_calls: self.open.unfollowed(),
             overview: self.overview(),

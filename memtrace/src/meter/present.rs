@@ -91,11 +91,13 @@ fn sample(devices: Vec<DeviceLevel>, room: Room) -> Sample {
         limits::note_limit(&mut holdings, ledger.ordinal());
         Some(holdings)
     };
+    let (holdings, status) = (ledgers().filter_map(holdings_of).collect(), Status::read());
     Sample {
         at_ns: clock::now_ns(),
-        holdings: ledgers().filter_map(holdings_of).collect(),
+        holdings,
         rss_bytes: process::rss_bytes(),
-        rss_peak_bytes: Status::read().bytes("VmHWM:"),
+        rss_peak_bytes: status.bytes("VmHWM:"),
+        rss_file_bytes: status.bytes("RssFile:"),
         memory_limit_bytes: system::memory_limit(),
         devices,
     }

@@ -144,6 +144,9 @@ pub struct Sample {
     /// The highest that the resident set has been, by the kernel's own mark.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rss_peak_bytes: Option<u64>,
+    /// The part of the resident set that is mapped files, which the kernel can take back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rss_file_bytes: Option<u64>,
     /// The machine's memory, or the container's limit where that is smaller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit_bytes: Option<u64>,

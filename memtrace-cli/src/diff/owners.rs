@@ -1,0 +1,52 @@
+//! Compares who held each run's peak, to name the scope that grew.
+
+use std::collections::BTreeMap;
+
+use memtrace::__private::render::resource_name;
+use memtrace::summary::{Owner, Peak};
+
+use super::change::{Change, Judgement, Kind, Thresholds, Value};
+
+/// An owner with more or less of a peak than it had.
+pub struct OwnerChange<'a> {
+    /// As the new run has it, or the base if the new run has not.
+    pub owner: &'a Owner,
+    pub growth: i128,
+    pub change: Change,
+}
+
+/// The owners whose bytes differ by more than noise, those that grew most first. There are none
+/// unless both peaks have their owners.
+pub fn changes(peaks: [&Peak; 2], limits: Thresholds) -> Vec<OwnerChange<'_>> {
+    let [base, new] = peaks;
+    let mut by_path = BTreeMap::<&str, [Option<&Owner>; 2]>::new();
+    if peaks.iter().all(|peak| !peak.owners.is_empty()) {
+        for (side, peak) in peaks.into_iter().enumerate() {
+            for owner in &peak.owners {
+                by_path.entry(&owner.path).or_default()[side] = Some(owner);
+            }
+        }
+    }
+
+    let figure = format!("{} held at the peak", resource_name(new.resource));
+    let peak_growth = i128::from(new.bytes) - i128::from(base.bytes);
+    let mut changes = Vec::new();
+    for owners in by_path.into_values() {
+        let bytes = owners.map(|owner| owner.map_or(0, |owner| i128::from(owner.bytes)));
+        let is_estimated = owners.iter().flatten().any(|owner| owner.estimated);
+        let (kind, growth) =
+            (if is_estimated { Kind::Estimated } else { Kind::Shared }, bytes[1] - bytes[0]);
+        let change = Change::new(&figure, kind, bytes.map(|it| Some(Value::exact(it))), limits);
+        let (Some(owner), Some(mut change)) = (owners[1].or(owners[0]), change) else { continue };
+        // Otherwise the memory has only changed hands, or the peak is at another point of the work.
+        let has_raised_the_peak = base.path == new.path && 2 * peak_growth >= growth;
+        if change.judgement == Judgement::Regressed && !has_raised_the_peak {
+            change.judgement = Judgement::NotJudged;
+        }
+        if growth.abs() > kind.noise() {
+            changes.push(OwnerChange { owner, growth, change });
+        }
+    }
+    changes.sort_by_key(|change| -change.growth);
+    changes
+}
