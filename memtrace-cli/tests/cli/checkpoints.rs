@@ -88,10 +88,11 @@ fn the_report_of_a_capped_recording_repeats_what_the_program_printed() {
     ];
     let program = isolated_with(&variables, || {
         let _memtrace = memtrace::init();
-        job(1);
+        job(2);
     });
     let report = folder.run("report run.jsonl").quiet().stdout;
-    let (summary, notes) = report.split_once("\n\n").unwrap().1.split_once("\nnote: ").unwrap();
+    let (summary, notes) =
+        report.split_once("\n\n").unwrap().1.split_once("\nnote: older").unwrap();
     assert_contains(&program.stderr, summary.trim_end());
     assert_contains(summary, "LEAK");
     assert_contains(notes, "a checkpoint keeps them in the figures");

@@ -6,6 +6,7 @@ mod deaths;
 mod diff;
 mod flame;
 mod flame_stacks;
+mod format_2;
 mod html;
 mod input;
 mod peaks;

@@ -37,17 +37,21 @@ pub fn run_until_killed(recording: &str) -> ! {
 }
 
 pub fn run(kills: u32) -> Result {
-    let (mut random, mut checked, mut trimmed) = (fastrand::Rng::with_seed(1), 0, 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut checked, mut trimmed, mut while_trimming) = (0, 0, 0);
     for _ in 0..kills {
         let directory = tempfile::tempdir()?;
         let recording = directory.path().join("run.jsonl");
         let finished = kill_after(&recording, Duration::from_micros(random.u64(0..40_000)))?;
         let (recorded, was_trimmed) = check(&recording, &finished)?;
+        check_totals(&recording, &finished)?;
         checked += recorded;
+        while_trimming += u32::from(recording.with_added_extension("tmp").exists());
         trimmed += u32::from(was_trimmed);
     }
     println!(
-        "{kills} kills: every recording opened, with {checked} finished scopes; {trimmed} had reached the cap"
+        "{kills} kills: every recording opened, with {checked} finished scopes; {trimmed} had reached the cap, \
+         and {while_trimming} were writing a checkpoint"
     );
     Ok(())
 }
@@ -74,13 +78,29 @@ fn kill_after(recording: &Path, delay: Duration) -> Result<Vec<(u64, u64)>> {
     Ok(said.split_inclusive('\n').filter_map(parse).collect())
 }
 
+/// What `memtrace report` prints, which must come without a warning.
+fn report(recording: &Path, options: &[&str]) -> Result<String> {
+    let tool = env::current_exe()?.with_file_name("memtrace");
+    let report = Command::new(&tool).arg("report").args(options).arg(recording).output();
+    let report = report.map_err(|error| format!("cannot run {}: {error}", tool.display()))?;
+    let is_clean = report.status.success() && report.stderr.is_empty();
+    require(is_clean, &String::from_utf8_lossy(&report.stderr))?;
+    Ok(String::from_utf8(report.stdout)?)
+}
+
+/// Whatever the cap has removed, the report counts each finished call once.
+fn check_totals(recording: &Path, finished: &[(u64, u64)]) -> Result {
+    let run = serde_json::from_str::<Value>(&report(recording, &["--json"])?)?["runs"][0].take();
+    require(run["partial"] == false, "no checkpoint stands in for the records that are gone")?;
+    let (calls, announced) = (run["scopes"][0]["calls"].as_u64(), finished.len() as u64);
+    // Each worker may have finished one more than it had the time to announce.
+    let is_right = calls.is_some_and(|calls| (announced..=announced + THREADS).contains(&calls));
+    require(is_right, &format!("{announced} calls were announced, and {calls:?} are counted"))
+}
+
 /// How many finished scopes the recording holds, and whether it had been trimmed.
 fn check(recording: &Path, finished: &[(u64, u64)]) -> Result<(usize, bool)> {
-    let tool = env::current_exe()?.with_file_name("memtrace");
-    let report = Command::new(&tool).arg("report").arg(recording).output();
-    let report = report.map_err(|error| format!("cannot run {}: {error}", tool.display()))?;
-    require(report.status.success(), &String::from_utf8_lossy(&report.stderr))?;
-    let text = String::from_utf8(report.stdout)?;
+    let text = report(recording, &[])?;
     require(text.contains("open when the run ended: job"), "the open scope is missing")?;
 
     let text = fs::read_to_string(recording)?;

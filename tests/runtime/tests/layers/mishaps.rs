@@ -95,7 +95,7 @@ fn a_moment_without_a_descriptor_at_the_cap_loses_nothing() {
         with_limit!(libc::RLIMIT_NOFILE, 0, fill_to(CAP - CAP / 32));
         recorder.finish();
         let steps = recorded_steps(path);
-        assert_eq!(steps, Vec::from_iter(steps[0]..next.start));
+        assert_eq!(steps, (steps[0]..next.start).collect::<Vec<_>>());
         assert!(lines(path).iter().all(|line| line["unwritten_bytes"].is_null()));
     });
     assert_eq!(child.stderr, "");
@@ -148,7 +148,7 @@ fn after_a_full_disk_every_line_is_whole_and_the_open_calls_are_listed_anew() {
             drop(ends_in_the_gap);
             _begins_in_the_gap = resource_scope!("train");
             steps(10..100);
-            assert_eq!(recorded_steps(path), Vec::from_iter(0..10));
+            assert_eq!(recorded_steps(path), (0..10).collect::<Vec<_>>());
         });
         resume(path, 100);
         recorder.finish();
