@@ -52,6 +52,28 @@ fn leak_is_traced_to_the_forward_pass_and_goes_away_when_fixed() {
 }
 
 #[test]
+fn sweep_predicts_a_batch_that_fits_and_one_5_percent_larger_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let recording = folder.path().join("sweep.jsonl");
+    run(Command::new(example("sweep")).env("MEMTRACE_RECORD", &recording));
+
+    let mut fit = Command::new(env!("CARGO"));
+    fit.args("run --quiet --package memtrace-cli -- fit".split(' ')).arg(recording);
+    let text = run(fit.args("--scope train_step --by batch --limit 64MiB".split(' ')));
+    assert_prints(&text, &["train_step/backward"]);
+    let largest = text.strip_prefix("FITS batch=").and_then(|rest| rest.split_once(':'));
+    let largest: u32 = largest.expect(&text).0.parse().unwrap();
+
+    let text = run(Command::new(example("sweep")).arg(largest.to_string()));
+    assert_prints(&text, &[&format!("batch {largest}: loss")]);
+    let mut too_large = Command::new(example("sweep"));
+    too_large.arg((largest + largest / 20).to_string()).current_dir(&folder);
+    let output = too_large.output().unwrap();
+    assert!(!output.status.success());
+    assert_prints(&String::from_utf8_lossy(&output.stderr), &["memory allocation of"]);
+}
+
+#[test]
 fn subscriber_collects_reports_beside_an_ordinary_log() {
     let text = run(&mut Command::new(example("subscriber")));
     assert_prints(

@@ -3,6 +3,8 @@
 mod destination;
 mod diff;
 mod doctor;
+mod export;
+mod fit;
 mod flame;
 mod input;
 mod output;
@@ -28,6 +30,8 @@ enum Command {
     Flame(flame::Args),
     Trace(trace::Args),
     Diff(diff::Args),
+    Fit(fit::Args),
+    Export(export::Args),
     /// List the GPUs and the CPU, with their memory.
     Devices,
     Doctor(doctor::Args),
@@ -40,6 +44,8 @@ impl Command {
             Self::Flame(args) => flame::run(&args)?,
             Self::Trace(args) => trace::run(&args)?,
             Self::Diff(args) => return diff::run(&args),
+            Self::Fit(args) => fit::run(&args)?,
+            Self::Export(args) => export::run(&args)?,
             Self::Devices => output::print(|out| {
                 memtrace::devices().iter().try_for_each(|device| writeln!(out, "{device}"))
             })?,

@@ -154,7 +154,7 @@ pub mod __private {
     pub mod render {
         pub use crate::render::columns::{Cell, Column, Medium, columns};
         pub use crate::render::run::describe_process;
-        pub use crate::render::words::{at_least, counted, resource_name, scope_name};
+        pub use crate::render::words::{at_least, counted, resource_name, scope_name, space_name};
     }
 
     pub mod recording {

@@ -55,7 +55,7 @@ pub fn resource_name(resource: Resource) -> &'static str {
 }
 
 /// `heap`, `VRAM on cuda:0`.
-pub(super) fn space_name(resource: Resource, device: Option<&str>) -> String {
+pub fn space_name(resource: Resource, device: Option<&str>) -> String {
     let is_on_the_host = device.is_some_and(is_host_pool);
     let device = Printable(device.unwrap_or_default());
     match resource {

@@ -1,0 +1,159 @@
+//! What a report says of each kind of memory, and what holds for that memory over a whole sweep.
+
+use memtrace::__private::analysis::Space;
+use memtrace::__private::recording::{Holdings, LimitKind};
+use memtrace::__private::render::space_name;
+use memtrace::Report;
+use memtrace::summary::Resource;
+
+/// The heap, the resident set, and more devices than a machine has.
+const MAX_GAUGES: usize = 34;
+
+/// A recorded limit.
+#[derive(Clone, Copy, Debug)]
+pub struct Ceiling {
+    pub bytes: u64,
+    /// What counts against it and is no part of the peak.
+    pub outside: u64,
+}
+
+/// One call's figures for one space.
+pub struct Reading {
+    pub space: Space,
+    pub peak: u64,
+    pub is_exact: bool,
+    /// The level at exit, if the call left it higher than it found it.
+    raised_to: Option<u64>,
+    ceiling: Option<Ceiling>,
+    is_pooled: bool,
+}
+
+impl Reading {
+    pub fn all_of(report: &Report) -> impl Iterator<Item = Self> {
+        let devices = report.devices.iter().map(|device| {
+            let beside_pool = device.vram_device_used_bytes.zip(device.vram_reserved_bytes);
+            let outside = beside_pool.map_or(0, |(card, pool)| card.saturating_sub(pool));
+            Self {
+                space: Space { resource: Resource::Vram, device: Some(device.device.clone()) },
+                peak: device.vram_peak_bytes,
+                is_exact: device.vram_peak_exact,
+                raised_to: device.vram_current_bytes.filter(|_| device.vram_delta_bytes > Some(0)),
+                ceiling: device.vram_total_bytes.map(|bytes| Ceiling { bytes, outside }),
+                is_pooled: device.vram_reserved_bytes.is_some(),
+            }
+        });
+        let on_host = |resource, peak, outside| Self {
+            space: Space { resource, device: None },
+            peak,
+            is_exact: true,
+            raised_to: None,
+            ceiling: report.memory_limit_bytes.map(|bytes| Ceiling { bytes, outside }),
+            is_pooled: false,
+        };
+        let heap = report.process_heap_peak_bytes.map(|peak| {
+            let at_exit = report.process_heap_bytes;
+            let outside = report.rss_bytes.zip(at_exit).map(|(rss, heap)| rss.saturating_sub(heap));
+            Self {
+                raised_to: at_exit.filter(|_| at_exit > report.process_heap_entry_bytes),
+                ..on_host(Resource::Heap, peak, outside.unwrap_or(0))
+            }
+        });
+        let rss = report.rss_peak_bytes.or(report.rss_bytes).map(|peak| Self {
+            is_exact: report.rss_peak_exact == Some(true),
+            ..on_host(Resource::Rss, peak, 0)
+        });
+        devices.chain(heap).chain(rss)
+    }
+}
+
+/// One space over the sweep.
+#[derive(Debug)]
+pub struct Gauge {
+    pub space: Space,
+    /// The limit that left the least room.
+    pub ceiling: Option<Ceiling>,
+    /// A `ulimit` that applied, if what else counted against it was never recorded.
+    pub unmeasured_ulimit: Option<u64>,
+    /// Whether it is handed out by a pool, which cannot be filled to the last byte.
+    pub is_pooled: bool,
+    /// The most that a recording's calls piled up, where every one of them added to it.
+    pub piled_up: u64,
+    pile: Pile,
+}
+
+/// The levels at the exits of one recording's calls.
+#[derive(Clone, Copy, Debug)]
+enum Pile {
+    Empty,
+    Rising { first: u64, last: u64, calls: u64 },
+    Broken,
+}
+
+impl Gauge {
+    /// `heap`, `VRAM on cuda:0`.
+    pub fn name(&self) -> String {
+        space_name(self.space.resource, self.space.device.as_deref())
+    }
+
+    fn tighten(&mut self, ceiling: Option<Ceiling>) {
+        let room = |it: &Ceiling| it.bytes.saturating_sub(it.outside);
+        self.ceiling = self.ceiling.into_iter().chain(ceiling).min_by_key(room);
+    }
+}
+
+/// The spaces that the scope's calls have figures for.
+#[derive(Debug, Default)]
+pub struct Gauges(pub Vec<Gauge>);
+
+impl Gauges {
+    /// Takes note of a reading, and gives the index of its gauge unless there are too many.
+    pub fn add(&mut self, reading: &Reading) -> Option<usize> {
+        let index = self.0.iter().position(|it| it.space == reading.space).or_else(|| {
+            (self.0.len() < MAX_GAUGES).then(|| {
+                let (space, pile) = (reading.space.clone(), Pile::Empty);
+                self.0.push(Gauge {
+                    space,
+                    ceiling: None,
+                    unmeasured_ulimit: None,
+                    is_pooled: false,
+                    piled_up: 0,
+                    pile,
+                });
+                self.0.len() - 1
+            })
+        })?;
+        let gauge = &mut self.0[index];
+        gauge.tighten(reading.ceiling);
+        gauge.is_pooled |= reading.is_pooled;
+        gauge.pile = match (gauge.pile, reading.raised_to) {
+            (Pile::Empty, Some(level)) => Pile::Rising { first: level, last: level, calls: 1 },
+            (Pile::Rising { first, last, calls }, Some(level)) if level > last => {
+                Pile::Rising { first, last: level, calls: calls + 1 }
+            }
+            _ => Pile::Broken,
+        };
+        Some(index)
+    }
+
+    /// Takes note of a `ulimit`, which reports do not have.
+    pub fn add_ulimit(&mut self, holdings: &Holdings) {
+        let is_ulimit = |kind| matches!(kind, LimitKind::AddressSpace | LimitKind::DataSize);
+        let limit = holdings.limit.filter(|limit| is_ulimit(limit.kind));
+        let gauge = self.0.iter_mut().find(|it| it.space.resource == holdings.resource);
+        let Some((gauge, limit)) = gauge.zip(limit) else { return };
+        match holdings.beside.other_bytes {
+            Some(outside) => gauge.tighten(Some(Ceiling { bytes: limit.bytes, outside })),
+            None => gauge.unmeasured_ulimit = Some(limit.bytes),
+        }
+    }
+
+    pub fn end_recording(&mut self) {
+        for gauge in &mut self.0 {
+            let pile = std::mem::replace(&mut gauge.pile, Pile::Empty);
+            // Fewer calls may all be warm-up.
+            if let Pile::Rising { first, last, calls: 4.. } = pile {
+                gauge.piled_up = gauge.piled_up.max(last - first);
+            }
+        }
+    }
+}

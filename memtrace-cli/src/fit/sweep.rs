@@ -1,0 +1,209 @@
+//! Gathers one scope's calls from recordings, in bounded memory.
+//!
+//! A call's report comes before those of the calls around it, which may have the fields that are
+//! asked about. So its tally waits for its parent's report, then for that one's parent's, and so on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use memtrace::__private::recording::Record;
+use memtrace::Report;
+use memtrace::summary::Leak;
+
+use super::gauge::{Gauges, Reading};
+use super::others::Others;
+use super::owners::Owners;
+use super::question::{Question, Value};
+use super::tally::{Span, Tally};
+use crate::run;
+
+pub const MAX_TALLIES: usize = 8192;
+const MAX_PATHS: usize = 4096;
+const MAX_OPEN_PARENTS: usize = 4096;
+/// How many of a recording's first calls may be warm-up.
+const WARM_UP_CALLS: u64 = 3;
+
+/// What calls must share to be in one tally.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    /// The call around them that has yet to end.
+    awaiting: Option<u64>,
+    /// The values of [`Question::fields`].
+    pub setting: Vec<Option<Value>>,
+    /// How many calls came before in their recording, counted no further than the warm-up.
+    pub turn: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Sweep {
+    pub tallies: BTreeMap<Key, Tally>,
+    pub gauges: Gauges,
+    pub owners: Owners,
+    pub others: Others,
+    /// The scope's calls that ran to their end.
+    pub calls: u64,
+    /// Those that panicked, were cancelled or ran out of memory before they reached their peak.
+    pub cut_short: u64,
+    /// Those that came after [`MAX_TALLIES`] was reached.
+    pub overflow: u64,
+    /// Whether `every` made some peak cover several calls.
+    pub is_thinned: bool,
+    /// Every scope in the recordings.
+    pub paths: BTreeSet<String>,
+    pub leaks: Vec<Leak>,
+    /// What each recording lacks.
+    pub caveats: Vec<String>,
+}
+
+impl Sweep {
+    pub fn read(files: &[PathBuf], question: &Question) -> Result<Self> {
+        let mut sweep = Self::default();
+        for file in files {
+            let mut reader = Reader {
+                sweep: &mut sweep,
+                question,
+                turn: 0,
+                refused_at_ns: None,
+                parents: BTreeMap::new(),
+            };
+            let run = run::read(file, |record| reader.add(record))?;
+            reader.finish();
+            sweep.caveats.extend(run.caveats().iter().map(|it| format!("{}: {it}", run.file)));
+            sweep.leaks.extend(run.overview.leaks);
+            let paths = run.overview.scopes.into_iter().map(|stats| stats.path);
+            sweep.paths.extend(paths.take(MAX_PATHS.saturating_sub(sweep.paths.len())));
+        }
+        Ok(sweep)
+    }
+
+    fn insert(&mut self, key: Key, tally: Tally) {
+        if let Some(known) = self.tallies.get_mut(&key) {
+            known.merge(&tally);
+        } else if self.tallies.len() < MAX_TALLIES {
+            self.tallies.insert(key, tally);
+        } else {
+            self.overflow += tally.calls;
+        }
+    }
+
+    /// Removes the tallies that wait for any call from `first` to `last`.
+    fn take_awaiting(&mut self, first: u64, last: u64) -> Vec<(Key, Tally)> {
+        let start = Key { awaiting: Some(first), ..Key::default() };
+        let keys = self.tallies.range(start..).map(|(key, _)| key);
+        let keys: Vec<_> = keys.take_while(|key| key.awaiting <= Some(last)).cloned().collect();
+        keys.iter().filter_map(|key| self.tallies.remove_entry(key)).collect()
+    }
+}
+
+/// Adds one recording to a sweep.
+struct Reader<'a> {
+    sweep: &'a mut Sweep,
+    question: &'a Question,
+    turn: u64,
+    refused_at_ns: Option<u64>,
+    /// The parent of each open call around the scope, in case it ends without a report.
+    parents: BTreeMap<u64, u64>,
+}
+
+impl Reader<'_> {
+    fn add(&mut self, record: Record<'_>) {
+        match record {
+            Record::Open(opening) if is_inside(&self.question.scope, &opening.path) => {
+                self.parents.extend(opening.parent.map(|parent| (opening.id, parent)));
+                if self.parents.len() > MAX_OPEN_PARENTS {
+                    self.parents.pop_first();
+                }
+            }
+            Record::Close(closing) => {
+                self.sweep.owners.take(closing.id);
+                let awaiting = self.parents.remove(&closing.id);
+                for (key, tally) in self.sweep.take_awaiting(closing.id, closing.id) {
+                    self.sweep.insert(Key { awaiting, ..key }, tally);
+                }
+            }
+            Record::Report(report) => self.add_report(report),
+            Record::Refusal(refusal) => {
+                self.refused_at_ns = Some(refusal.at_ns);
+                self.sweep.gauges.add_ulimit(&refusal.holdings);
+            }
+            Record::Peak(point) => self.sweep.gauges.add_ulimit(&point.holdings),
+            Record::Sample(sample) => {
+                sample.holdings.iter().for_each(|held| self.sweep.gauges.add_ulimit(held));
+            }
+            _ => {}
+        }
+    }
+
+    fn add_report(&mut self, report: &Report) {
+        let scope = self.question.scope.as_str();
+        if is_inside(scope, &report.path) {
+            self.parents.remove(&report.id);
+            let inner = self.sweep.take_awaiting(report.id, report.id);
+            self.pass_outward(inner, report);
+        } else if report.path == scope && !report.recursive {
+            let call = self.call(report);
+            self.pass_outward(Vec::from_iter(call), report);
+        } else if report.path == scope || is_inside(&report.path, scope) {
+            self.sweep.owners.add(report);
+        }
+    }
+
+    fn call(&mut self, report: &Report) -> Option<(Key, Tally)> {
+        let sweep = &mut *self.sweep;
+        let mut tally =
+            Tally { calls: 1, owners: sweep.owners.take(report.id), ..Tally::default() };
+        if report.outcome.is_some() || self.refused_at_ns >= Some(report.start_ns) {
+            sweep.cut_short += 1;
+            return None;
+        }
+        for reading in Reading::all_of(report) {
+            let peaks = if reading.is_exact { &mut tally.peaks } else { &mut tally.bounds };
+            peaks.extend(sweep.gauges.add(&reading).map(|gauge| (gauge, Span::of(reading.peak))));
+        }
+        sweep.calls += 1;
+        sweep.is_thinned |= report.calls > Some(1);
+        let setting = vec![None; self.question.fields().count()];
+        let key = Key { awaiting: None, setting, turn: self.turn };
+        self.turn = (self.turn + 1).min(WARM_UP_CALLS);
+        Some((key, tally))
+    }
+
+    /// Gives tallies the fields of `report` that they lack, and has them wait for its parent.
+    fn pass_outward(&mut self, tallies: Vec<(Key, Tally)>, report: &Report) {
+        if tallies.is_empty() {
+            return;
+        }
+        let question = self.question;
+
+        let others: Vec<_> = (report.fields.iter())
+            .filter(|(name, _)| question.fields().all(|named| named != *name))
+            .filter_map(|(name, value)| {
+                self.sweep.others.add(name, value, report.calls.unwrap_or(1))
+            })
+            .collect();
+        for (mut key, mut tally) in tallies {
+            for (value, name) in key.setting.iter_mut().zip(question.fields()) {
+                *value = value.take().or_else(|| report.fields.get(name).map(Value::of));
+            }
+            for &(field, seen) in &others {
+                tally.others.entry(field).or_insert(seen);
+            }
+            self.sweep.insert(Key { awaiting: report.parent, ..key }, tally);
+        }
+    }
+
+    /// Calls that never ended have no fields to give, and the next recording reuses their ids.
+    fn finish(self) {
+        for (key, tally) in self.sweep.take_awaiting(0, u64::MAX) {
+            self.sweep.insert(Key { awaiting: None, ..key }, tally);
+        }
+        self.sweep.gauges.end_recording();
+        self.sweep.owners.end_recording();
+        self.sweep.others.end_recording();
+    }
+}
+
+fn is_inside(inner: &str, outer: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
+}
