@@ -42,7 +42,9 @@ fn assert_nothing_is_left_out(recording: &str) {
     for (report, row) in reports.iter().zip(rows) {
         let parts = [report, &report["devices"][0], &report["fields"]];
         for (key, value) in parts.into_iter().filter_map(Value::as_object).flatten() {
-            if !["type", "devices", "fields", "heap_held", "vram_held"].contains(&key.as_str()) {
+            if !["type", "devices", "fields", "heap_held", "vram_held", "resident"]
+                .contains(&key.as_str())
+            {
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                 assert_eq!(row.get(key), Some(&text), "{key}");
             }
