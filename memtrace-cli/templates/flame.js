@@ -12,10 +12,11 @@ function size(bytes) {
   return `${value.toFixed((value < 99.95) + (value < 9.995))} ${UNITS[unit]}`;
 }
 
-/** A warm hue that all the functions of one crate or library share. */
+/** A hue, unlike a scope's or a match's, that all the functions of one crate or library share. */
 function hue(name) {
   const crate = name.match(/\w+(?=::)/)?.[0] ?? "";
-  return [...crate].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) % 9973, 35) % 110;
+  const mix = (hash, letter) => (hash * 31 + letter.codePointAt(0)) % 9973;
+  return 20 + ([...crate].reduce(mix, 35) % 110);
 }
 
 /** Gives each bar its label, its parent, and the bytes to the left of it. */

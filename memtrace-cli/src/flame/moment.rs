@@ -169,14 +169,19 @@ impl History {
         label(self.resource, self.device.as_deref())
     }
 
-    /// The peak, or the highest sample if the peak's line is lost.
+    /// The peak on record, unless the run died well above it before the next was written.
     fn highest(&self) -> Option<Moment<'_>> {
-        if let Some(HighPoint { at_ns, path, fields, holdings }) = &self.peak {
-            let title = format!("{} at its peak, {}", self.label(), place(path, fields));
-            return Some(Moment { title, at_ns: *at_ns, holdings, only: None });
+        let samples = self.samples.iter().map(|it| (it.at_ns, &it.holdings));
+        let refusal = self.refusal.iter().map(|it| (it.at_ns, &it.holdings));
+        let peak_bytes = self.peak.as_ref().map(|peak| peak.holdings.bytes);
+        let higher = (samples.chain(refusal).max_by_key(|(_, holdings)| holdings.bytes))
+            .filter(|(_, it)| Some(it.bytes - it.bytes / 100) > peak_bytes);
+        if let Some((at_ns, holdings)) = higher {
+            let title = format!("{} at its highest on record, {} in", self.label(), Nanos(at_ns));
+            return Some(Moment { title, at_ns, holdings, only: None });
         }
-        let Timed { at_ns, holdings } = self.samples.iter().max_by_key(|it| it.holdings.bytes)?;
-        let title = format!("{} at its highest sample, {} in", self.label(), Nanos(*at_ns));
+        let HighPoint { at_ns, path, fields, holdings } = self.peak.as_ref()?;
+        let title = format!("{} at its peak, {}", self.label(), place(path, fields));
         Some(Moment { title, at_ns: *at_ns, holdings, only: None })
     }
 

@@ -121,6 +121,16 @@ fn the_death_is_the_fatal_refusal_or_else_the_last_sample() {
 }
 
 #[test]
+fn a_run_that_died_above_its_recorded_peak_is_drawn_as_the_report_has_it() {
+    let lines = [peak(&heap(&[("early", 100)])), refusal(false, &heap(&[("late", 200)]))];
+    for lines in [&lines[..], &lines[1..]] {
+        let run = Folder::with(story(lines).killed());
+        assert_eq!(folded(&run, ""), "late 200\n");
+        assert_eq!(run.summary()["peaks"][0]["bytes"], 200);
+    }
+}
+
+#[test]
 fn a_leak_is_drawn_from_before_the_program_freed_it() {
     let held = |leaked| heap(&[("load", 500 * MIB), ("step/forward", leaked), ("stepper", MIB)]);
     let mut story = Story::training(100, MIB, MIB);

@@ -151,6 +151,29 @@ fn an_abort_for_want_of_memory_has_its_stacks() {
 }
 
 #[test]
+#[expect(unsafe_code, reason = "sets a limit")]
+fn a_death_with_no_byte_to_spare_has_its_stacks() {
+    let folder = Folder::new();
+    let program = || {
+        let (_weights, mut kept) = (resource_scope!("load", { weights() }), Vec::new());
+        resource_scope!("wide", { (0..1024).for_each(|choices| branch(choices, 10, &mut kept)) });
+        let _step = resource_scope!("step");
+        let limit = libc::rlimit { rlim_cur: MIB, rlim_max: MIB };
+        // SAFETY: `limit` is valid for the read.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &raw const limit) }, 0);
+        loop {
+            Box::leak(black_box(Box::new([0_u8; 100])));
+        }
+    };
+    let mut child = command(&folder, "on", program).unwrap();
+    child.current_dir(folder.path("")).env("RUST_BACKTRACE", "0");
+    assert!(!child.output().unwrap().status.success());
+    assert_eq!(folder.summary()["out_of_memory"][0]["requested_bytes"], 100);
+    let graph = folder.run("flame run.jsonl -o - --death").quiet().stdout;
+    assert_eq!(bytes(&graph, "load;", "flame_stacks::weights"), 64 * MIB, "{graph}");
+}
+
+#[test]
 fn a_stripped_rebuilt_or_missing_program_gives_addresses_until_its_copy_is_named() {
     let folder = recorded("on", training);
     let Some(strip) = on_path("strip") else { return skip("strip is not on PATH") };
