@@ -171,7 +171,9 @@ fn the_run_that_keeps_its_losses_leaks_313_mib_of_vram_a_step() {
         (leak["path"] == "train_step" && leak["resource"] == "vram" && leak["device"] == "cuda:0")
             && number(&leak["bytes_per_call"]).abs_diff(313 * MIB) < MIB
     };
-    assert!(list(&summary["leaks"]).iter().any(is_the_leak), "{:#}", summary["leaks"]);
+    let leaks = &summary["leaks"];
+    assert!(matches!(list(leaks), [leak] if is_the_leak(leak)), "{leaks:#}");
+    assert!(printed(&["report", &file("leak")]).contains("with it: heap +107 KiB a call"));
     assert_eq!(run(&["diff", &file("healthy"), &file("leak")]).status.code(), Some(1));
 }
 

@@ -179,3 +179,13 @@ fn names_stay_text_in_the_page_and_each_rank_is_drawn_when_opened() {
     assert_eq!(browser.eval("[document.images.length, 'ran' in window]"), json!([0, false]));
     assert_eq!(browser.trouble, [] as [Value; 0]);
 }
+
+#[test]
+fn a_run_too_short_to_judge_gets_no_clean_bill() {
+    let page =
+        |story: &mut Story| Folder::with(story.killed()).run("report --html - run.jsonl").stdout;
+    let short = page(&mut Story::training(4, MIB, 200 * MIB));
+    assert_contains(&short, "too few calls to judge: heap +200 MiB a call");
+    assert!(!short.contains("no leak found"));
+    assert_contains(&page(&mut Story::training(40, MIB, 0)), "no leak found");
+}

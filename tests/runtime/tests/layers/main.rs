@@ -4,8 +4,10 @@ mod deaths;
 mod floors;
 mod leaks;
 mod mishaps;
+mod owners;
 mod pipes;
 mod recorder;
+mod resident;
 mod summary;
 mod wrappers;
 
