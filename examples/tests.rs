@@ -1,13 +1,17 @@
-//! Runs the examples as a user would. `cargo test` has built them beside this test.
+//! Runs the examples as a user would. `cargo test --workspace` has built them beside this test.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn example(name: &str) -> PathBuf {
+fn built(path: &str) -> PathBuf {
     let this = std::env::current_exe().unwrap();
-    let path = this.parent().unwrap().with_file_name("examples").join(name);
-    assert!(path.exists(), "build the examples first, as `cargo test -p memtrace-examples` does");
+    let path = this.parent().unwrap().with_file_name(path);
+    assert!(path.exists(), "build {} first, as `cargo test --workspace` does", path.display());
     path
+}
+
+fn example(name: &str) -> PathBuf {
+    built(&format!("examples/{name}"))
 }
 
 /// Standard output, and then standard error.
@@ -57,8 +61,8 @@ fn sweep_predicts_a_batch_that_fits_and_one_5_percent_larger_does_not() {
     let recording = folder.path().join("sweep.jsonl");
     run(Command::new(example("sweep")).env("MEMTRACE_RECORD", &recording));
 
-    let mut fit = Command::new(env!("CARGO"));
-    fit.args("run --quiet --package memtrace-cli -- fit".split(' ')).arg(recording);
+    let mut fit = Command::new(built("memtrace"));
+    fit.arg("fit").arg(recording);
     let text = run(fit.args("--scope train_step --by batch --limit 64MiB".split(' ')));
     assert_prints(&text, &["train_step/backward"]);
     let largest = text.strip_prefix("FITS batch=").and_then(|rest| rest.split_once(':'));
@@ -70,7 +74,22 @@ fn sweep_predicts_a_batch_that_fits_and_one_5_percent_larger_does_not() {
     too_large.arg((largest + largest / 20).to_string()).current_dir(&folder);
     let output = too_large.output().unwrap();
     assert!(!output.status.success());
-    assert_prints(&String::from_utf8_lossy(&output.stderr), &["memory allocation of"]);
+    assert_prints(
+        &String::from_utf8_lossy(&output.stderr),
+        &["OUT OF MEMORY", "limit was far off"],
+    );
+}
+
+#[test]
+fn a_backtrace_that_is_refused_too_is_not_taken_for_the_cause_of_death() {
+    let folder = tempfile::tempdir().unwrap();
+    let death = |backtrace: &str| {
+        let mut sweep = Command::new(example("sweep"));
+        sweep.arg("15400").env("RUST_BACKTRACE", backtrace).current_dir(&folder);
+        let text = String::from_utf8(sweep.output().unwrap().stderr).unwrap();
+        text.lines().find(|line| line.starts_with("OUT OF MEMORY")).expect(&text).to_owned()
+    };
+    assert_eq!(death("1"), death("0"));
 }
 
 #[test]

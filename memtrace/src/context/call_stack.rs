@@ -16,3 +16,4 @@ mod unwinder;
 
 pub(crate) use self::calls::MAX_CALLS;
 pub(crate) use self::capture::{are_on, start, traced};
+pub(crate) use self::unwinder::is_in_handle_alloc_error;

@@ -47,15 +47,20 @@ fn with_last<T>(work: impl FnOnce(&mut Vec<Kept>) -> T) -> T {
 /// not be taken for the cause.
 fn is_an_echo(ledger: &Ledger, requested_bytes: u64) -> bool {
     const LITTLE_BYTES: u64 = 32 << 10;
-    let is_the_cause = |kept: &Kept| {
+    if ledger.resource() != Resource::Heap {
+        return false;
+    }
+    let is_in_doubt = |kept: &&Kept| {
         std::ptr::eq(kept.ledger, ledger)
             && kept.thread == thread::slot()
             && !kept.refusal.recovered
-            && kept.refusal.holdings.bytes.abs_diff(ledger.level()) < 32 * LITTLE_BYTES
     };
-    ledger.resource() == Resource::Heap
-        && requested_bytes < LITTLE_BYTES
-        && with_last(|last| last.iter().any(is_the_cause))
+    let held = with_last(|last| last.iter().find(is_in_doubt).map(|it| it.refusal.holdings.bytes));
+    let Some(held_then) = held else { return false };
+    let is_a_message =
+        requested_bytes < LITTLE_BYTES && held_then.abs_diff(ledger.level()) < 32 * LITTLE_BYTES;
+    // Under `RUST_BACKTRACE`, naming the frames takes megabytes.
+    is_a_message || context::call_stack::is_in_handle_alloc_error()
 }
 
 /// Notes that this thread has just been refused. `None` if that is no news, or cannot be described.

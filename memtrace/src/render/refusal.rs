@@ -76,6 +76,13 @@ impl OutOfMemory {
         if self.requested_bytes > limit {
             return vec!["the request alone is above the limit".to_owned()];
         }
+        let wanted =
+            [self.in_use_bytes, self.requested_bytes, self.beside.other_bytes.unwrap_or(0)];
+        if self.device.is_none() && wanted.into_iter().fold(0, u64::saturating_add) < limit / 2 {
+            let cause = "that limit was far off, so another applied: the wrapped allocator's own, \
+                         strict overcommit, or the number of mappings";
+            return vec![cause.to_owned()];
+        }
         let much = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > limit / 10).map(Bytes);
         let mut causes = Vec::new();
         causes.extend(much(self.beside.pool_cache_bytes).map(|cache| {

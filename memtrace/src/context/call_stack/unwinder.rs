@@ -14,6 +14,28 @@ pub(super) struct Frame {
     pub(super) pointer: usize,
 }
 
+/// Whether this thread is inside the standard library's report of a failed allocation, which ends in
+/// an abort. A build that inlines that function is never found to be.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+pub(crate) fn is_in_handle_alloc_error() -> bool {
+    unsafe extern "C" {
+        /// Only compares the address with the unwind tables, and gives 0 if they lack it.
+        safe fn _Unwind_FindEnclosingFunction(return_address: usize) -> usize;
+    }
+    let handler = (std::alloc::handle_alloc_error as *const ()).addr();
+    let mut is_found = false;
+    walk(|frame| {
+        is_found = _Unwind_FindEnclosingFunction(frame.address) == handler;
+        !is_found
+    });
+    is_found
+}
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+pub(crate) fn is_in_handle_alloc_error() -> bool {
+    false
+}
+
 /// Shows `visit` this thread's frames, the innermost first, for as long as it returns true.
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 pub(super) fn walk<F: FnMut(Frame) -> bool>(mut visit: F) {
