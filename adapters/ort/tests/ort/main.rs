@@ -1,5 +1,6 @@
 //! The adapter on a real ONNX Runtime and a real model.
 
+mod example;
 mod probe;
 
 use std::path::PathBuf;
