@@ -5,8 +5,13 @@ mod compile;
 
 fn main() {
     compile::against_libtorch("memtrace_tch", &["shim/cpu.cpp", "shim/cuda.cpp"]);
-    // For this package's own tests and example. An application finds libtorch as it did before.
+
+    // The rest is for this package's own tests and example: an application links as it did before.
     if let Some(libraries) = compile::library_directory() {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{}", libraries.display());
+    }
+    // The linker would leave out libtorch's CUDA half, which nothing calls by name.
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        println!("cargo::rustc-link-arg=-Wl,--no-as-needed,-ltorch");
     }
 }
