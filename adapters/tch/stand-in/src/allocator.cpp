@@ -53,7 +53,8 @@ StandIn stand_in;
 
 }  // namespace
 
-extern "C" void stand_in_install() noexcept { c10::SetAllocator(c10::kCUDA, &stand_in); }
+// With the highest priority, or a CUDA build of libtorch would keep its own.
+extern "C" void stand_in_install() noexcept { c10::SetAllocator(c10::kCUDA, &stand_in, UINT8_MAX); }
 
 extern "C" void stand_in_change(int8_t device, int64_t bytes) noexcept {
   stand_in.change(device, bytes);
