@@ -3,6 +3,8 @@
 
 mod format;
 mod player;
+mod sum;
 
 pub use format::{Call, Line, NAMES, load};
 pub use player::play;
+pub use sum::{Moment, Scope, Sum};
