@@ -6,11 +6,14 @@
 mod answer;
 mod checks;
 mod child;
+mod cupti;
 mod diagnosis;
+mod event;
 mod gpu;
 mod survey;
 mod text;
 mod timing;
+mod work;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -19,6 +22,7 @@ use std::time::Duration;
 use answer::Stop;
 use checks::{CHECKS, DRIVER_STARTS};
 use child::Children;
+use cupti::Cupti;
 use diagnosis::{Diagnosis, Finding};
 use survey::Survey;
 use timing::Timing;
@@ -27,6 +31,7 @@ use crate::output::unless_pipe_closed;
 
 /// The jobs that a child can be given, besides a check.
 const SURVEY: &str = "survey";
+const CUPTI: &str = "cupti";
 const TIMING: &str = "timing";
 
 /// Check this machine's CUDA driver against what memtrace assumes of it
@@ -93,6 +98,7 @@ fn diagnose(children: &Children, out: &mut impl Write) -> io::Result<Diagnosis> 
         os: std::env::consts::OS,
         arch: std::env::consts::ARCH,
         survey,
+        cupti: children.ask(CUPTI)?.unwrap_or_else(Cupti::broken),
         memory_limit_bytes: memtrace::__private::memory_limit(),
         rank: memtrace::rank(),
         checked_device: children.device,
@@ -135,6 +141,7 @@ fn work(job: &str, device: u16) -> io::Result<()> {
     memtrace::__private::cuda::load();
     match (job, CHECKS.iter().find(|check| check.name == job)) {
         (SURVEY, _) => child::answer(&Ok((Survey::take(), (DRIVER_STARTS.run)(device)))),
+        (CUPTI, _) => child::answer(&Ok(Cupti::find())),
         (TIMING, _) => child::answer(&timing::measure(device)),
         (_, Some(check)) => child::answer(&(check.run)(device)),
         (_, None) => Err(io::Error::other(format!("the doctor has no job named {job:?}"))),

@@ -8,6 +8,13 @@ use std::process::{Command, Output};
 use cuda_tests::StandIn;
 use serde_json::{Value, json};
 
+const CHECK_COUNT: usize = 41;
+
+/// A driver with CUPTI and NVML.
+fn complete(settings: &str) -> StandIn {
+    StandIn::new(settings).with_cupti().with_nvml()
+}
+
 fn doctor(stand_in: &StandIn, arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_memtrace"));
     stand_in.apply(command.arg("doctor").args(arguments)).output().unwrap()
@@ -60,7 +67,7 @@ macro_rules! breakages {
     ($($test:ident: $settings:literal => [$($check:literal),+],)*) => {
         $(#[test]
         fn $test() {
-            let diagnosis = Diagnosis::of(&StandIn::new($settings));
+            let diagnosis = Diagnosis::of(&complete($settings));
             assert_eq!(diagnosis.named("fail"), [$($check),+], "{:#}", diagnosis.0);
         })*
 
@@ -71,17 +78,22 @@ macro_rules! breakages {
 breakages! {
     a_driver_that_cannot_start_fails: "fail.cuInit=803" => ["driver-starts"],
     a_driver_that_crashes_at_the_start_fails: "crash.cuInit" => ["driver-starts"],
-    a_driver_that_initialises_itself_fails: "quirk=inits-itself" => ["uninitialised"],
+    a_driver_that_initialises_itself_fails: "quirk=inits-itself" => [
+        "uninitialised", "listener-start"
+    ],
     a_query_that_creates_a_context_fails: "quirk=state-creates-context" => ["context-state"],
     a_pop_that_keeps_the_context_fails: "quirk=pop-keeps-context" => ["context-visit"],
     a_sync_that_does_not_wait_fails: "quirk=sync-returns-early" => ["sync-waits"],
-    a_card_that_misses_allocations_fails: "quirk=card-misses-allocations" => ["whole-card"],
+    a_card_that_misses_allocations_fails: "quirk=card-misses-allocations" => [
+        "whole-card", "nvml-share"
+    ],
     a_pool_that_miscounts_fails: "quirk=used-is-reserved" => [
         "pool-used", "high-mark", "reset-to-current", "busy-stream", "teardown-used",
-        "teardown-mark", "scope-figures"
+        "teardown-mark", "scope-figures", "listener-pool"
     ],
     a_mark_that_forgets_fails: "quirk=mark-forgets" => [
-        "high-mark", "reset-to-current", "busy-stream", "teardown-mark", "scope-figures"
+        "high-mark", "reset-to-current", "busy-stream", "teardown-mark", "scope-figures",
+        "listener-pool"
     ],
     a_reset_to_zero_fails: "quirk=reset-to-zero" => ["reset-to-current"],
     use_that_lags_behind_a_busy_stream_fails: "quirk=used-lags" => ["busy-stream"],
@@ -89,10 +101,10 @@ breakages! {
     a_teardown_that_frees_the_pool_fails: "quirk=teardown-frees-pool" => ["teardown-used"],
     a_teardown_that_clears_the_marks_fails: "quirk=teardown-clears-marks" => ["teardown-mark"],
     reads_refused_on_the_capturing_thread_fail: "quirk=relaxed-refused-here" => [
-        "capture-reads", "scope-in-capture"
+        "capture-reads", "scope-in-capture", "capture-queries", "listener-capture"
     ],
     reads_refused_on_other_threads_fail: "quirk=relaxed-refused-elsewhere" => [
-        "capture-reads-other"
+        "capture-reads-other", "listener-capture"
     ],
     a_legacy_stream_that_sees_no_capture_fails: "quirk=legacy-blind" => [
         "capture-blocking", "capture-per-thread", "scope-in-capture"
@@ -103,7 +115,42 @@ breakages! {
     a_probe_that_ruins_the_capture_fails: "quirk=legacy-ruins-capture" => [
         "capture-blocking", "capture-per-thread", "scope-in-capture"
     ],
-    a_sync_that_ruins_a_capture_silently_fails: "quirk=sync-ruins-silently" => ["capture-sync"],
+    a_sync_that_ruins_a_capture_silently_fails: "quirk=sync-ruins-silently" => [
+        "capture-sync", "capture-event"
+    ],
+    a_context_id_that_repeats_fails: "quirk=context-id-repeats" => ["context-id"],
+    an_event_that_does_not_wait_fails: "quirk=context-event-returns-early" => [
+        "event-waits", "event-time"
+    ],
+    an_event_that_misses_non_blocking_streams_fails: "quirk=context-event-misses-non-blocking" => [
+        "event-waits", "event-time"
+    ],
+    an_event_that_releases_the_cache_fails: "quirk=context-event-releases-cache" => [
+        "event-keeps-cache"
+    ],
+    a_wrong_elapsed_time_fails: "quirk=elapsed-time-wrong" => ["event-time"],
+    a_capture_that_outlives_its_stream_fails: "quirk=destroy-keeps-capture" => ["capture-destroy"],
+    a_plain_block_that_outlives_its_context_fails: "quirk=teardown-keeps-plain" => [
+        "teardown-plain"
+    ],
+    a_release_that_frees_mapped_memory_fails: "quirk=release-frees-mapped" => ["virtual-lifetime"],
+    hidden_graph_memory_fails: "quirk=graph-memory-hidden" => ["graph-memory", "listener-graph"],
+    a_capture_that_allocates_at_once_fails: "quirk=capture-allocates-at-once" => ["graph-memory"],
+    an_nvml_that_misses_allocations_fails: "quirk=nvml-misses-allocations" => ["nvml-share"],
+    a_cupti_that_initialises_the_driver_fails: "quirk=subscribe-initialises" => ["listener-start"],
+    unheard_plain_memory_fails: "quirk=callbacks-miss-plain" => [
+        "listener-plain", "listener-thread"
+    ],
+    unheard_pool_memory_fails: "quirk=callbacks-miss-pool" => ["listener-pool"],
+    unheard_virtual_memory_fails: "quirk=callbacks-miss-virtual" => ["listener-virtual"],
+    unheard_managed_memory_fails: "quirk=callbacks-miss-managed" => ["listener-managed"],
+    an_unheard_capture_fails: "quirk=callbacks-miss-captures" => [
+        "listener-graph", "listener-capture"
+    ],
+    an_unheard_end_of_a_context_fails: "quirk=callbacks-miss-context-end" => ["listener-teardown"],
+    callbacks_on_another_thread_fail: "quirk=callbacks-elsewhere" => [
+        "listener-thread", "listener-capture"
+    ],
 }
 
 #[test]
@@ -114,7 +161,7 @@ fn a_missing_required_symbol_fails_by_name() {
 
 #[test]
 fn every_check_passes_on_a_sound_driver_and_has_a_test_that_fails_it() {
-    let diagnosis = Diagnosis::of(&StandIn::new(""));
+    let diagnosis = Diagnosis::of(&complete(""));
     assert_eq!(diagnosis.named("pass").len(), diagnosis.checks().len(), "{:#}", diagnosis.0);
     let broken: BTreeSet<_> = BROKEN_CHECKS.iter().copied().chain(["required-symbols"]).collect();
     assert_eq!(BTreeSet::from_iter(diagnosis.named("pass")), broken);
@@ -122,7 +169,7 @@ fn every_check_passes_on_a_sound_driver_and_has_a_test_that_fails_it() {
 
 #[test]
 fn the_machine_is_described_and_a_simulated_driver_is_called_one() {
-    let stand_in = StandIn::new("devices=2,total.1=2GiB,integrated.1").env("MEMTRACE_RANK", "3");
+    let stand_in = complete("devices=2,total.1=2GiB,integrated.1").env("MEMTRACE_RANK", "3");
     let Diagnosis(json) = Diagnosis::of(&stand_in);
     assert_eq!([&json["simulated"], &json["rank"]], [&json!(true), &json!(3)]);
     assert!(json["memory_limit_bytes"].as_u64().unwrap() > 0);
@@ -137,7 +184,7 @@ fn the_machine_is_described_and_a_simulated_driver_is_called_one() {
         "driver        simulated, CUDA 13.0, /",
         "[1] simulated GPU 1 [2.00 GiB], shares system RAM",
         "rank          3",
-        "21 passed, 0 failed, 0 skipped\nThe driver is simulated",
+        "41 passed, 0 failed, 0 skipped\nThe driver is simulated",
     ] {
         assert!(text.contains(part), "no {part:?} in\n{text}");
     }
@@ -165,7 +212,7 @@ fn without_a_gpu_every_check_is_skipped_with_the_reason() {
         (StandIn::new("devices=0"), "the driver sees no GPU"),
     ] {
         let diagnosis = Diagnosis::of(&stand_in);
-        assert_eq!(diagnosis.named("skipped").len(), 21);
+        assert_eq!(diagnosis.named("skipped").len(), CHECK_COUNT);
         assert!(
             diagnosis.checks().iter().all(|check| check["reason"] == reason),
             "{}",
@@ -191,9 +238,10 @@ fn what_a_device_or_driver_cannot_do_is_skipped_and_the_rest_is_checked() {
 
 #[test]
 fn a_crash_costs_only_the_check_that_met_it() {
-    let diagnosis = Diagnosis::of(&StandIn::new("crash.cuMemAlloc_v2"));
-    assert_eq!((diagnosis.named("fail"), diagnosis.named("pass").len()), (vec!["whole-card"], 20));
-    assert!(diagnosis.check("whole-card")["seen"].as_str().unwrap().contains("SIGABRT"));
+    let diagnosis = Diagnosis::of(&complete("crash.cuMemAllocManaged"));
+    assert_eq!(diagnosis.named("fail"), ["listener-managed"]);
+    assert_eq!(diagnosis.named("pass").len(), CHECK_COUNT - 1);
+    assert!(diagnosis.check("listener-managed")["seen"].as_str().unwrap().contains("SIGABRT"));
 }
 
 #[test]
@@ -213,8 +261,8 @@ fn errors_are_given_by_name_and_unknown_ones_by_number() {
 
 #[test]
 fn the_device_asked_for_is_the_one_checked() {
-    let diagnosis = Diagnosis::with(&StandIn::new("devices=2,dead.0=700"), &["--device", "1"]);
-    assert_eq!(diagnosis.named("pass").len(), 21, "{:#}", diagnosis.0);
+    let diagnosis = Diagnosis::with(&complete("devices=2,dead.0=700"), &["--device", "1"]);
+    assert_eq!(diagnosis.named("pass").len(), CHECK_COUNT, "{:#}", diagnosis.0);
 }
 
 #[test]
@@ -230,15 +278,20 @@ fn a_device_that_does_not_exist_is_an_error_that_lists_those_that_do() {
 
 #[test]
 fn variables_that_turn_memtrace_down_do_not_fail_the_checks() {
-    let stand_in = StandIn::new("").env("MEMTRACE", "off").env("MEMTRACE_SYNC", "none");
-    assert_eq!(Diagnosis::of(&stand_in).named("pass").len(), 21);
+    let stand_in = complete("").env("MEMTRACE", "off").env("MEMTRACE_SYNC", "none");
+    assert_eq!(Diagnosis::of(&stand_in).named("pass").len(), CHECK_COUNT);
 }
 
 #[test]
 fn a_slow_call_shows_in_its_own_time_and_in_the_scopes() {
     let diagnosis =
         Diagnosis::of(&StandIn::new("delay_ms.cuCtxSynchronize=8,delay_ms.cuCtxRecordEvent=8"));
-    for name in ["cuCtxSynchronize", "a scope's figures from raw calls", "a whole scope"] {
+    for name in [
+        "cuCtxSynchronize",
+        "cuCtxRecordEvent",
+        "a scope's figures from raw calls",
+        "a whole scope",
+    ] {
         assert!(diagnosis.median_ns(name).unwrap() >= 8_000_000, "{name}");
     }
     assert!(diagnosis.median_ns("cuCtxGetCurrent") < diagnosis.median_ns("cuCtxSynchronize"));
@@ -252,4 +305,76 @@ fn a_failure_still_shows_in_the_exit_code_when_nobody_reads() {
     let stand_in = StandIn::new("quirk=reset-to-zero");
     let output = stand_in.apply(command.arg("doctor")).stdout(closed_pipe).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(1), &[][..]));
+}
+
+#[test]
+fn the_cupti_that_was_found_is_named() {
+    let stand_in = complete("");
+    let Diagnosis(json) = Diagnosis::of(&stand_in);
+    let path = json["cupti_path"].as_str().unwrap();
+    assert!(path.contains("/libcupti.so") && json["cupti_problem"].is_null(), "{json:#}");
+    assert!(text(&stand_in, &[]).contains(&format!("\nCUPTI         {path}\n")));
+}
+
+#[test]
+fn without_cupti_the_listeners_checks_are_skipped_with_the_reason() {
+    let driver = || StandIn::new("").with_nvml();
+    for (stand_in, reason) in [
+        (driver(), "MEMTRACE_CUPTI is off"),
+        (complete("cupti_taken"), "another tool is using /"),
+        (driver().env("MEMTRACE_CUPTI", "libcupti.so"), "the absolute path of libcupti.so"),
+    ] {
+        let diagnosis = Diagnosis::of(&stand_in);
+        let problem = diagnosis.0["cupti_problem"].as_str().unwrap();
+        assert!(problem.contains(reason) && diagnosis.0["cupti_path"].is_null(), "{problem}");
+        for check in diagnosis.checks() {
+            if check["name"].as_str().unwrap().starts_with("listener-") {
+                assert_eq!(check["reason"], problem, "{check}");
+            } else {
+                assert_eq!(check["status"], "pass", "{check}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_machine_without_cupti_is_told_how_to_get_one() {
+    let text = text(&StandIn::new("").env_remove("MEMTRACE_CUPTI"), &[]);
+    let line = text.lines().find(|line| line.starts_with("CUPTI")).unwrap();
+    // The search also looks where a toolkit would be, and this machine may have one.
+    if !line.starts_with("CUPTI         none: no CUPTI") && line.contains("/libcupti.so") {
+        return test_support::skip("this machine has a CUPTI");
+    }
+    assert!(line.contains("install the CUDA toolkit or the wheel nvidia-cuda-cupti"), "{line}");
+}
+
+#[test]
+fn a_cupti_that_crashes_is_said_to_and_leaves_the_drivers_checks() {
+    let diagnosis = Diagnosis::of(&complete("crash.cuptiSubscribe"));
+    assert!(diagnosis.0["cupti_problem"].as_str().unwrap().contains("SIGABRT"));
+    assert_eq!(diagnosis.check("listener-start")["status"], "fail");
+    assert_eq!(diagnosis.check("high-mark")["status"], "pass");
+}
+
+#[test]
+fn what_an_older_driver_or_a_container_lacks_is_skipped() {
+    for (stand_in, check, reason) in [
+        (
+            StandIn::without("cuCtxRecordEvent").with_cupti(),
+            "event-waits",
+            "the driver has no cuCtxRecordEvent",
+        ),
+        (
+            complete("fail.cuMemCreate=801"),
+            "listener-virtual",
+            "the device does not support cuMemCreate",
+        ),
+        (complete("pools=0"), "listener-pool", "the device has no memory pools"),
+        (complete("container"), "nvml-share", "NVML does not list this process"),
+        (StandIn::new(""), "nvml-share", "no NVML"),
+    ] {
+        let diagnosis = Diagnosis::of(&stand_in);
+        assert!(diagnosis.check(check)["reason"].as_str().unwrap().starts_with(reason));
+        assert_eq!(diagnosis.named("fail"), [""; 0], "{:#}", diagnosis.0);
+    }
 }

@@ -14,7 +14,8 @@ use cuda_tests::StandIn;
 use serde_json::Value;
 
 /// The checks that can pass without a usable device.
-const DRIVER_ALONE: [&str; 3] = ["driver-starts", "required-symbols", "uninitialised"];
+const DRIVER_ALONE: [&str; 4] =
+    ["driver-starts", "required-symbols", "uninitialised", "listener-start"];
 
 fn doctor(device: usize) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_memtrace"));

@@ -129,6 +129,7 @@ pub mod __private {
         pub use crate::cuda::api::*;
         pub use crate::cuda::listener::{Silence, pool_bytes, status};
         pub use crate::cuda::loader::load;
+        pub use crate::cuda::nvml::Tenants;
         pub use crate::cuda::types::*;
     }
 

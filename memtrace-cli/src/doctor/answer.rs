@@ -40,6 +40,24 @@ impl From<cuda::Error> for Stop {
     }
 }
 
+/// For a call that a sound device may lack.
+pub fn if_supported<T>(answer: cuda::Result<T>) -> Answer<T> {
+    answer.map_err(|error| match error.cause {
+        Cause::Code(cuda::code::NOT_SUPPORTED) => {
+            Stop::skip(format_args!("the device does not support {}", error.function))
+        }
+        _ => error.into(),
+    })
+}
+
+/// Passes if one of several tries does. Other processes move the card's figures too.
+pub fn in_one_of_several_tries(mut check: impl FnMut() -> Answer) -> Answer {
+    (1..5).fold(check(), |answer, _| match answer {
+        Err(Stop::Fail { .. }) => check(),
+        settled => settled,
+    })
+}
+
 /// Fails unless something `holds`.
 pub fn ensure(holds: bool, expected: impl Display, seen: impl Display) -> Answer {
     if holds { Ok(()) } else { Err(Stop::fail(expected, seen)) }

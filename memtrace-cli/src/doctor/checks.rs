@@ -2,6 +2,8 @@
 
 mod capture;
 mod context;
+mod events;
+mod listener;
 mod memory;
 mod scope;
 
@@ -121,5 +123,105 @@ pub const CHECKS: &[Check] = &[
         name: "scope-in-capture",
         assumption: "A scope leaves a capture that it can see intact",
         run: scope::in_capture,
+    },
+    Check {
+        name: "context-id",
+        assumption: "A context's id is its own, even if its handle is not",
+        run: context::id,
+    },
+    Check {
+        name: "event-waits",
+        assumption: "A context event waits for work on a non-blocking stream",
+        run: events::waits,
+    },
+    Check {
+        name: "event-keeps-cache",
+        assumption: "Polling a context event leaves the pool its cache",
+        run: events::keeps_cache,
+    },
+    Check {
+        name: "event-time",
+        assumption: "Two context events time the work between them",
+        run: events::time,
+    },
+    Check {
+        name: "capture-event",
+        assumption: "A context event during a hidden capture says so",
+        run: capture::event_is_refused,
+    },
+    Check {
+        name: "capture-queries",
+        assumption: "Asking about events and graphs is harmless in a capture",
+        run: capture::queries,
+    },
+    Check {
+        name: "capture-destroy",
+        assumption: "A capture ends with its stream",
+        run: capture::ends_with_its_stream,
+    },
+    Check {
+        name: "teardown-plain",
+        assumption: "Plain memory ends with the context",
+        run: memory::teardown_plain,
+    },
+    Check {
+        name: "virtual-lifetime",
+        assumption: "Virtual memory lasts until it is released and unmapped",
+        run: memory::virtual_lifetime,
+    },
+    Check {
+        name: "graph-memory",
+        assumption: "A captured allocation is the graph's, from its launch",
+        run: memory::graph_memory,
+    },
+    Check {
+        name: "nvml-share",
+        assumption: "NVML's figure for this process follows its allocations",
+        run: memory::nvml_share,
+    },
+    Check {
+        name: "listener-start",
+        assumption: "Listening leaves the driver uninitialised",
+        run: listener::start,
+    },
+    Check {
+        name: "listener-plain",
+        assumption: "Plain and pitched memory is heard",
+        run: listener::plain,
+    },
+    Check {
+        name: "listener-pool",
+        assumption: "What is heard of pools adds up to their counters",
+        run: listener::pools,
+    },
+    Check {
+        name: "listener-virtual",
+        assumption: "Virtual memory is heard",
+        run: listener::virtual_memory,
+    },
+    Check {
+        name: "listener-managed",
+        assumption: "Managed memory is heard, and counted apart",
+        run: listener::managed,
+    },
+    Check {
+        name: "listener-graph",
+        assumption: "A graph's memory is counted once, from its launch",
+        run: listener::graph,
+    },
+    Check {
+        name: "listener-thread",
+        assumption: "A call is heard on the thread that makes it",
+        run: listener::thread,
+    },
+    Check {
+        name: "listener-capture",
+        assumption: "A capture on a non-blocking stream is heard, and left intact",
+        run: listener::capture,
+    },
+    Check {
+        name: "listener-teardown",
+        assumption: "A context's end is heard",
+        run: listener::teardown,
     },
 ];

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::answer::{Answer, Stop};
 use super::checks::Check;
+use super::cupti::Cupti;
 use super::survey::Survey;
 use super::timing::Timing;
 
@@ -15,6 +16,8 @@ pub struct Diagnosis {
     pub arch: &'static str,
     #[serde(flatten)]
     pub survey: Survey,
+    #[serde(flatten)]
+    pub cupti: Cupti,
     pub memory_limit_bytes: Option<u64>,
     pub rank: u32,
     pub checked_device: u16,

@@ -1,10 +1,11 @@
 //! A device as the checks use it. Nothing is cleaned up, because the process ends with its check.
 
 use memtrace::__private::cuda::{
-    self, CaptureMode, DeviceAttribute, Handle, PoolAttribute, Result, output,
+    self, CaptureMode, DeviceAttribute, GraphAttribute, Handle, MemoryProperties, PoolAttribute,
+    Result, output,
 };
 
-use super::answer::{Answer, Stop};
+use super::answer::{Answer, Stop, if_supported};
 
 pub const MIB: u64 = 1 << 20;
 
@@ -48,6 +49,20 @@ impl Device {
     pub fn leave(self) -> Result {
         output(cuda::cuCtxPopCurrent_v2)?;
         cuda::cuDevicePrimaryCtxRelease_v2(self.0)
+    }
+
+    /// Ends the primary context, which this thread alone has entered, and enters a new one.
+    pub fn start_afresh(self) -> Answer {
+        self.leave()?;
+        if self.is_active()? {
+            return Err(Stop::skip("the context could not be torn down"));
+        }
+        Ok(self.enter()?)
+    }
+
+    /// What graphs hold.
+    pub fn graph_bytes(self) -> Result<u64> {
+        output(|bytes| cuda::cuDeviceGetGraphMemAttribute(self.0, GraphAttribute::Used, bytes))
     }
 
     /// The current pool, or a skip on a device that has none.
@@ -118,8 +133,46 @@ impl Stream {
     }
 
     /// Ends the capture, and fails if it was ruined.
-    pub fn end_capture(self) -> Result {
-        output(|graph| cuda::cuStreamEndCapture(self.0, graph)).map(drop)
+    pub fn end_capture(self) -> Result<Handle> {
+        output(|graph| cuda::cuStreamEndCapture(self.0, graph))
+    }
+
+    /// Captures a graph that allocates and never frees.
+    pub fn capture_alloc(self, bytes: u64) -> Result<Handle> {
+        self.begin_capture()?;
+        self.alloc(bytes)?;
+        self.end_capture()
+    }
+
+    pub fn launch(self, graph: Handle) -> Result {
+        let executable = output(|it| cuda::cuGraphInstantiateWithFlags(it, graph, 0))?;
+        cuda::cuGraphLaunch(executable, self.0)
+    }
+}
+
+/// Allocates past the pool, and returns the address.
+pub fn alloc_plain(bytes: u64) -> Result<u64> {
+    output(|address| cuda::cuMemAlloc_v2(address, bytes as usize))
+}
+
+/// Virtual memory whose handle has been released, so that only its mapping keeps it.
+pub struct Mapping {
+    address: u64,
+    bytes: usize,
+}
+
+impl Mapping {
+    pub fn new(ordinal: u16, bytes: u64) -> Answer<Self> {
+        let (bytes, properties) = (bytes as usize, MemoryProperties::on_device(ordinal));
+        let handle = if_supported(output(|it| cuda::cuMemCreate(it, bytes, &properties, 0)))?;
+        let address = output(|address| cuda::cuMemAddressReserve(address, bytes, 0, 0, 0))?;
+        cuda::cuMemMap(address, bytes, 0, handle, 0)?;
+        cuda::cuMemRelease(handle)?;
+        Ok(Self { address, bytes })
+    }
+
+    pub fn unmap(self) -> Result {
+        cuda::cuMemUnmap(self.address, self.bytes)
     }
 }
 

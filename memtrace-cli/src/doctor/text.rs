@@ -13,6 +13,7 @@ pub fn machine(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let Diagnosis { memtrace, os, arch, survey, memory_limit_bytes, rank, .. } = diagnosis;
     writeln!(out, "memtrace      {memtrace} on {arch} {os}")?;
     writeln!(out, "driver        {}", driver(survey))?;
+    writeln!(out, "CUPTI         {}", diagnosis.cupti)?;
     if survey.devices.is_empty() {
         writeln!(out, "devices       no GPU")?;
     }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use super::library::{self, Library};
-use super::types::{DeviceAttribute, GraphAttribute, Handle, PoolAttribute};
+use super::types::{DeviceAttribute, GraphAttribute, Handle, MemoryProperties, PoolAttribute};
 use crate::base::sync::cached;
 
 /// What a call gives.
@@ -152,6 +152,20 @@ table! {
         cuLaunchHostFunc(stream: Handle, function: extern "C" fn(usize), data: usize);
         cuStreamBeginCapture_v2(stream: Handle, mode: u32);
         cuStreamEndCapture(stream: Handle, graph: &mut Handle);
+        cuStreamDestroy_v2(stream: Handle);
+        cuGraphInstantiateWithFlags(executable: &mut Handle, graph: Handle, flags: u64);
+        cuGraphLaunch(executable: Handle, stream: Handle);
+        cuMemAllocPitch_v2(
+            address: &mut u64, pitch: &mut usize, width: usize, rows: usize, element: u32
+        );
+        cuMemAllocManaged(address: &mut u64, bytes: usize, flags: u32);
+        cuMemPoolCreate(pool: &mut Handle, properties: &MemoryProperties);
+        cuMemAllocFromPoolAsync(address: &mut u64, bytes: usize, pool: Handle, stream: Handle);
+        cuMemCreate(handle: &mut u64, bytes: usize, properties: &MemoryProperties, flags: u64);
+        cuMemRelease(handle: u64);
+        cuMemAddressReserve(address: &mut u64, bytes: usize, align: usize, hint: u64, flags: u64);
+        cuMemMap(address: u64, bytes: usize, offset: usize, handle: u64, flags: u64);
+        cuMemUnmap(address: u64, bytes: usize);
     }
 }
 

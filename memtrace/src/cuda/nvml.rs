@@ -22,6 +22,7 @@ struct Tenant {
     instance_ids: [u32; 2],
 }
 
+#[derive(Debug)]
 struct Nvml {
     by_uuid: unsafe extern "C" fn(*const c_char, &mut Handle) -> i32,
     tenants: unsafe extern "C" fn(Handle, &mut u32, *mut Tenant) -> i32,
@@ -43,14 +44,15 @@ impl Nvml {
 }
 
 /// The processes on one card.
-pub(crate) struct Tenants {
+#[derive(Debug)]
+pub struct Tenants {
     nvml: &'static Nvml,
     card: Handle,
 }
 
 impl Tenants {
     /// By UUID, since NVML's numbers are not CUDA's ordinals.
-    pub(crate) fn of(uuid: [u8; 16]) -> Option<Self> {
+    pub fn of(uuid: [u8; 16]) -> Option<Self> {
         static NVML: OnceLock<Option<Nvml>> = OnceLock::new();
         let nvml = cached(&NVML, Nvml::open).as_ref()?;
         let hex = format!("{:032x}", u128::from_be_bytes(uuid));
@@ -62,7 +64,7 @@ impl Tenants {
     }
 
     /// `None` if this process is not listed, as in a container with pids of its own.
-    pub(crate) fn our_bytes(&self) -> Option<u64> {
+    pub fn our_bytes(&self) -> Option<u64> {
         // The second try has room for those that the first counted, and for newcomers.
         let mut room = 16;
         for _ in 0..2 {

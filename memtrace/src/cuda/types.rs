@@ -33,6 +33,21 @@ impl Handle {
     pub const PER_THREAD_STREAM: Self = Self(2);
 }
 
+/// A `CUmemPoolProps`, or the shorter `CUmemAllocationProp`. They start alike, and the rest is 0.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(8))]
+pub struct MemoryProperties([u32; 22]);
+
+impl MemoryProperties {
+    /// Ordinary memory on one device, which no other process shares.
+    pub fn on_device(ordinal: u16) -> Self {
+        let (pinned, not_shared, on_a_device) = (1, 0, 1);
+        let mut words = [0; 22];
+        words[..4].copy_from_slice(&[pinned, not_shared, on_a_device, ordinal.into()]);
+        Self(words)
+    }
+}
+
 /// Declares the part of one of cudarc's enums that memtrace uses. A build without cudarc has no
 /// driver to pass the numbers to.
 macro_rules! part_of {

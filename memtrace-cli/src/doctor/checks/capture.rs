@@ -3,16 +3,18 @@
 use memtrace::__private::cuda::{self, PoolAttribute};
 
 use crate::doctor::answer::{Answer, ensure, ensure_refused};
+use crate::doctor::event::Event;
 use crate::doctor::gpu::{self, Device, Stream, on_another_thread, relaxed};
 
 /// Runs `work` while `stream` captures, and fails if that ruins the capture.
 pub fn harmless(stream: Stream, work: impl FnOnce() -> Answer) -> Answer {
     stream.begin_capture()?;
     work()?;
-    Ok(stream.end_capture()?)
+    stream.end_capture()?;
+    Ok(())
 }
 
-/// Every read and write that a scope makes.
+/// Every read and write that a scope makes of the card and the pool.
 fn read_everything(device: Device) -> Answer {
     relaxed(|| {
         gpu::free_on_card()?;
@@ -71,4 +73,33 @@ pub fn sync_is_refused(ordinal: u16) -> Answer {
     Stream::non_blocking()?.begin_capture()?;
     let answer = relaxed(|| Ok(cuda::cuCtxSynchronize()))?;
     ensure_refused("cuCtxSynchronize", cuda::code::STREAM_CAPTURE_UNSUPPORTED, answer)
+}
+
+pub fn event_is_refused(ordinal: u16) -> Answer {
+    gpu::open(ordinal)?;
+    let event = Event::new()?;
+    Stream::non_blocking()?.begin_capture()?;
+    let answer = relaxed(|| Ok(event.record()))?;
+    ensure_refused("cuCtxRecordEvent", cuda::code::STREAM_CAPTURE_UNSUPPORTED, answer)
+}
+
+pub fn queries(ordinal: u16) -> Answer {
+    let device = gpu::open(ordinal)?;
+    let (start, end) = (Event::reached()?, Event::reached()?);
+    harmless(Stream::non_blocking()?, || {
+        relaxed(|| {
+            end.is_reached()?;
+            end.since(start)?;
+            device.has_pools()?.then(|| device.graph_bytes()).transpose()?;
+            Ok(())
+        })
+    })
+}
+
+pub fn ends_with_its_stream(ordinal: u16) -> Answer {
+    gpu::open(ordinal)?;
+    let stream = Stream::non_blocking()?;
+    stream.begin_capture()?;
+    cuda::cuStreamDestroy_v2(stream.0)?;
+    relaxed(|| Ok(cuda::cuCtxSynchronize()?))
 }

@@ -3,7 +3,7 @@
 use memtrace::__private::cuda::{self, Cause, output};
 
 use crate::doctor::answer::{Answer, Stop, ensure, ensure_refused};
-use crate::doctor::gpu::Device;
+use crate::doctor::gpu::{self, Device};
 
 pub fn driver_starts(_: u16) -> Answer {
     let Err(error) = cuda::cuInit(0) else { return Ok(()) };
@@ -52,4 +52,13 @@ pub fn visit(ordinal: u16) -> Answer {
     let after = output(cuda::cuCtxGetCurrent)?;
     ensure(after == before, "the thread's context is afterwards what it was", "another")?;
     ensure(device.is_active()?, "the program's context outlives a visit", "it is gone")
+}
+
+pub fn id(ordinal: u16) -> Answer {
+    let device = gpu::open(ordinal)?;
+    let id = || output(cuda::cuCtxGetCurrent).and_then(|it| output(|id| cuda::cuCtxGetId(it, id)));
+    let first = id()?;
+    ensure(id()? == first, "a context keeps its id", "another")?;
+    device.start_afresh()?;
+    ensure(id()? != first, "the next context has another id", "the same")
 }

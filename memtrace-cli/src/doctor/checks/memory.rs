@@ -1,36 +1,23 @@
 //! The pool's counters and the card's mean what reports say they mean.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use memtrace::__private::cuda::PoolAttribute::{ReleaseThreshold, Reserved, Used, UsedHigh};
-use memtrace::__private::cuda::{self, output};
+use memtrace::__private::cuda::{self, Tenants, output};
 use memtrace::__private::units::Bytes;
 
-use crate::doctor::answer::{Answer, Stop, ensure, ensure_bytes};
-use crate::doctor::gpu::{self, MIB, Pool, Stream, free_on_card};
+use crate::doctor::answer::{Answer, Stop, ensure, ensure_bytes, in_one_of_several_tries};
+use crate::doctor::gpu::{self, MIB, Mapping, Pool, Stream, free_on_card};
+use crate::doctor::work;
 
 const HELD: u64 = 4 * MIB;
 const SPIKE: u64 = 16 * MIB;
 
-static WORK_RELEASED: AtomicBool = AtomicBool::new(false);
-static WORK_DONE: AtomicBool = AtomicBool::new(false);
-
-/// Keeps a stream busy, with no kernel, until it is released or the time is up.
-extern "C" fn keep_busy(milliseconds: usize) {
-    let end = Instant::now() + Duration::from_millis(milliseconds as u64);
-    while !WORK_RELEASED.load(Ordering::SeqCst) && Instant::now() < end {
-        thread::sleep(Duration::from_millis(1));
-    }
-    WORK_DONE.store(true, Ordering::SeqCst);
-}
-
 pub fn sync_waits(ordinal: u16) -> Answer {
     gpu::open(ordinal)?;
-    cuda::cuLaunchHostFunc(Stream::non_blocking()?.0, keep_busy, 250)?;
+    work::queue(Stream::non_blocking()?, Duration::from_millis(250))?;
     cuda::cuCtxSynchronize()?;
-    ensure(WORK_DONE.load(Ordering::SeqCst), "the work is done after a sync", "it still runs")
+    ensure(work::is_done(), "the work is done after a sync", "it still runs")
 }
 
 pub fn whole_card(ordinal: u16) -> Answer {
@@ -39,7 +26,7 @@ pub fn whole_card(ordinal: u16) -> Answer {
     let mut falls = Vec::new();
     for _ in 0..5 {
         let before = free_on_card()?;
-        let address = output(|address| cuda::cuMemAlloc_v2(address, SPIKE as usize))?;
+        let address = gpu::alloc_plain(SPIKE)?;
         let fall = before.saturating_sub(free_on_card()?);
         cuda::cuMemFree_v2(address)?;
         if fall >= SPIKE {
@@ -95,13 +82,13 @@ pub fn busy_stream(ordinal: u16) -> Answer {
     let stream = Stream::non_blocking()?;
     // The pool is set up first, in case that waits for the device.
     stream.alloc(HELD)?;
-    cuda::cuLaunchHostFunc(stream.0, keep_busy, 5000)?;
+    work::queue(stream, Duration::from_secs(5))?;
     let address = stream.alloc(SPIKE)?;
     let allocated = pool.read(Used)?;
     stream.free(address)?;
     let (freed, mark) = (pool.read(Used)?, pool.read(UsedHigh)?);
-    let stayed_busy = !WORK_DONE.load(Ordering::SeqCst);
-    WORK_RELEASED.store(true, Ordering::SeqCst);
+    let stayed_busy = !work::is_done();
+    work::release();
 
     ensure(stayed_busy, "allocating and reading do not wait for the stream", "they waited")?;
     ensure_bytes("use just after an allocation", HELD + SPIKE, allocated)?;
@@ -121,11 +108,7 @@ pub fn sync_releases(ordinal: u16) -> Answer {
 fn after_teardown(ordinal: u16) -> Answer<Pool> {
     let device = gpu::open(ordinal)?;
     hold_and_spike(device.pool()?)?;
-    device.leave()?;
-    if device.is_active()? {
-        return Err(Stop::skip("the context could not be torn down"));
-    }
-    device.enter()?;
+    device.start_afresh()?;
     device.pool()
 }
 
@@ -136,4 +119,55 @@ pub fn teardown_used(ordinal: u16) -> Answer {
 pub fn teardown_mark(ordinal: u16) -> Answer {
     let mark = after_teardown(ordinal)?.read(UsedHigh)?;
     ensure_bytes("the mark in the next context", HELD + SPIKE, mark)
+}
+
+pub fn teardown_plain(ordinal: u16) -> Answer {
+    let device = gpu::open(ordinal)?;
+    in_one_of_several_tries(|| {
+        let before = free_on_card()?;
+        gpu::alloc_plain(SPIKE)?;
+        device.start_afresh()?;
+        // Two contexts need not take quite the same.
+        let fall = before.saturating_sub(free_on_card()?);
+        ensure(
+            fall < SPIKE / 2,
+            "the card has the block back",
+            format_args!("{} less is free", Bytes(fall)),
+        )
+    })
+}
+
+pub fn virtual_lifetime(ordinal: u16) -> Answer {
+    gpu::open(ordinal)?;
+    in_one_of_several_tries(|| {
+        let mapping = Mapping::new(ordinal, SPIKE)?;
+        let while_mapped = free_on_card()?;
+        mapping.unmap()?;
+        let rise = free_on_card()?.saturating_sub(while_mapped);
+        ensure(rise >= SPIKE, format_args!("the unmap frees {}", Bytes(SPIKE)), Bytes(rise))
+    })
+}
+
+pub fn graph_memory(ordinal: u16) -> Answer {
+    let device = gpu::open(ordinal)?;
+    let (pool, stream) = (device.pool()?, Stream::non_blocking()?);
+    let graph = stream.capture_alloc(SPIKE)?;
+    ensure_bytes("the pool's use after the capture", 0, pool.read(Used)?)?;
+    ensure_bytes("graphs' memory before the launch", 0, device.graph_bytes()?)?;
+    stream.launch(graph)?;
+    cuda::cuCtxSynchronize()?;
+    let held = device.graph_bytes()?;
+    ensure(held >= SPIKE, format_args!("graphs hold at least {}", Bytes(SPIKE)), Bytes(held))
+}
+
+pub fn nvml_share(ordinal: u16) -> Answer {
+    let device = gpu::open(ordinal)?;
+    let uuid = output(|uuid| cuda::cuDeviceGetUuid_v2(uuid, device.0))?;
+    let tenants =
+        Tenants::of(uuid).ok_or_else(|| Stop::skip("no NVML that knows this card was found"))?;
+    let unlisted = || Stop::skip("NVML does not list this process, as in some containers");
+    let before = tenants.our_bytes().ok_or_else(unlisted)?;
+    gpu::alloc_plain(SPIKE)?;
+    let rise = tenants.our_bytes().ok_or_else(unlisted)?.saturating_sub(before);
+    ensure(rise >= SPIKE, format_args!("its share rises by at least {}", Bytes(SPIKE)), Bytes(rise))
 }

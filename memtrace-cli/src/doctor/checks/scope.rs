@@ -6,7 +6,7 @@ use super::capture::harmless;
 use crate::doctor::answer::{Answer, Stop, ensure, ensure_bytes};
 use crate::doctor::gpu::{self, MIB, Stream};
 
-fn device_in(report: &Report) -> Answer<&DeviceReport> {
+pub fn device_in(report: &Report) -> Answer<&DeviceReport> {
     report.fullest_device().ok_or_else(|| Stop::fail("a report with the device", "one without"))
 }
 
