@@ -1,7 +1,8 @@
 //! What the workers share.
 //!
 //! A process has one global allocator and one global subscriber, so each measurement is a process:
-//! a worker under `src/bin`, given the name of a case. It prints one number, in nanoseconds.
+//! a worker under `src/bin`, given the name of a case. It prints one number, in nanoseconds
+//! or bytes.
 
 use std::hint::black_box;
 use std::sync::Barrier;

@@ -2,7 +2,10 @@
 
 mod measure;
 
-use self::measure::{Measured, Worker, build_time, candle_step, interleaved};
+use self::measure::{
+    Measured, Worker, build_time, candle_step, interleaved, interleaved_on_stand_in,
+    listeners_room, listeners_time,
+};
 
 const SYSTEM: &str = env!("CARGO_BIN_EXE_on_system");
 const MEMTRACE: &str = env!("CARGO_BIN_EXE_on_memtrace");
@@ -12,6 +15,8 @@ const DHAT: &str = env!("CARGO_BIN_EXE_on_dhat");
 
 enum How {
     Workers(Worker, Worker),
+    /// Two cases of the listener's.
+    OnStandIn(&'static str, &'static str),
     Otherwise(fn() -> Measured),
 }
 
@@ -49,6 +54,12 @@ const ROWS: &[Row] = &[
     ("dhat: 64 bytes", "`System`", None, peer(DHAT, "small")),
     ("dhat: 64 bytes, two threads", "`System`", None, peer(DHAT, "small-2")),
     ("A 256 KiB allocation and free, ten scopes deep, two threads", "`System`", None, beside(SYSTEM, "large-2")),
+    ("A level of a recursion 20,000 deep, with 40 KiB at each", "2,000 deep", None, ours("recursion:20000", "recursion:2000")),
+    ("The listener: a device allocation and free, ten scopes deep", "an empty callback", None, How::OnStandIn("heard:1", "empty")),
+    ("The listener: what it adds to the empty callback", "its allowance", Some(1.0), How::Otherwise(|| listeners_time(200.0))),
+    ("The listener: an allocation and free on two threads", "one thread", Some(1.5), How::OnStandIn("heard:2", "heard:1")),
+    ("The listener: RSS for a million live blocks", "its allowance", Some(1.0), How::Otherwise(|| listeners_room(64.0))),
+    ("The listener: a scope that sets one of a million peaks, among 1,000 owners", "1 owner", None, How::OnStandIn("peak:1000", "peak:1")),
     ("A step of the candle example, with allocator, `Summary` and `Recorder`", "the step without memtrace", Some(1.01), How::Otherwise(|| candle_step("off"))),
     ("The same candle step with `MEMTRACE_STACKS=on`", "the step without memtrace", Some(1.05), How::Otherwise(|| candle_step("on"))),
     ("Clean release build of an app, CPU time", "the app with hotpath", Some(0.8), How::Otherwise(build_time)),
@@ -65,6 +76,7 @@ fn main() {
         }
         let Measured { ours, theirs, ratio } = match *how {
             How::Workers(ours, theirs) => interleaved(ours, theirs),
+            How::OnStandIn(ours, theirs) => interleaved_on_stand_in(ours, theirs),
             How::Otherwise(measure) => measure(),
         };
         let target = match target {

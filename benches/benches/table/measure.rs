@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use cuda_tests::StandIn;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
@@ -11,6 +12,7 @@ pub type Worker = (&'static str, &'static str);
 
 const ROUNDS: usize = 11;
 const BUILD_ROUNDS: usize = 3;
+const MIB: f64 = 1024.0 * 1024.0;
 
 pub struct Measured {
     pub ours: String,
@@ -68,6 +70,26 @@ pub fn interleaved(ours: Worker, theirs: Worker) -> Measured {
     in_turn(ROUNDS, || run(ours), || run(theirs))
 }
 
+/// What a case of the listener's gives on the simulated driver.
+fn on_stand_in(case: &str) -> f64 {
+    let stand_in = StandIn::new("books=0").with_cupti();
+    numbers(stand_in.apply(Command::new(env!("CARGO_BIN_EXE_on_stand_in")).arg(case)))[0]
+}
+
+pub fn interleaved_on_stand_in(ours: &str, theirs: &str) -> Measured {
+    in_turn(ROUNDS, || on_stand_in(ours), || on_stand_in(theirs))
+}
+
+pub fn listeners_time(allowed_nanos: f64) -> Measured {
+    in_turn(ROUNDS, || on_stand_in("heard:1") - on_stand_in("empty"), || allowed_nanos)
+}
+
+pub fn listeners_room(allowed_mib: f64) -> Measured {
+    let mib = on_stand_in("million") / MIB;
+    let [ours, theirs] = [mib, allowed_mib].map(|mib| format!("{} MiB", digits(mib)));
+    Measured { ours, theirs, ratio: mib / allowed_mib }
+}
+
 fn cargo(directory: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(directory)).arg("--quiet");
@@ -77,7 +99,8 @@ fn cargo(directory: &str) -> Command {
 /// `stacks` is the value of `MEMTRACE_STACKS`.
 pub fn candle_step(stacks: &str) -> Measured {
     let mut cargo = cargo("../adapters/candle");
-    let row = numbers(cargo.args(["bench", "-p", "candle-overhead"]).env("MEMTRACE_STACKS", stacks));
+    cargo.args(["bench", "-p", "candle-overhead", "--bench", "step"]);
+    let row = numbers(cargo.env("MEMTRACE_STACKS", stacks));
     Measured { ours: time(row[0]), theirs: time(row[1]), ratio: row[2] }
 }
 

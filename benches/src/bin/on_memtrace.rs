@@ -65,6 +65,27 @@ fn beside_open_scopes(count: usize) -> f64 {
     time_a_call(1, || resource_scope!("call", fast, { allocate(32 << 10) }))
 }
 
+#[track_resources(fast)]
+fn descend(levels: u32) {
+    let block = black_box(Vec::<u8>::with_capacity(40 << 10));
+    if levels > 1 {
+        descend(levels - 1);
+    }
+    drop(block);
+}
+
+/// The time a level of a recursion that holds a large block at each.
+fn time_a_level(levels: u32) -> f64 {
+    summarise();
+    let time = move || {
+        descend(1);
+        let start = Instant::now();
+        descend(levels);
+        start.elapsed().as_nanos() as f64 / f64::from(levels)
+    };
+    std::thread::Builder::new().stack_size(256 << 20).spawn(time).unwrap().join().unwrap()
+}
+
 /// What the first scope takes in all, and what it is billed.
 fn first_scope() -> (f64, f64) {
     let summary = summarise();
@@ -113,6 +134,7 @@ fn main() {
             time_a_call(2, allocate_ten_scopes_deep)
         }
         ("open", count) => beside_open_scopes(count.parse().unwrap()),
+        ("recursion", levels) => time_a_level(levels.parse().unwrap()),
         ("first", _) => first_scope().0,
         ("first-billed", _) => first_scope().1,
         _ => allocation_case(&case),
