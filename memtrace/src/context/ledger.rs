@@ -149,7 +149,9 @@ impl Ledger {
         // While the level rises, the next change would only close the shard again.
         let room = office.books.room() - office.lent;
         if room > 0 {
-            let loan = room / 2;
+            // Half is left for other shards, unless this one needs more to take back what it has
+            // just freed: a loop that returns to the mark would otherwise never stay in its shard.
+            let loan = (room / 2).max(-change.exact).min(room);
             self.shards[index].lock().allowance = Some(loan);
             office.loans[index] = Some(loan);
             office.open |= 1 << index;
