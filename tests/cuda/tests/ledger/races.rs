@@ -127,7 +127,7 @@ impl Worker<'_> {
         let (shares, count) = (self.index >= FIRST_SHARER, self.blocks.len());
         match step {
             Step::AllocatePlain(bytes) => {
-                self.keep(Memory::Plain(memory::alloc(bytes).unwrap()), bytes)
+                self.keep(Memory::Plain(memory::alloc(bytes).unwrap()), bytes);
             }
             Step::AllocatePooled(bytes) => {
                 self.keep(
