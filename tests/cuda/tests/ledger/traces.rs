@@ -57,7 +57,7 @@ fn peak_in(overview: &Overview) -> Moment {
 }
 
 #[test]
-fn candles_leak_has_the_traces_peak_and_owners_and_gets_a_verdict() {
+fn candles_leak_has_the_traces_peak_and_is_blamed_on_the_forward_pass() {
     observed("", |summary, collector| {
         let sum = play_in_scopes("candle-leak", collector);
         let overview = summary.overview();
@@ -67,6 +67,8 @@ fn candles_leak_has_the_traces_peak_and_owners_and_gets_a_verdict() {
 
         let [leak] = &overview.leaks[..] else { panic!("expected one leak in\n{overview}") };
         assert_eq!((leak.resource, &*leak.path), (Resource::Vram, "train_step"));
+        let verdict = leak.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(verdict.contains("allocated in train_step/forward"), "{verdict}");
     });
 }
 
