@@ -27,6 +27,8 @@ pub(crate) mod peak;
 mod pile;
 mod point;
 mod reading;
+mod release;
+mod remains;
 mod row;
 pub(crate) mod run;
 mod series;

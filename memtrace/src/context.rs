@@ -13,6 +13,7 @@
 
 mod account;
 pub(crate) mod call_stack;
+pub(crate) mod census;
 pub(crate) mod counters;
 mod current;
 pub(crate) mod epochs;

@@ -1,9 +1,11 @@
 //! The rises that are one leak, and the verdict on them.
 
 use super::culprit::{self, grown};
+use super::floor::Floor;
 use super::growth::Growth;
-use super::pile::{MIN_BYTES, Pile};
-use super::row::Row;
+use super::holding::Manner;
+use super::pile::{MIN_BYTES, Pile, Source};
+use super::row::{Row, contains};
 use super::verdict::{Cause, Consequence, Leak};
 use crate::model::resource::Resource;
 
@@ -23,7 +25,7 @@ impl Suspect<'_> {
         let is_outside = [self.cause, other.cause].contains(&Cause::OutsideScopes);
         let shares_a_loop = std::ptr::eq(self.lap, other.lap) || is_outside;
         this.floor.space() == that.floor.space()
-            && (this.row.is_twin_of(that.row) || (shares_a_loop && this.coincides(that)))
+            && (this.is_twin_of(that) || (shares_a_loop && this.coincides(that)))
     }
 }
 
@@ -46,8 +48,8 @@ impl<'a> Case<'a> {
         let all: Vec<_> = suspects.iter().map(|suspect| suspect.pile).collect();
         let latest = all.iter().max_by_key(|pile| pile.growth.until_ns)?;
         let current: Vec<_> = suspects.iter().filter(|it| it.pile.coincides(latest)).collect();
-        let lead = current.iter().max_by_key(|suspect| suspect.pile.growth.bytes())?;
-        let (lap, floor) = (lead.lap, lead.pile.floor);
+        let chief = current.iter().max_by_key(|suspect| suspect.pile.growth.bytes())?;
+        let (lap, floor) = (chief.lap, chief.pile.floor);
         if grown(&all) < MIN_BYTES {
             return None;
         }
@@ -56,23 +58,28 @@ impl<'a> Case<'a> {
         let inexact =
             grown(&piles.iter().filter(|it| it.is_estimated()).copied().collect::<Vec<_>>());
         let estimated = inexact > grown(&piles) / 100;
-        let summed = summed(&lead.pile, &piles, lap);
+        let summed = summed(&chief.pile, &piles, lap);
         // The process's floor is exact, and has the small blocks that are too few to be sampled.
         let tolerance = summed.per_call * if estimated { 0.25 } else { 0.1 };
-        let whole = (lap.floors.of(floor.space()).filter(|_| lead.pile.source.manner().is_some()))
+        let whole = (lap.floors.of(floor.space()).filter(|_| chief.pile.source.manner().is_some()))
             .and_then(|floor| floor.level.growth(MIN_BYTES / 2))
             .filter(|whole| (whole.per_call - summed.per_call).abs() <= tolerance)
             .filter(|whole| whole.rising_calls >= summed.rising_calls / 10 * 9);
-        let growth = whole.unwrap_or(summed);
+        let is_exact = !estimated && !has_more_small_blocks(lap, floor, rows);
+        let growth = match whole {
+            // What else is in the floor, memtrace's own tables included, is no part of the leak.
+            Some(whole) if is_exact => Growth { per_call: summed.per_call, ..whole },
+            whole => whole.unwrap_or(summed),
+        };
 
-        let still_live = match lead.cause {
+        let still_live = match chief.cause {
             Cause::Unknown if floor.resource == Resource::Heap => {
                 culprit::of_live_bytes(&growth, rows)
             }
             Cause::Scopes => culprit::of_piles(&piles, lap, rows),
             _ => Vec::new(),
         };
-        let calls_left = (headroom(lap, &lead.pile, rows).filter(|_| !lead.has_stopped))
+        let calls_left = (headroom(lap, &chief.pile, rows).filter(|_| !chief.has_stopped))
             .map(|bytes| (bytes as f64 / growth.per_call) as u64);
         let pace_ns = growth.lasted_ns() as f64 / growth.calls.max(1) as f64;
         let leak = Leak {
@@ -88,8 +95,8 @@ impl<'a> Case<'a> {
             calls_left,
             time_left_ns: calls_left.map(|calls| (calls as f64 * pace_ns) as u64),
             estimated: estimated && whole.is_none(),
-            stopped: lead.has_stopped,
-            cause: if still_live.is_empty() { lead.cause } else { Cause::Scopes },
+            stopped: chief.has_stopped,
+            cause: if still_live.is_empty() { chief.cause } else { Cause::Scopes },
             still_live,
             consequences: Vec::new(),
         };
@@ -130,20 +137,28 @@ impl<'a> Case<'a> {
     }
 }
 
-/// The piles added up, over the time of the `lead` and in the calls of `lap`.
-fn summed(lead: &Pile<'_>, piles: &[Pile<'_>], lap: &Row) -> Growth {
+/// Whether any scope in the lap has several more samples of small blocks than it had.
+fn has_more_small_blocks(lap: &Row, like: &Floor, rows: &[Row]) -> bool {
+    let inside = rows.iter().filter(|row| contains(&lap.path, &row.path));
+    let mut small =
+        inside.filter_map(|row| Source::Own(Manner::Small).series_in(row.floors.of(like.space())?));
+    small.any(|series| series.rise_so_far() >= MIN_BYTES / 16)
+}
+
+/// The piles added up, over the time of the `chief` and in the calls of `lap`.
+fn summed(chief: &Pile<'_>, piles: &[Pile<'_>], lap: &Row) -> Growth {
     let laps_a_call = |it: &Pile<'_>| it.calls_of(lap).max(1.0) / it.growth.calls.max(1) as f64;
     let sum = |figure: fn(&Growth) -> u64| {
         piles.iter().fold(0_u64, |sum, pile| sum.saturating_add(figure(&pile.growth)))
     };
-    let in_laps = |calls: u64| (calls as f64 * laps_a_call(lead)).round() as u64;
+    let in_laps = |calls: u64| (calls as f64 * laps_a_call(chief)).round() as u64;
     Growth {
         from: sum(|growth| growth.from),
-        to: sum(|growth| growth.to),
-        calls: in_laps(lead.growth.calls),
-        rising_calls: in_laps(lead.growth.rising_calls),
+        to: sum(Growth::floor),
+        calls: in_laps(chief.growth.calls),
+        rising_calls: in_laps(chief.growth.rising_calls),
         per_call: piles.iter().map(|pile| pile.growth.per_call / laps_a_call(pile)).sum(),
-        ..lead.growth
+        ..chief.growth
     }
 }
 

@@ -64,7 +64,7 @@ fn still_live(path: &str, piles: &[Pile<'_>], lap: &Row, rows: &[Row]) -> StillL
     // A series ends at the last call's entry, and that call has added its share since.
     let at_exit = |wanted: fn(Option<Manner>) -> bool| {
         let piles = piles.iter().filter(|pile| wanted(pile.source.manner()));
-        piles.map(|it| it.growth.to as f64 + it.growth.per_call).sum::<f64>().round() as u64
+        piles.map(|it| it.growth.floor() as f64 + it.growth.per_call).sum::<f64>().round() as u64
     };
     let (small, large) =
         (at_exit(|it| it == Some(Manner::Small)), at_exit(|it| it != Some(Manner::Small)));

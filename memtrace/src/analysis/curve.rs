@@ -74,6 +74,7 @@ impl<'a> Curve<'a> {
             began_ns: first.at_ns,
             until_ns: last.at_ns.max(first.at_ns),
             points: self.last - start + 1,
+            has_fallen: self.walk(start, self.last) > 0.0,
             doubles: false,
         }
     }

@@ -167,7 +167,7 @@ impl Floor {
                 );
             }
             Detail::Resident(it) => {
-                all.extend([&it.mapped, &it.writable, &it.native, &it.retained])
+                all.extend([&it.mapped, &it.writable, &it.native, &it.retained]);
             }
             Detail::Card(card) => all.push(&card.ours),
         }

@@ -17,7 +17,7 @@ const MAX_FLOORS: usize = 66;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Floors {
-    floors: Vec<Floor>,
+    each: Vec<Floor>,
     /// Its figures are the numbers of the calls, so that it tells how many began in any time.
     pub(super) clock: Series,
     /// `heap_live_bytes` at each exit, from reports that tell no more of owners than that.
@@ -31,7 +31,7 @@ pub(super) struct Floors {
 
 impl Floors {
     pub(super) fn iter(&self) -> impl Iterator<Item = &Floor> {
-        self.floors.iter()
+        self.each.iter()
     }
 
     pub(super) fn of(&self, space: (Resource, Option<&str>)) -> Option<&Floor> {
@@ -65,7 +65,7 @@ impl Floors {
             return;
         }
         let tick = self.tick(call, mark.start_ns);
-        for floor in &mut self.floors {
+        for floor in &mut self.each {
             match (floor.resource, &mut floor.detail) {
                 (Resource::Heap, _) => {
                     floor.level.extend(tick, mark.heap_bytes);
@@ -166,13 +166,13 @@ impl Floors {
         device: Option<&str>,
         sample: impl FnOnce(&mut Floor) -> bool,
     ) {
-        let known = self.floors.iter().position(|floor| floor.space() == (resource, device));
-        let index = known.unwrap_or(self.floors.len());
+        let known = self.each.iter().position(|floor| floor.space() == (resource, device));
+        let index = known.unwrap_or(self.each.len());
         if known.is_none() && index < MAX_FLOORS {
-            self.floors.reserve_exact(1);
-            self.floors.push(Floor::new(resource, device));
+            self.each.reserve_exact(1);
+            self.each.push(Floor::new(resource, device));
         }
-        self.has_risen |= self.floors.get_mut(index).is_some_and(sample);
+        self.has_risen |= self.each.get_mut(index).is_some_and(sample);
     }
 
     fn series(&self) -> impl Iterator<Item = &Series> {
@@ -185,7 +185,7 @@ impl Floors {
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        self.floors.len() <= MAX_FLOORS && self.series().all(Series::is_sound)
+        self.each.len() <= MAX_FLOORS && self.series().all(Series::is_sound)
     }
 }
 

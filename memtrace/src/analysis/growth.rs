@@ -13,6 +13,8 @@ pub(super) struct Growth {
     pub(super) until_ns: u64,
     /// How many points show it.
     pub(super) points: usize,
+    /// Whether the figure ever went down meanwhile, as memory in use does.
+    pub(super) has_fallen: bool,
     /// Whether it is that of one collection that doubles its capacity.
     pub(super) doubles: bool,
 }
@@ -23,6 +25,18 @@ impl Growth {
         let by_trend =
             if self.doubles { f64::MAX } else { self.per_call * self.calls as f64 * 1.25 };
         self.to.saturating_sub(self.from).min(by_trend as u64)
+    }
+
+    /// The floor now. Where memory in use comes and goes, the latest figure may be far above it.
+    pub(super) fn floor(&self) -> u64 {
+        let by_trend = self.from.saturating_add((self.per_call * self.calls as f64) as u64);
+        if self.has_fallen && !self.doubles { self.to.min(by_trend) } else { self.to }
+    }
+
+    /// The same rise, at this share of its height.
+    pub(super) fn scaled(self, share: f64) -> Self {
+        let to = self.from.saturating_add((self.bytes() as f64 * share) as u64);
+        Self { to, per_call: self.per_call * share, ..self }
     }
 
     pub(super) fn lasted_ns(&self) -> u64 {

@@ -11,10 +11,14 @@ use super::floor::Floor;
 use super::growth::Growth;
 use super::pile::{MIN_BYTES, MIN_RSS_BYTES, Pile, Source};
 use super::reading::{Evidence, Reading};
-use super::row::{Row, contains};
-use super::standing::{self, Run, Standing};
+use super::release::{self, Left};
+use super::row::{Row, Run, contains};
+use super::standing::{self, Standing};
 use super::verdict::{Finding, FindingKind, MIN_CALLS};
 use crate::model::resource::Resource;
+
+/// With less than this left of it, a pile has been given back.
+const MIN_SHARE_LEFT: f64 = 1.0 / 16.0;
 
 /// One case for each leak, the most urgent first, and the rises that are none.
 pub(super) struct Judgement<'a> {
@@ -51,27 +55,49 @@ struct Held<'a> {
 }
 
 fn still_held<'a>(piles: &[Pile<'a>], run: Run<'a>) -> Vec<Held<'a>> {
-    let (mut held, mut given_back) = (Vec::new(), Vec::new());
+    let (mut held, mut freed) = (Vec::new(), Vec::new());
     for &pile in piles {
         let lap = pile.lap(run.rows);
-        match standing::of(&pile, lap, run) {
-            Standing::GivenBack => given_back.push(pile),
-            Standing::InUse => {}
-            standing => held.push(Held { pile, lap, has_stopped: standing == Standing::Stopped }),
+        let left = release::left_of(&pile, lap, run);
+        if left.share < 0.75 {
+            freed.push((pile, left));
+        }
+        let standing = standing::of(&pile, lap, run.rows);
+        let least = if left.was_replaced { 0.75 } else { MIN_SHARE_LEFT };
+        if left.share >= least && standing != Standing::InUse {
+            // A scope may both gather results, which are freed, and leak.
+            let growth =
+                if left.share < 0.75 { pile.growth.scaled(left.share) } else { pile.growth };
+            let has_stopped = standing == Standing::Stopped;
+            held.push(Held { pile: Pile { growth, ..pile }, lap, has_stopped });
         }
     }
-    // The epoch that is under way will free what the earlier ones did, whatever its name.
-    held.retain(|Held { pile, lap, .. }| {
-        let has_ended = |outer: &Row| Some(&*outer.path) == lap.parent_path();
-        !given_back.iter().any(|earlier| {
-            (earlier.source, earlier.floor.space()) == (pile.source, pile.floor.space())
-                && earlier.row.is_twin_of(pile.row)
-                && earlier.growth.bytes() >= pile.growth.bytes() / 4
-                && !pile.is_urgent()
-                && !run.rows.iter().any(has_ended)
-        })
-    });
+    held.retain(|it| it.pile.is_urgent() || !is_excused_by_twins(it, &freed, run.rows));
     held
+}
+
+/// Epochs with run-time names have a row each, and what is true of one tells of the others.
+fn is_excused_by_twins(held: &Held<'_>, freed: &[(Pile<'_>, Left)], rows: &[Row]) -> bool {
+    let Held { pile, lap, .. } = held;
+    let has_ended = rows.iter().any(|outer| Some(&*outer.path) == lap.parent_path());
+    let will_be_freed_too = |(earlier, left): &(Pile<'_>, Left)| {
+        earlier.is_twin_of(pile)
+            && earlier.growth.bytes() >= pile.growth.bytes() / 4
+            && (left.was_replaced || !has_ended)
+    };
+    // If a cache has filled meanwhile, the last epoch to have run for as long shows far less of a rise.
+    let is_later = |row: &&Row| {
+        row.is_twin_of(lap) && row.follows(lap) && row.totals.calls >= lap.totals.calls / 2
+    };
+    let last = rows.iter().filter(is_later).max_by_key(|row| row.first_start_ns);
+    let has_levelled_off = last.is_some_and(|last| {
+        let twins =
+            rows.iter().filter(|row| row.is_twin_of(pile.row) && contains(&last.path, &row.path));
+        let mut series =
+            twins.filter_map(|row| pile.source.series_in(row.floors.of(pile.floor.space())?));
+        !series.any(|series| series.rise_so_far() >= pile.growth.bytes() / 2)
+    });
+    has_levelled_off || freed.iter().any(will_be_freed_too)
 }
 
 /// Every repeated scope sees the process's totals, and every scope in a loop sees its caller.

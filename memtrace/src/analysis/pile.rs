@@ -1,5 +1,7 @@
 //! The rises that one scope's calls have seen, before anything is made of them.
 
+use std::mem::discriminant;
+
 use super::floor::{Detail, Floor};
 use super::growth::Growth;
 use super::holding::Manner;
@@ -40,6 +42,19 @@ pub(super) enum Source {
 }
 
 impl Source {
+    pub(super) fn series_in(self, floor: &Floor) -> Option<&Series> {
+        Some(match (self, &floor.detail) {
+            (Self::Level, _) => &floor.level,
+            (Self::Own(manner), Detail::Owners(owners)) => owners.own.series_for(manner),
+            (Self::Caller(manner), Detail::Owners(owners)) => owners.caller.series_for(manner),
+            (Self::Outside(manner), Detail::Owners(owners)) => owners.outside.series_for(manner),
+            (Self::Mapped, Detail::Resident(makeup)) => &makeup.mapped,
+            (Self::Native, Detail::Resident(makeup)) => &makeup.native,
+            (Self::OurShare, Detail::Card(card)) => &card.ours,
+            _ => return None,
+        })
+    }
+
     pub(super) fn manner(self) -> Option<Manner> {
         match self {
             Self::Own(manner) | Self::Caller(manner) | Self::Outside(manner) => Some(manner),
@@ -86,7 +101,7 @@ impl<'a> Pile<'a> {
                 }
                 Detail::Resident(makeup) => {
                     piles.extend(total(Source::Mapped, &makeup.mapped, MIN_RSS_BYTES));
-                    piles.extend(total(Source::Native, &makeup.native, MIN_BYTES));
+                    piles.extend(total(Source::Native, &makeup.native, MIN_BYTES / 4));
                 }
                 Detail::Card(card) => piles.extend(total(Source::OurShare, &card.ours, MIN_BYTES)),
             }
@@ -122,6 +137,20 @@ impl<'a> Pile<'a> {
     pub(super) fn is_estimated(&self) -> bool {
         self.source.manner() == Some(Manner::Counted)
             || (self.is_small() && self.floor.resource == Resource::Heap)
+    }
+
+    /// Whether `other` is the same kind of rise, at the same line of source under another path.
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        // What is not a scope's own may be seen by any scope of the epoch.
+        let is_seen_in_another_epoch = || {
+            let stem = |pile: &Self| Some(pile.row.path.split_once(char::is_numeric)?.0.to_owned());
+            !matches!(self.source, Source::Own(_))
+                && !self.growth.overlaps(&other.growth)
+                && stem(self).is_some_and(|it| Some(it) == stem(other))
+        };
+        discriminant(&self.source) == discriminant(&other.source)
+            && self.floor.space() == other.floor.space()
+            && (self.row.is_twin_of(other.row) || is_seen_in_another_epoch())
     }
 
     /// Whether the two are of one space at one time.

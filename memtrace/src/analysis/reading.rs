@@ -98,9 +98,14 @@ impl<'a> Evidence<'a> {
     }
 
     fn native(&self, pile: &Pile<'_>) -> Reading {
+        let on_heap =
+            |counts: fn(Source) -> bool| self.meanwhile(pile, (Resource::Heap, None), counts);
+        // The C library's headers and padding can be three times the size of tiny blocks.
+        let small =
+            on_heap(|it| matches!(it, Source::Own(Manner::Small) | Source::Outside(Manner::Small)));
+        let overhead = |heap: u64| small.saturating_mul(4).saturating_add(heap / 64);
         match self.heap_rise(pile) {
-            // The C library's headers and padding can be three times the size of tiny blocks.
-            Some(heap) if heap >= pile.growth.bytes() / 4 => Reading::Explained,
+            Some(heap) if overhead(heap) >= pile.growth.bytes() => Reading::Explained,
             Some(_) => Reading::Leak(Cause::NativeCode),
             None if pile.growth.bytes() < MIN_BYTES + self.bookkeeping_bytes => Reading::Explained,
             None => Reading::Leak(Cause::Unknown),

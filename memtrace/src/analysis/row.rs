@@ -1,9 +1,12 @@
 //! What is kept of all the reports with one path.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::floors::Floors;
 use super::overview::ScopeStats;
+use super::remains::Remains;
 use super::totals::{MAX_TEXT_BYTES, Totals, VramPeak};
 use crate::base::units::shortened;
 use crate::model::report::Report;
@@ -19,6 +22,9 @@ pub(super) struct Row {
     pub(super) totals: Totals,
     vram: VramPeak,
     pub(super) floors: Floors,
+    pub(super) remains: Remains,
+    /// When the latest of its calls with a whole census ended.
+    pub(super) census_ns: Option<u64>,
 }
 
 impl Row {
@@ -29,6 +35,7 @@ impl Row {
             && !self.totals.is_empty()
             && self.vram.is_sound()
             && self.floors.is_sound()
+            && self.remains.is_sound()
     }
 
     pub(super) fn new(path: &str, name: &str) -> Self {
@@ -84,4 +91,14 @@ impl Row {
 /// Whether `inner` is `outer` or a path inside it.
 pub(super) fn contains(outer: &str, inner: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// What a run is judged by.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub(super) rows: &'a [Row],
+    /// Whether some paths have no row.
+    pub(super) has_other_names: bool,
+    /// The bytes that each path had live at the end, if that is known.
+    pub(super) live_at_end: Option<&'a BTreeMap<String, u64>>,
 }

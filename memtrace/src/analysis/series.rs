@@ -9,8 +9,11 @@ use super::growth::Growth;
 use super::point::{Point, RECENT, Sample, Tick};
 use super::trend;
 
-/// Older samples are merged into no more than this many points.
+/// Older samples are merged into two tiers of no more than this many points each.
 const OLDER: usize = 32;
+/// A point of the oldest tier stands for up to `2^FINER` of the tier after it, which shows a leak
+/// that is too young for the one and too noisy for the recent samples.
+const FINER: u32 = 3;
 /// A new high must pass the last one by this much to be worth a look.
 const NOTABLE_BYTES: u64 = 128 << 10;
 
@@ -29,8 +32,11 @@ struct Older {
     points: Vec<Point>,
     /// Each point stands for `2^doublings` samples.
     doublings: u32,
-    /// How many more samples the last point has room for.
+    /// How many more finer points the last point has room for.
     room: u64,
+    finer: VecDeque<Point>,
+    /// How many more samples the last of `finer` has room for.
+    finer_room: u64,
     /// The newest sample in it, unmerged.
     newest: Option<Point>,
 }
@@ -39,6 +45,22 @@ impl Older {
     #[inline]
     fn push(&mut self, sample: Sample) {
         let point = *self.newest.insert(Point::after(self.newest, sample));
+        if let Some(last) = self.finer.back_mut().filter(|_| self.finer_room > 0) {
+            *last = last.merged(point);
+            self.finer_room -= 1;
+            return;
+        }
+        if self.finer.len() == OLDER
+            && let Some(oldest) = self.finer.pop_front()
+        {
+            self.retire(oldest);
+        }
+        self.finer.reserve_exact(OLDER - self.finer.len());
+        self.finer.push_back(point);
+        self.finer_room = 2_u64.saturating_pow(self.doublings.saturating_sub(FINER)) - 1;
+    }
+
+    fn retire(&mut self, point: Point) {
         if let Some(last) = self.points.last_mut().filter(|_| self.room > 0) {
             *last = last.merged(point);
             self.room -= 1;
@@ -48,8 +70,9 @@ impl Older {
             self.points = self.points.chunks_exact(2).map(|pair| pair[0].merged(pair[1])).collect();
             self.doublings = self.doublings.saturating_add(1);
         }
+        self.points.reserve_exact(OLDER - self.points.len());
         self.points.push(point);
-        self.room = 2_u64.saturating_pow(self.doublings) - 1;
+        self.room = (1 << self.doublings.min(FINER)) - 1;
     }
 }
 
@@ -69,6 +92,10 @@ impl Series {
             }
             self.older.get_or_insert_default().push(recent[0]);
             recent.pop_front();
+        }
+        if recent.len() == 2 {
+            // All at once, or the series' own growth would add to the heap's rate.
+            recent.reserve_exact(RECENT - 2);
         }
         recent.push_back(sample);
         let mut at = recent.len() - 1;
@@ -101,12 +128,20 @@ impl Series {
         let recent = self.recent.iter().scan(older.and_then(|it| it.newest), |before, &sample| {
             Some(*before.insert(Point::after(*before, sample)))
         });
-        older.into_iter().flat_map(|older| older.points.iter().copied()).chain(recent)
+        older
+            .into_iter()
+            .flat_map(|older| older.points.iter().chain(&older.finer).copied())
+            .chain(recent)
     }
 
     /// The lowest figure of the calls that began at `at_ns` or later.
     pub(super) fn floor_since(&self, at_ns: u64) -> Option<u64> {
         self.points().filter(|point| point.at_ns >= at_ns).map(|point| point.low).min()
+    }
+
+    /// The latest figure less the lowest.
+    pub(super) fn rise_so_far(&self) -> u64 {
+        self.latest().zip(self.floor_since(0)).map_or(0, |(latest, lowest)| latest - lowest)
     }
 
     /// The highest figure less the lowest, of the calls that began at `at_ns` or later.
@@ -146,8 +181,7 @@ impl Series {
 
     /// How the floor has been rising up to now, if it has by `min_bytes` or more.
     pub(super) fn growth(&self, min_bytes: u64) -> Option<Growth> {
-        let lowest = self.points().map(|point| point.low).min()?;
-        if self.latest()? - lowest < min_bytes {
+        if self.rise_so_far() < min_bytes {
             return None;
         }
         trend::growth(&self.points().collect::<Vec<_>>(), min_bytes)
@@ -163,11 +197,12 @@ impl Series {
 
     /// The memory that it takes on the heap.
     pub(super) fn footprint(&self) -> usize {
-        let older = self.older.as_ref().map_or(0, |_| OLDER * size_of::<Point>());
-        older + self.recent.len().next_power_of_two() * size_of::<Sample>()
+        let older = self.older.as_ref().map_or(0, |_| 2 * OLDER * size_of::<Point>());
+        older + if self.recent.len() > 2 { RECENT } else { 4 } * size_of::<Sample>()
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        self.recent.len() <= RECENT && self.older.as_ref().is_none_or(|it| it.points.len() <= OLDER)
+        self.recent.len() <= RECENT
+            && self.older.as_ref().is_none_or(|it| it.points.len().max(it.finer.len()) <= OLDER)
     }
 }

@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::alarm::Alarm;
 use super::leak::{self, Judgement};
 use super::mark::Mark;
+use super::observation::end_ns;
 use super::overview::{Overview, ScopeStats};
-use super::row::{Row, contains};
-use super::standing::Run;
+use super::remains::Remainder;
+use super::row::{Row, Run, contains};
 use super::totals::Totals;
 use super::verdict::Leak;
+use crate::model::held::Census;
 use crate::model::report::Report;
 
 const MAX_ROWS: usize = 1024;
@@ -106,7 +108,22 @@ impl Tree {
         if !report.recursive {
             row.floors.sample(row.totals.calls, report);
         }
+        if let Some(census) = &report.census {
+            self.note_census(census, end_ns(report));
+        }
         Some(RowIndex(self.latest))
+    }
+
+    #[cold]
+    fn note_census(&mut self, census: &Census, at_ns: u64) {
+        let seen_by = self.latest;
+        self.rows[seen_by].census_ns = census.is_whole().then_some(at_ns);
+        for row in &mut self.rows {
+            if let Some(entry) = census.of(&row.path) {
+                let remainder = Remainder { seen_by, at_ns, heap: entry.heap, vram: entry.vram };
+                row.remains.add(remainder, row.totals.last_end_ns);
+            }
+        }
     }
 
     #[cold]

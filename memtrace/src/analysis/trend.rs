@@ -34,7 +34,8 @@ fn steady(curve: &Curve<'_>, min_bytes: u64) -> Option<Growth> {
 fn steady_from(curve: &Curve<'_>, start: usize) -> Option<Growth> {
     let (last, calls) = (curve.last, curve.calls(start, curve.last));
     // A few calls at the end of a long run are no trend.
-    if last - start < RECENT - 1 && calls < curve.calls(0, last) / 4 {
+    let is_brief = last - start < RECENT / 4 || (last - start < RECENT / 2 && calls < 64);
+    if is_brief && calls < curve.calls(0, last) / 4 {
         return None;
     }
     let per_call = steady_rate(curve, start)?;
@@ -87,9 +88,14 @@ fn has_stopped(curve: &Curve<'_>, start: usize) -> bool {
             let lag = curve.lag(Part { from: start, to: at }, pace, |point| point.low);
             lag + pace * widest_gap as f64
         };
-        curve.calls(start, at) >= curve.calls(at, curve.last)
-            && shortfall > 0.75 * expected
-            && shortfall > 2.0 * usual()
+        // A ring that is full begins to free what it had only added to.
+        let turns_over = || {
+            let falls = curve.points[at + 1..].iter().filter(|point| point.falls > 0).count();
+            at - start >= 3 && falls >= 2 && curve.walk(start, at) == 0.0
+        };
+        let is_late = curve.calls(start, at) >= curve.calls(at, curve.last);
+        (is_late && shortfall > 0.75 * expected && shortfall > 2.0 * usual())
+            || (shortfall > 0.5 * expected && turns_over())
     })
 }
 

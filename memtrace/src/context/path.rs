@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
 
 use triomphe::Arc;
 
 use super::stock::Stock;
 use crate::base::sync::{Lock, cached};
 use crate::base::thread::local;
-use crate::model::held::HeldAtEntry;
+use crate::model::held::{Held, HeldAtEntry};
 
 /// Scopes below this depth share one path, which ends in [`TOO_DEEP`].
 const MAX_DEPTH: usize = 32;
@@ -76,7 +76,11 @@ pub(crate) struct Holder {
     /// Of the first scope that had this path.
     source: Option<Source>,
     /// Whether no name in it was made at run time.
-    is_from_source: bool,
+    pub(super) is_from_source: bool,
+    /// Whether any path is inside it.
+    pub(super) has_inner: AtomicBool,
+    /// How many of its calls have ended with a census.
+    pub(super) censuses: AtomicU8,
     /// For a part of the path `outer`, the return addresses, innermost first.
     calls: Option<&'static [usize]>,
     /// The bytes in live large blocks of the heap that this path, or one inside it, allocated.
@@ -98,6 +102,8 @@ impl Holder {
             depth: 0,
             source: None,
             is_from_source: true,
+            has_inner: AtomicBool::new(false),
+            censuses: AtomicU8::new(0),
             calls: None,
             large_bytes: AtomicI64::new(0),
             heap: Stock::new(),
@@ -165,6 +171,15 @@ impl Holder {
     #[inline]
     pub(crate) fn held_on_heap(&self) -> HeldAtEntry {
         self.held(|holder| Some(&holder.heap))
+    }
+
+    pub(super) fn held_on_all_devices(&self) -> Held {
+        let each = self.devices.get().into_iter().flat_map(|stocks| stocks.iter().map(Stock::read));
+        each.fold(Held::default(), |sum, held| Held {
+            large_bytes: sum.large_bytes + held.large_bytes,
+            blocks: sum.blocks + held.blocks,
+            small_bytes: sum.small_bytes + held.small_bytes,
+        })
     }
 
     pub(crate) fn held_on_device(&self, ordinal: usize) -> Option<HeldAtEntry> {
@@ -403,6 +418,7 @@ impl Interner {
             Name::Fixed(name) => name,
             Name::MadeAtRunTime(name) => &text[text.len() - name.len()..],
         };
+        outer.inspect(|outer| outer.has_inner.store(true, Relaxed));
         let depth = outer.map_or(0, |outer| outer.depth) + 1;
         let labelled = Holder::labelled(NEXT_INDEX.fetch_add(1, Relaxed), text);
         let holder = Holder { outer, name, depth, source, is_from_source, ..labelled };
@@ -410,6 +426,11 @@ impl Interner {
         self.by_outer_and_name.insert((address(outer), name), holder);
         holder
     }
+}
+
+/// Visits every interned path. No scope can get a new one meanwhile.
+pub(super) fn for_each(visit: impl FnMut(&'static Holder)) {
+    INTERNER.lock().by_outer_and_name.values().copied().for_each(visit);
 }
 
 /// The bytes in live large blocks of the heap, for each path that has any.

@@ -1,5 +1,7 @@
 //! The figures of a report that are there only for leaks to be judged by.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 /// A block of this size or more is large. On the heap, only those remember their owner.
@@ -56,6 +58,61 @@ pub(crate) struct HeldAtEntry {
 pub(crate) struct HeldOnDevice {
     pub(crate) ordinal: usize,
     pub(crate) held: HeldAtEntry,
+}
+
+/// What the paths held as a call ended. Only those that could be leaking are listed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Census {
+    /// The largest, in no order.
+    paths: Vec<CensusEntry>,
+    /// Whether some were left out for lack of room.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_cut: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct CensusEntry {
+    pub(crate) path: Cow<'static, str>,
+    #[serde(skip_serializing_if = "Held::is_nothing")]
+    pub(crate) heap: Held,
+    /// On all devices together.
+    #[serde(skip_serializing_if = "Held::is_nothing")]
+    pub(crate) vram: Held,
+}
+
+impl CensusEntry {
+    fn bytes(&self) -> u64 {
+        [self.heap, self.vram].iter().map(|held| held.large_bytes + held.small_bytes).sum()
+    }
+}
+
+impl Census {
+    const MAX_PATHS: usize = 48;
+
+    pub(crate) fn add(&mut self, entry: CensusEntry) {
+        if entry.bytes() < 4 * LARGE_BYTES {
+            return;
+        }
+        if self.paths.len() < Self::MAX_PATHS {
+            return self.paths.push(entry);
+        }
+        self.is_cut = true;
+        let least = self.paths.iter_mut().min_by_key(|listed| listed.bytes());
+        if let Some(least) = least.filter(|least| least.bytes() < entry.bytes()) {
+            *least = entry;
+        }
+    }
+
+    /// What `path` held, to within a few blocks, if that is known.
+    pub(crate) fn of(&self, path: &str) -> Option<CensusEntry> {
+        let listed = self.paths.iter().take(Self::MAX_PATHS).find(|entry| entry.path == path);
+        listed.cloned().or_else(|| (!self.is_cut).then(CensusEntry::default))
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.is_cut
+    }
 }
 
 /// What the resident set was made of as a call began.

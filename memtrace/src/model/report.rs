@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use super::fields::{FieldValue, Fields};
-use super::held::{HeldAtEntry, HeldOnDevice, Resident};
+use super::held::{Census, HeldAtEntry, HeldOnDevice, Resident};
 use super::resource::Fullness;
 
 /// What one call of a scope cost: the scope's event, typed.
@@ -117,6 +117,8 @@ pub struct Report {
     pub(crate) vram_held: Vec<HeldOnDevice>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) resident: Option<Resident>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) census: Option<Box<Census>>,
 
     /// The values of the `fields(...)` option, as they were at entry.
     #[serde(default, skip_serializing_if = "Fields::is_empty")]

@@ -76,6 +76,9 @@ impl Call {
                     self.site.windows.drain_into(self.window, report);
                 }
                 if emits {
+                    let has_owners = report.heap_held.is_some() || !report.vram_held.is_empty();
+                    let holder = self.lineage.path.own_holder().filter(|_| has_owners);
+                    report.census = holder.and_then(context::census::at_the_end_of);
                     self.publish(report);
                 }
                 if checks_budget {

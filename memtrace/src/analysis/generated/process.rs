@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::random::Random;
 use crate::analysis::row::contains;
-use crate::model::held::{Held, HeldAtEntry, HeldOnDevice, LARGE_BYTES, Malloc, Resident};
+use crate::model::held::{
+    Census, CensusEntry, Held, HeldAtEntry, HeldOnDevice, LARGE_BYTES, Malloc, Resident,
+};
 use crate::model::report::{DeviceReport, Report, VramSource};
 
 pub(super) const KIB: u64 = 1 << 10;
@@ -52,6 +54,8 @@ pub(super) struct Process<'a> {
     /// The first is the code outside scopes.
     holders: Vec<(String, Held)>,
     by_path: BTreeMap<String, usize>,
+    /// How many calls of each path have ended with a census.
+    censuses: BTreeMap<String, u8>,
     level: u64,
     native: u64,
     /// What the C library last said of `native`.
@@ -68,6 +72,7 @@ impl<'a> Process<'a> {
             calls: Vec::new(),
             holders: vec![Default::default()],
             by_path: BTreeMap::new(),
+            censuses: BTreeMap::new(),
             level: 0,
             native: 0,
             native_seen: 0,
@@ -92,6 +97,7 @@ impl<'a> Process<'a> {
         MIB + if self.memory == Memory::Heap { self.level } else { 0 }
     }
 
+    #[expect(clippy::unnecessary_wraps, reason = "a call is one kind of place")]
     pub(super) fn open(&mut self, outer: Place, name: &str) -> Place {
         self.work(200);
         let around = self.holder_of(outer);
@@ -172,7 +178,26 @@ impl<'a> Process<'a> {
             vram_peak_bytes: peak,
             ..DeviceReport::default()
         }));
+        let has_inner = self.calls.len() > place.unwrap_or(0) + 1;
+        let taken = self.censuses.entry(report.path.to_string()).or_default();
+        if self.memory != Memory::Probe && *taken < if has_inner { 12 } else { 1 } {
+            *taken += 1;
+            report.census = Some(Box::new(self.census()));
+        }
         (self.deliver)(&report);
+    }
+
+    fn census(&self) -> Census {
+        let mut census = Census::default();
+        for (path, held) in &self.holders[1..] {
+            let on = |memory| if self.memory == memory { *held } else { Held::default() };
+            census.add(CensusEntry {
+                path: path.clone().into(),
+                heap: on(Memory::Heap),
+                vram: on(Memory::Device),
+            });
+        }
+        census
     }
 
     /// One block.
@@ -224,7 +249,9 @@ impl<'a> Process<'a> {
             let mut credited: Vec<_> = self.chain(by).chain(owners).collect();
             credited.sort_unstable();
             credited.dedup();
-            credited.into_iter().for_each(|call| self.calls[call].net -= bytes as i64);
+            for call in credited {
+                self.calls[call].net -= bytes as i64;
+            }
         }
     }
 

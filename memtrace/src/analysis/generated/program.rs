@@ -76,7 +76,9 @@ impl Program<'_> {
                 self.finish(outer, in_flight.swap_remove(next as usize));
             }
         }
-        in_flight.into_iter().for_each(|step| self.finish(outer, step));
+        for step in in_flight {
+            self.finish(outer, step);
+        }
     }
 
     fn batch_bytes(&mut self, call: u64) -> u64 {

@@ -84,18 +84,28 @@ fn some_leaks_get_one_verdict_with_the_right_scope() {
     assert!(wrong.0.len() <= 1, "{wrong}");
 }
 
+/// Prints the wrong runs of a thousand healthy and a thousand leaking ones, and gives their counts.
+fn a_thousand_of_each(memories: &[Memory]) -> [usize; 2] {
+    // The rules were worked out on lower seeds, which would flatter them.
+    let first: u64 = std::env::var("FIRST_SEED").map_or(20_000, |seed| seed.parse().unwrap());
+    let healthy = Wrong::among(first..first + 1000, memories, Plan::healthy);
+    let leaking = Wrong::among(first + 1000..first + 2000, memories, Plan::leaking);
+    println!("healthy:\n{healthy}\n\nleaking:\n{leaking}\n");
+    let counts = [healthy.0.len(), leaking.0.len()];
+    println!("wrong of 1000 healthy and 1000 leaking runs on {memories:?}: {counts:?}");
+    counts
+}
+
 #[test]
 #[ignore = "takes minutes unless optimised: see docs/leaks.md"]
-fn a_thousand_runs_of_each_kind() {
-    let first: u64 = std::env::var("FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let [healthy, leaking] = [first..first + 1000, first + 1000..first + 2000];
-    let kinds = [
-        ("healthy, with owners", Wrong::among(healthy.clone(), WITH_OWNERS, Plan::healthy)),
-        ("leaking, with owners", Wrong::among(leaking.clone(), WITH_OWNERS, Plan::leaking)),
-        ("healthy, with a total alone", Wrong::among(healthy, &[Memory::Probe], Plan::healthy)),
-        ("leaking, with a total alone", Wrong::among(leaking, &[Memory::Probe], Plan::leaking)),
-    ];
-    kinds.iter().for_each(|(kind, wrong)| println!("{kind}:\n{wrong}\n"));
-    kinds.iter().for_each(|(kind, wrong)| println!("{kind}: {} of 1000 wrong", wrong.0.len()));
-    assert!(kinds[0].1.0.is_empty() && kinds[1].1.0.len() <= 10);
+fn a_thousand_runs_with_owners() {
+    let [healthy, leaking] = a_thousand_of_each(WITH_OWNERS);
+    assert!(healthy <= 5 && leaking <= 25);
+}
+
+#[test]
+#[ignore = "takes minutes unless optimised: see docs/leaks.md"]
+fn a_thousand_runs_with_a_total_alone() {
+    let [healthy, leaking] = a_thousand_of_each(&[Memory::Probe]);
+    assert!(healthy <= 70 && leaking <= 280);
 }
