@@ -39,12 +39,17 @@ pub(crate) fn mark_bytes() -> Option<u64> {
 /// `getrusage` is quick, but after `exec` it gives the former program's mark until ours passes that.
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::cell::Cell;
     use std::fs::File;
     use std::io::Read;
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-    use crate::base::fork;
     use crate::base::sync::Lock;
+    use crate::base::{clock, fork};
+
+    /// How long a reading stands for the mark, so that scopes which follow one another closely share
+    /// one. A thread faults in fewer pages meanwhile than the kernel's own counters may be off by.
+    const FRESH_NS: u64 = 10_000;
 
     /// What is known while `getrusage` may be giving the former program's mark.
     #[derive(Clone, Copy)]
@@ -61,6 +66,20 @@ mod linux {
     }
 
     pub(crate) fn mark_bytes() -> Option<u64> {
+        thread_local! {
+            static MARK_BYTES: Cell<Option<u64>> = const { Cell::new(None) };
+            static STALE_AT_NS: Cell<u64> = const { Cell::new(0) };
+        }
+
+        let now_ns = clock::now_ns();
+        if now_ns >= STALE_AT_NS.get() {
+            MARK_BYTES.set(read());
+            STALE_AT_NS.set(now_ns + FRESH_NS);
+        }
+        MARK_BYTES.get()
+    }
+
+    fn read() -> Option<u64> {
         static USAGE_IS_OURS: AtomicBool = AtomicBool::new(false);
         static LATEST: Lock<Option<Reading>> = Lock::new(None);
 

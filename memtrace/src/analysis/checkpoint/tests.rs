@@ -3,6 +3,7 @@
 use serde_json::{Value, from_value, json};
 
 use super::reading::{self, Assembly, Checkpoint, Flaw};
+use super::text::MAX_BYTES;
 use super::writing::Findings;
 use crate::analysis::run::Analysis;
 use crate::analysis::timeline::drawing::{Detail, Timeline};
@@ -121,7 +122,7 @@ fn each_flaw_is_told_once() {
     assert_eq!(flaws(|parts| drop(parts.pop())), [Some(Flaw::Incomplete)]);
     assert_eq!(flaws(|parts| parts[1].text.to_mut().push('0')), [Some(Flaw::Altered)]);
     assert_eq!(flaws(|parts| parts[0].version = 9), [Some(Flaw::Version(9))]);
-    assert_eq!(flaws(|parts| parts[1].text = " ".repeat(32 << 20).into()), [Some(Flaw::TooLong)]);
+    assert_eq!(flaws(|parts| parts[1].text = " ".repeat(MAX_BYTES).into()), [Some(Flaw::TooLong)]);
 }
 
 /// Where each number and each list is in `value`. Of a long list, only the ends are looked into.

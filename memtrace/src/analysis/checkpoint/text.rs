@@ -5,7 +5,7 @@
 pub(super) const VERSION: u32 = 1;
 
 /// No checkpoint's lines come to more.
-pub(crate) const MAX_BYTES: usize = 32 << 20;
+pub(crate) const MAX_BYTES: usize = 64 << 20;
 
 /// 32-bit FNV-1a. A checkpoint stands for days of records, and a changed digit must not pass.
 #[derive(Clone, Copy, Debug)]
