@@ -42,7 +42,9 @@ pub fn run(kills: u32) -> Result {
     for _ in 0..kills {
         let directory = tempfile::tempdir()?;
         let recording = directory.path().join("run.jsonl");
-        let finished = kill_after(&recording, Duration::from_micros(random.u64(0..40_000)))?;
+        // By calls first, so that a slow machine reaches the cap too.
+        let (calls, delay) = (random.u32(1..2000), Duration::from_micros(random.u64(0..10_000)));
+        let finished = kill_after(&recording, calls, delay)?;
         let (recorded, was_trimmed) = check(&recording, &finished)?;
         check_totals(&recording, &finished)?;
         checked += recorded;
@@ -53,11 +55,11 @@ pub fn run(kills: u32) -> Result {
         "{kills} kills: every recording opened, with {checked} finished scopes; {trimmed} had reached the cap, \
          and {while_trimming} were writing a checkpoint"
     );
-    Ok(())
+    require(trimmed > 0, "no recording reached its cap")
 }
 
 /// Each worker's finished calls, as it had announced them.
-fn kill_after(recording: &Path, delay: Duration) -> Result<Vec<(u64, u64)>> {
+fn kill_after(recording: &Path, calls: u32, delay: Duration) -> Result<Vec<(u64, u64)>> {
     let mut victim = Command::new(env::current_exe()?)
         .arg(VICTIM)
         .arg(recording)
@@ -65,7 +67,9 @@ fn kill_after(recording: &Path, delay: Duration) -> Result<Vec<(u64, u64)>> {
         .spawn()?;
     let (mut stdout, mut said) =
         (BufReader::new(victim.stdout.take().ok_or("no pipe")?), String::new());
-    stdout.read_line(&mut said)?;
+    for _ in 0..calls {
+        stdout.read_line(&mut said)?;
+    }
     let reader = thread::spawn(move || stdout.read_to_string(&mut said).map(|_| said));
     thread::sleep(delay);
     victim.kill()?;
