@@ -13,7 +13,8 @@ use super::sighting::Sightings;
 use super::space::PerSpace;
 use super::tree::Tree;
 use crate::model::holdings::Holdings;
-use crate::model::record::{Dropped, Header, Record};
+use crate::model::record::{Closing, Dropped, Header, Record};
+use crate::model::report::Report;
 use crate::model::resource::Resource;
 
 /// One process's recording, summed up. Its fields are the keys of `report --json`.
@@ -43,7 +44,7 @@ pub struct Run {
     pub damaged_lines: u64,
     /// The process's highest and last levels.
     pub memory: Vec<Memory>,
-    /// The most of the resident set that was seen to be mapped files.
+    /// The most of the resident set that was seen to be mapped files, or shared memory.
     pub mapped_file_bytes: Option<u64>,
     /// The calls that never ended, oldest first.
     pub open: Vec<OpenCall>,
@@ -96,12 +97,23 @@ pub(crate) fn overview(
 impl Analysis {
     /// Adds the next record.
     pub fn add(&mut self, record: Record<'_>) {
+        match record {
+            Record::Open(opening) => drop(self.open.open(opening)),
+            Record::Report(&Report { id, .. }) | Record::Close(&Closing { id, .. }) => {
+                self.open.close(id);
+            }
+            _ => {}
+        }
+        self.add_to_figures(record);
+    }
+
+    /// Like [`add`](Self::add), without following the open calls, which no checkpoint holds.
+    pub(super) fn add_to_figures(&mut self, record: Record<'_>) {
         self.latest.add(record);
         match record {
             Record::Header(header) => self.header.clone_from(header),
             Record::Open(opening) => {
                 self.observe(observation::at_entry(opening));
-                self.open.open(opening);
                 self.reach(opening.start_ns);
             }
             Record::Report(report) => {
@@ -117,14 +129,12 @@ impl Analysis {
                         levels.add(&card);
                     }
                 }
-                self.open.close(report.id);
+                let mapped = report.resident.map(|resident| resident.mapped);
+                self.mapped_file_bytes = self.mapped_file_bytes.max(mapped);
                 self.header.rank = report.rank.unwrap_or(self.header.rank);
                 self.reach(observation::end_ns(report));
             }
-            Record::Close(closing) => {
-                self.open.close(closing.id);
-                self.reach(closing.at_ns);
-            }
+            Record::Close(closing) => self.reach(closing.at_ns),
             Record::Sample(sample) => {
                 for observation in observation::sampled(sample) {
                     if let Some((_, levels)) = self.levels.entry(&observation) {

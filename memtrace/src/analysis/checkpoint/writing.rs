@@ -39,7 +39,7 @@ impl Findings {
     }
 
     pub(crate) fn add(&mut self, record: Record<'_>) {
-        self.analysis.add(record);
+        self.analysis.add_to_figures(record);
         self.timeline.add(record);
     }
 
