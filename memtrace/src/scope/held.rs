@@ -13,12 +13,17 @@ pub(super) struct HeldBefore {
 
 impl HeldBefore {
     /// A `fast` scope that keeps off the devices pays nothing for them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, holder: &Holder, is_fast: bool) {
         self.heap = holder.held_on_heap();
         if (!is_fast || holder.has_used_a_device()) && context::own_vram_is_known() {
-            self.devices = on_devices(holder);
+            self.open_on_devices(holder);
         }
+    }
+
+    #[inline(never)]
+    fn open_on_devices(&mut self, holder: &Holder) {
+        self.devices = on_devices(holder);
     }
 
     /// A path with no `holder` of its own has no figures.
@@ -39,7 +44,6 @@ impl HeldBefore {
     }
 }
 
-#[inline(never)]
 fn on_devices(holder: &Holder) -> Vec<HeldOnDevice> {
     let on = |(ordinal, _)| Some(HeldOnDevice { ordinal, held: holder.held_on_device(ordinal)? });
     Ledger::devices().filter_map(on).collect()
