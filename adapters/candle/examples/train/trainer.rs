@@ -32,12 +32,17 @@ impl Trainer {
 
     /// The next stretch of the text, which repeats without end.
     pub fn batch(&self, step: usize) -> Result<Batch> {
+        self.batch_of(BATCH, step)
+    }
+
+    /// Like [`batch`](Self::batch), with this many sequences.
+    pub fn batch_of(&self, size: usize, step: usize) -> Result<Batch> {
         let from = |start: usize| {
-            let characters = (start..start + BATCH * CONTEXT).map(|at| TEXT[at % TEXT.len()]);
+            let characters = (start..start + size * CONTEXT).map(|at| TEXT[at % TEXT.len()]);
             Tensor::from_iter(characters.map(u32::from), &self.device)
         };
-        let start = step * BATCH * CONTEXT;
-        Ok(Batch { inputs: from(start)?.reshape((BATCH, CONTEXT))?, targets: from(start + 1)? })
+        let start = step * size * CONTEXT;
+        Ok(Batch { inputs: from(start)?.reshape((size, CONTEXT))?, targets: from(start + 1)? })
     }
 
     /// The forward pass. Through its graph, the result holds every activation.
