@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
 
 use triomphe::Arc;
 
-use super::stock::Stock;
+use super::stock::{DeviceStocks, MAX_DEVICES, Stock};
 use crate::base::sync::{Lock, cached};
 use crate::base::thread::local;
 use crate::model::held::{Held, HeldAtEntry};
@@ -24,9 +24,6 @@ const OTHER_NAMES: &str = "(other names)";
 /// Interned paths are never freed, so there is a limit to them. Names that are made at run time
 /// have an allowance of their own, and cannot use up the one for names in the source.
 const MAX_INTERNED_BYTES: usize = 1 << 20;
-
-/// On any further device, leaks are judged from the process's total.
-const MAX_STOCKED_DEVICES: usize = 16;
 
 const CACHE_SLOTS: usize = 128;
 
@@ -89,7 +86,7 @@ pub(crate) struct Holder {
     /// scopes, the small blocks are what remains of the process's once the paths have their samples.
     pub(crate) heap: Stock,
     /// Made when this path, or one inside it, first allocates on any device.
-    devices: OnceLock<Box<[Stock; MAX_STOCKED_DEVICES]>>,
+    devices: OnceLock<Box<DeviceStocks>>,
 }
 
 impl Holder {
@@ -155,11 +152,7 @@ impl Holder {
                 cached(&holder.devices, Box::default);
             }
         }
-        self.on_device(ordinal).inspect(|stock| stock.add_block(bytes));
-    }
-
-    fn on_device(&self, ordinal: usize) -> Option<&Stock> {
-        self.devices.get()?.get(ordinal)
+        self.devices.get().inspect(|stocks| stocks.add_block(ordinal, bytes));
     }
 
     /// Whether this path, or one inside it, has ever allocated on a device.
@@ -170,7 +163,7 @@ impl Holder {
 
     #[inline]
     pub(crate) fn held_on_heap(&self) -> HeldAtEntry {
-        self.held(|holder| Some(&holder.heap))
+        self.held(|holder| Some(holder.heap.read()))
     }
 
     pub(super) fn held_on_all_devices(&self) -> Held {
@@ -183,13 +176,12 @@ impl Holder {
     }
 
     pub(crate) fn held_on_device(&self, ordinal: usize) -> Option<HeldAtEntry> {
-        (ordinal < MAX_STOCKED_DEVICES).then(|| self.held(|holder| holder.on_device(ordinal)))
+        (ordinal < MAX_DEVICES).then(|| self.held(|it| Some(it.devices.get()?.read(ordinal))))
     }
 
     #[inline]
-    fn held(&self, stock: impl Fn(&Self) -> Option<&Stock>) -> HeldAtEntry {
-        let of =
-            |holder: Option<&Self>| holder.and_then(&stock).map(Stock::read).unwrap_or_default();
+    fn held(&self, read: impl Fn(&Self) -> Option<Held>) -> HeldAtEntry {
+        let of = |holder: Option<&Self>| holder.and_then(&read).unwrap_or_default();
         HeldAtEntry { own: of(Some(self)), caller: of(self.outer), outside: of(Some(&OUTSIDE)) }
     }
 

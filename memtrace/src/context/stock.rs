@@ -3,7 +3,14 @@
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_utils::CachePadded;
+
+use crate::base::thread;
 use crate::model::held::{Held, LARGE_BYTES};
+
+/// On any further device, leaks are judged from the process's total.
+pub(super) const MAX_DEVICES: usize = 16;
+const STRIPES: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Stock {
@@ -38,11 +45,36 @@ impl Stock {
 
     #[inline]
     pub(super) fn read(&self) -> Held {
-        let read = |figure: &AtomicI64| figure.load(Relaxed).max(0) as u64;
-        Held {
-            large_bytes: read(&self.large_bytes),
-            blocks: read(&self.blocks),
-            small_bytes: read(&self.small_bytes),
-        }
+        sum([self])
+    }
+}
+
+/// A stock for each device. Threads that allocate in the same path write to different stripes,
+/// since sharing a counter would cost them more than all the rest of hearing a block.
+#[derive(Debug, Default)]
+pub(super) struct DeviceStocks([CachePadded<[Stock; MAX_DEVICES]>; STRIPES]);
+
+impl DeviceStocks {
+    #[inline]
+    pub(super) fn add_block(&self, ordinal: usize, bytes: i64) {
+        self.0[thread::slot() % STRIPES].get(ordinal).inspect(|stock| stock.add_block(bytes));
+    }
+
+    /// `ordinal` is below [`MAX_DEVICES`].
+    pub(super) fn read(&self, ordinal: usize) -> Held {
+        sum(self.0.each_ref().map(|stripe| &stripe[ordinal]))
+    }
+}
+
+/// A part may be negative, where its thread has freed another's blocks.
+#[inline]
+fn sum<const N: usize>(parts: [&Stock; N]) -> Held {
+    let total = |figure: fn(&Stock) -> &AtomicI64| {
+        parts.iter().map(|part| figure(part).load(Relaxed)).sum::<i64>().max(0) as u64
+    };
+    Held {
+        large_bytes: total(|part| &part.large_bytes),
+        blocks: total(|part| &part.blocks),
+        small_bytes: total(|part| &part.small_bytes),
     }
 }
