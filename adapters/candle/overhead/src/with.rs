@@ -30,12 +30,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // `MEMTRACE=off` in the environment would otherwise give a flattering figure.
     let measured = summary.overview().scopes.iter().filter(|row| row.reports > 0).count();
-    let recorded = std::fs::read_to_string(recording)?;
-    if measured != 4 || !recorded.contains("train_step/optimizer") {
+    let lines = std::fs::read_to_string(recording)?;
+    if measured != 4 || !lines.contains("train_step/optimizer") {
         return Err("the four scopes were not all summarised and recorded".into());
     }
     let wants_stacks = std::env::var("MEMTRACE_STACKS").is_ok_and(|value| value == "on");
-    if wants_stacks != recorded.contains(r#""calls":["#) {
+    if wants_stacks != lines.contains(r#""calls":["#) {
         return Err("the recording's call stacks are not as MEMTRACE_STACKS asks".into());
     }
     if cfg!(feature = "cuda") {
