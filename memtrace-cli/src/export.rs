@@ -47,7 +47,7 @@ fn add_calls(table: &mut Table, recording: Recording) -> Result<()> {
         match entry {
             Entry::Record(Record::Report(report)) => table.add(report, &origin)?,
             Entry::Record(Record::DeviceTime(time)) => {
-                stray_times += u64::from(!table.add_device_time(time)?)
+                stray_times += u64::from(!table.add_device_time(time)?);
             }
             Entry::Record(Record::Dropped(more)) => dropped = dropped.or_more(*more),
             _ => {}

@@ -167,7 +167,7 @@ impl Holder {
     }
 
     pub(super) fn held_on_all_devices(&self) -> Held {
-        let each = self.devices.get().into_iter().flat_map(|stocks| stocks.iter().map(Stock::read));
+        let each = self.devices.get().into_iter().flat_map(|stocks| stocks.read_all());
         each.fold(Held::default(), |sum, held| Held {
             large_bytes: sum.large_bytes + held.large_bytes,
             blocks: sum.blocks + held.blocks,

@@ -60,6 +60,10 @@ impl DeviceStocks {
         self.0[thread::slot() % STRIPES].get(ordinal).inspect(|stock| stock.add_block(bytes));
     }
 
+    pub(super) fn read_all(&self) -> impl Iterator<Item = Held> {
+        (0..MAX_DEVICES).map(|ordinal| self.read(ordinal))
+    }
+
     /// `ordinal` is below [`MAX_DEVICES`].
     pub(super) fn read(&self, ordinal: usize) -> Held {
         sum(self.0.each_ref().map(|stripe| &stripe[ordinal]))

@@ -95,7 +95,9 @@ fn the_peak_is_that_of_a_plain_model_whichever_threads_allocate_and_free() {
         for (_, slot, owner, mib) in steps {
             held[slot] = (owner, mib);
             let mut by_owner = [0; 12];
-            held.into_iter().for_each(|(owner, mib)| by_owner[owner] += mib);
+            for (owner, mib) in held {
+                by_owner[owner] += mib;
+            }
             highest.push(by_owner);
         }
         let most = highest.iter().map(|it| it.iter().sum::<i64>()).max().unwrap();
@@ -114,7 +116,7 @@ fn credited_for_small_blocks(bytes: i64, churned_bytes: i64) -> i64 {
     let freer = thread::spawn(|| resource_scope!("bin", { bin.into_iter().for_each(drop) }));
     for _ in 0..ROUNDS {
         resource_scope!("keep", fast, {
-            kept.extend((0..bytes / 64 / ROUNDS).map(|_| Box::new([0_u8; 64])))
+            kept.extend((0..bytes / 64 / ROUNDS).map(|_| Box::new([0_u8; 64])));
         });
         resource_scope!("churn", fast, {
             let blocks = (0..churned_bytes / CHURN_BLOCK / ROUNDS).map(|_| block(CHURN_BLOCK));
@@ -159,7 +161,9 @@ fn small_blocks_that_grow_or_come_from_a_worker_have_the_right_owner() {
             thread::scope(|threads| {
                 threads.spawn(|| {
                     let _entered = handle.enter();
-                    texts.iter_mut().for_each(|text| text.reserve_exact(10_000));
+                    for text in &mut texts {
+                        text.reserve_exact(10_000);
+                    }
                 });
             });
         });

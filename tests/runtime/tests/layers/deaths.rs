@@ -165,7 +165,7 @@ fn a_programs_own_abort_handler_stays_and_the_refusal_is_printed_at_once() {
 fn wait_until(is_done: impl Fn() -> bool) {
     let start = Instant::now();
     while !is_done() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        assert!(start.elapsed() < Duration::from_mins(1), "it never happened");
         thread::sleep(Duration::from_millis(20));
     }
 }
