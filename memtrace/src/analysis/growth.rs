@@ -20,6 +20,12 @@ pub(super) struct Growth {
 }
 
 impl Growth {
+    pub(super) fn later_half(self) -> Self {
+        let from = self.from.saturating_add(self.bytes() / 2);
+        let began_ns = self.began_ns.midpoint(self.until_ns);
+        Self { from, began_ns, calls: self.calls / 2, rising_calls: self.rising_calls / 2, ..self }
+    }
+
     /// Its height, without what the latest sample may have above the trend by chance.
     pub(super) fn bytes(&self) -> u64 {
         let by_trend =

@@ -97,7 +97,9 @@ impl<'a> Evidence<'a> {
         Some(heap.level.rise_during(&pile.growth).max(owned))
     }
 
-    fn native(&self, pile: &Pile<'_>) -> Reading {
+    fn native(&self, whole: &Pile<'_>) -> Reading {
+        // A warm-up or a cache on the heap cannot explain a rise that goes on after it.
+        let pile = &Pile { growth: whole.growth.later_half(), ..*whole };
         let on_heap =
             |counts: fn(Source) -> bool| self.meanwhile(pile, (Resource::Heap, None), counts);
         // The C library's headers and padding can be three times the size of tiny blocks.
@@ -107,7 +109,7 @@ impl<'a> Evidence<'a> {
         match self.heap_rise(pile) {
             Some(heap) if overhead(heap) >= pile.growth.bytes() => Reading::Explained,
             Some(_) => Reading::Leak(Cause::NativeCode),
-            None if pile.growth.bytes() < MIN_BYTES + self.bookkeeping_bytes => Reading::Explained,
+            None if whole.growth.bytes() < MIN_BYTES + self.bookkeeping_bytes => Reading::Explained,
             None => Reading::Leak(Cause::Unknown),
         }
     }

@@ -134,7 +134,8 @@ fn was_gone_by(pile: &Pile<'_>, lap: &Row, later: &Row) -> bool {
     let level = &lap.floors.of(pile.floor.space()).unwrap_or(pile.floor).level;
     let Some(start) = level.floor_since(pile.growth.began_ns) else { return false };
     let bytes = pile.growth.bytes();
-    let is_too_low = |level: u64| level < pile.growth.to.saturating_sub(bytes / 2);
+    // Not from the pile's last figure, which may have a call's passing memory in it.
+    let is_too_low = |level: u64| level < pile.growth.from.saturating_add(bytes / 2);
     // A fall by much more, or from much higher, is some other memory's.
     let is_gone = |level: u64| match pile.source {
         Source::Level => level < start.saturating_add(bytes / 2),

@@ -60,9 +60,9 @@ fn assert_forward_leaks(overview: &Overview) {
 
     let activations = activations(overview);
     assert!(leak.bytes_per_call.abs_diff(activations) < activations / 50, "{overview}");
-    // Small blocks have no owner, and make up the rest.
+    // Its small blocks are in it by estimate.
     let all = STEPS * activations;
-    assert!((all - all / 20..=all).contains(&leak.still_live[0].bytes), "{overview}");
+    assert!(leak.still_live[0].bytes.abs_diff(all) < all / 50, "{overview}");
 }
 
 #[test]

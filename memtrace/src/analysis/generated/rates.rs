@@ -87,7 +87,7 @@ fn some_leaks_get_one_verdict_with_the_right_scope() {
 /// Prints the wrong runs of a thousand healthy and a thousand leaking ones, and gives their counts.
 fn a_thousand_of_each(memories: &[Memory]) -> [usize; 2] {
     // The rules were worked out on lower seeds, which would flatter them.
-    let first: u64 = std::env::var("FIRST_SEED").map_or(20_000, |seed| seed.parse().unwrap());
+    let first: u64 = std::env::var("FIRST_SEED").map_or(40_000, |seed| seed.parse().unwrap());
     let healthy = Wrong::among(first..first + 1000, memories, Plan::healthy);
     let leaking = Wrong::among(first + 1000..first + 2000, memories, Plan::leaking);
     println!("healthy:\n{healthy}\n\nleaking:\n{leaking}\n");
@@ -100,12 +100,12 @@ fn a_thousand_of_each(memories: &[Memory]) -> [usize; 2] {
 #[ignore = "takes minutes unless optimised: see docs/leaks.md"]
 fn a_thousand_runs_with_owners() {
     let [healthy, leaking] = a_thousand_of_each(WITH_OWNERS);
-    assert!(healthy <= 5 && leaking <= 25);
+    assert!(healthy == 0 && leaking <= 20);
 }
 
 #[test]
 #[ignore = "takes minutes unless optimised: see docs/leaks.md"]
 fn a_thousand_runs_with_a_total_alone() {
     let [healthy, leaking] = a_thousand_of_each(&[Memory::Probe]);
-    assert!(healthy <= 70 && leaking <= 280);
+    assert!(healthy <= 52 && leaking <= 279);
 }
