@@ -51,10 +51,18 @@ impl Stock {
 
 /// A stock for each device. Threads that allocate in the same path write to different stripes,
 /// since sharing a counter would cost them more than all the rest of hearing a block.
-#[derive(Debug, Default)]
-pub(super) struct DeviceStocks([CachePadded<[Stock; MAX_DEVICES]>; STRIPES]);
+#[derive(Debug)]
+pub(super) struct DeviceStocks(Box<[CachePadded<[Stock; MAX_DEVICES]>; STRIPES]>);
 
 impl DeviceStocks {
+    /// `None` if memory has run out.
+    pub(super) fn try_new() -> Option<Self> {
+        let mut stripes = Vec::new();
+        stripes.try_reserve_exact(STRIPES).ok()?;
+        stripes.resize_with(STRIPES, CachePadded::default);
+        stripes.try_into().ok().map(Self)
+    }
+
     #[inline]
     pub(super) fn add_block(&self, ordinal: usize, bytes: i64) {
         self.0[thread::slot() % STRIPES].get(ordinal).inspect(|stock| stock.add_block(bytes));
