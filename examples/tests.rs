@@ -48,10 +48,11 @@ fn train_learns_and_reports_each_part_of_each_step() {
 fn leak_is_traced_to_the_forward_pass_and_goes_away_when_fixed() {
     let text = run(&mut Command::new(example("leak")));
     assert_eq!(text.matches("LEAK train_step: heap +4.02 MiB a call").count(), 2, "{text}");
-    assert_prints(
-        &text,
-        &["still live: 160 MiB allocated in train_step/forward (examples/leak.rs:"],
-    );
+    // 160 MiB is in large blocks, and 640 KiB in small ones, which are estimated.
+    let (_, live) = text.rsplit_once("still live: ").unwrap();
+    let (mib, place) = live.trim_start_matches('≈').split_once(" MiB allocated in ").unwrap();
+    assert!(["160", "161"].contains(&mib), "{text}");
+    assert!(place.starts_with("train_step/forward (examples/leak.rs:"), "{text}");
     assert!(!run(Command::new(example("leak")).arg("--fixed")).contains("LEAK"));
 }
 

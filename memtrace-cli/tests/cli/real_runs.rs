@@ -80,6 +80,8 @@ fn assert_summary_equals_report(threads: usize) {
         }
     };
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    // Or the heap would still be at its peak when the overview, which comes later, allocates.
+    drop(black_box(Vec::<u8>::with_capacity(64 << 20)));
     recorder.finish();
 
     let overview = summary.overview();

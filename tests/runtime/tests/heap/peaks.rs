@@ -149,7 +149,7 @@ fn an_empty_scope_reads_zero_nested_and_under_a_formatter() {
 }
 
 #[test]
-fn recursion_ten_thousand_deep_takes_a_few_mib() {
+fn recursion_ten_thousand_deep_takes_about_a_kib_a_call() {
     #[track_resources(fast)]
     fn descend(levels: u32) -> u64 {
         if levels > 1 {
@@ -166,7 +166,7 @@ fn recursion_ten_thousand_deep_takes_a_few_mib() {
         let before = memtrace::Snapshot::capture().heap_bytes.unwrap();
         let deep = thread::Builder::new().stack_size(64 << 20).spawn(|| descend(10_000));
         let ours = deep.unwrap().join().unwrap() - before;
-        assert!(ours < 8 << 20, "{ours} bytes");
+        assert!(ours < 10 << 20, "{ours} bytes");
 
         let overview = summary.overview();
         let [stats] = &overview.scopes[..] else { panic!("{overview}") };
