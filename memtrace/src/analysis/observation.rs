@@ -107,15 +107,7 @@ fn of_device(level: &DeviceLevel, at_ns: u64) -> Observation<'_> {
 /// The observations at a call's end.
 #[inline]
 pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
-    let (at_ns, limit_bytes) = (end_ns(report), report.memory_limit_bytes);
-    let host = move |(resource, bytes, peak)| Observation {
-        resource,
-        device: None,
-        at_ns,
-        bytes,
-        peak,
-        limit_bytes,
-    };
+    let at_ns = end_ns(report);
     let devices = report.devices.iter().map(move |device| Observation {
         resource: resource_of(device.vram_source),
         device: Some(&device.device),
@@ -124,15 +116,30 @@ pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
         peak: Some(Crest { bytes: device.vram_peak_bytes, exact: device.vram_peak_exact }),
         limit_bytes: device.vram_total_bytes,
     });
-    let heap_peak = report.process_heap_peak_bytes.map(|bytes| Crest { bytes, exact: true });
-    [
-        (Resource::Heap, report.process_heap_bytes, heap_peak),
-        (Resource::Rss, report.rss_bytes, rss_peak(report)),
-    ]
-    .into_iter()
-    .filter(|(_, bytes, peak)| bytes.is_some() || peak.is_some())
-    .map(host)
-    .chain(devices)
+    [heap_at_exit(report), rss_at_exit(report)].into_iter().flatten().chain(devices)
+}
+
+#[inline]
+pub(super) fn heap_at_exit(report: &Report) -> Option<Observation<'_>> {
+    let peak = report.process_heap_peak_bytes.map(|bytes| Crest { bytes, exact: true });
+    host_at_exit(report, Resource::Heap, report.process_heap_bytes, peak)
+}
+
+#[inline]
+fn rss_at_exit(report: &Report) -> Option<Observation<'_>> {
+    host_at_exit(report, Resource::Rss, report.rss_bytes, rss_peak(report))
+}
+
+#[inline]
+fn host_at_exit(
+    report: &Report,
+    resource: Resource,
+    bytes: Option<u64>,
+    peak: Option<Crest>,
+) -> Option<Observation<'_>> {
+    let (at_ns, limit_bytes) = (end_ns(report), report.memory_limit_bytes);
+    let observation = Observation { resource, device: None, at_ns, bytes, peak, limit_bytes };
+    (bytes.is_some() || peak.is_some()).then_some(observation)
 }
 
 /// A lower bound that is no higher than the call's edges says nothing that they do not.

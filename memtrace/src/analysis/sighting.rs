@@ -49,13 +49,27 @@ impl Sightings {
 
     #[inline]
     pub(crate) fn add(&mut self, report: &Report) {
-        observation::at_exit(report).chain(observation::beyond_pools(report)).for_each(
-            |observation| {
-                if let Some((_, sighting)) = self.0.entry(&observation) {
-                    sighting.add(&observation, report);
-                }
-            },
-        );
+        // A `fast` scope sees only the heap, and would spend a fifth of its time in the general way.
+        let is_of_the_heap_alone = report.rss_bytes.is_none()
+            && report.rss_peak_bytes.is_none()
+            && report.devices.is_empty();
+        if is_of_the_heap_alone
+            && let Some(heap) = observation::heap_at_exit(report)
+            && let Some(sighting) = self.0.get_mut(&heap)
+        {
+            sighting.add(&heap, report);
+        } else {
+            self.add_in_general(report);
+        }
+    }
+
+    #[inline(never)]
+    fn add_in_general(&mut self, report: &Report) {
+        for observation in observation::at_exit(report).chain(observation::beyond_pools(report)) {
+            if let Some((_, sighting)) = self.0.entry(&observation) {
+                sighting.add(&observation, report);
+            }
+        }
     }
 
     /// Adds what another shard saw.

@@ -59,6 +59,7 @@ impl<T: Default> PerSpace<T> {
     }
 
     /// The value of the space that `observation` is of, if that has been observed before.
+    #[inline]
     pub(super) fn get_mut(&mut self, observation: &Observation<'_>) -> Option<&mut T> {
         let wanted = (observation.resource, observation.device);
         let is_it = |space: &Space| (space.resource, space.device.as_deref()) == wanted;

@@ -42,7 +42,8 @@ fn read() -> Option<(u64, Option<Resident>)> {
         statm.as_ref()?.1.read_at(&mut text, 0).ok()?
     };
     // The fields are size, resident, shared, text, lib and data, in pages.
-    let (mut fields, page) = (str::from_utf8(&text[..length]).ok()?.split(' '), page_bytes()?);
+    let mut fields = str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace();
+    let page = page_bytes()?;
     let mut after = |skipped| fields.nth(skipped)?.parse::<u64>().ok()?.checked_mul(page);
     let bytes = after(1)?;
     // A sandbox that only imitates the file gives zeros for the rest.
