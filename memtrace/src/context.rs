@@ -29,7 +29,7 @@ mod tally;
 
 pub(crate) use self::current::{
     Enclosing, Joined, Lineage, NewCall, Suspended, catch_up, close, close_plain, is_muted, open,
-    open_plain, path_here,
+    open_futures, open_plain, path_here,
 };
 pub(crate) use self::frame::SiteId;
 pub(crate) use self::ledger::Ledger;

@@ -24,6 +24,8 @@ pub(super) struct Floors {
     pub(super) live: Series,
     /// When the latest call began.
     pub(super) last_start_ns: u64,
+    /// The most futures that were open scopes as one of its calls began.
+    pub(super) most_open_futures: u64,
     /// Whether some series has had a notable new high since the alarm last looked.
     #[serde(skip)]
     pub(super) has_risen: bool,
@@ -93,6 +95,8 @@ impl Floors {
 
     #[inline]
     fn sample_heap(&mut self, tick: Tick, report: &Report) {
+        let open_futures = report.heap_held.map_or(0, |held| held.open_futures);
+        self.most_open_futures = self.most_open_futures.max(open_futures);
         if let (Some(live), None) = (report.heap_live_bytes, report.heap_held) {
             self.live.push(tick, live);
         }

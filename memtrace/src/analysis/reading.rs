@@ -12,6 +12,8 @@ use crate::model::resource::{Resource, is_host_pool};
 const ROW_BYTES: usize = 4 << 10;
 /// The most that the names without a row take in the table of interned paths.
 const OTHER_NAMES_BYTES: u64 = 3 << 20;
+/// The most that memtrace keeps for a future's open call, with a recorder's copy of its opening.
+const OPEN_FUTURE_BYTES: u64 = 2 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reading {
@@ -26,7 +28,7 @@ pub(super) struct Evidence<'a> {
     /// Every pile, whatever became of it.
     piles: &'a [Pile<'a>],
     rows: &'a [Row],
-    /// The most that memtrace's own tables can have added to the heap.
+    /// The most that memtrace's own records can have added to the heap.
     bookkeeping_bytes: u64,
 }
 
@@ -34,7 +36,9 @@ impl<'a> Evidence<'a> {
     pub(super) fn new(piles: &'a [Pile<'a>], rows: &'a [Row], has_other_names: bool) -> Self {
         let tree: usize = rows.iter().map(|row| ROW_BYTES + row.floors.footprint()).sum();
         // A summary and a recorder have a tree each.
-        let bookkeeping_bytes = 2 * tree as u64 + u64::from(has_other_names) * OTHER_NAMES_BYTES;
+        let tables = 2 * tree as u64 + u64::from(has_other_names) * OTHER_NAMES_BYTES;
+        let futures = rows.iter().map(|row| row.floors.most_open_futures).max().unwrap_or(0);
+        let bookkeeping_bytes = tables.saturating_add(futures.saturating_mul(OPEN_FUTURE_BYTES));
         Self { piles, rows, bookkeeping_bytes }
     }
 
@@ -109,7 +113,9 @@ impl<'a> Evidence<'a> {
         match self.heap_rise(pile) {
             Some(heap) if overhead(heap) >= pile.growth.bytes() => Reading::Explained,
             Some(_) => Reading::Leak(Cause::NativeCode),
-            None if whole.growth.bytes() < MIN_BYTES + self.bookkeeping_bytes => Reading::Explained,
+            None if whole.growth.bytes() < self.bookkeeping_bytes.saturating_add(MIN_BYTES) => {
+                Reading::Explained
+            }
             None => Reading::Leak(Cause::Unknown),
         }
     }

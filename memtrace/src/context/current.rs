@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use crossbeam_utils::CachePadded;
 use triomphe::Arc;
 
 use super::account::Account;
@@ -18,6 +19,9 @@ use crate::model::fields::Fields;
 
 /// Spares a program that never uses `every` a look at the stack.
 static ANY_WAS_MUTED: AtomicBool = AtomicBool::new(false);
+
+/// How many [`Suspended`] calls there are.
+static OPEN_FUTURES: CachePadded<AtomicU64> = CachePadded::new(AtomicU64::new(0));
 
 struct ThreadStack(RefCell<Stack>);
 
@@ -243,6 +247,7 @@ impl Suspended {
             let calls = stack.owner_at(index).unwrap_or_default();
             let enclosing = Enclosing { innermost: stack.call_at(index).clone(), calls };
             let Removed { tallies, account } = stack.remove(index);
+            OPEN_FUTURES.fetch_add(1, Ordering::Relaxed);
             Some(Self { enclosing, account, tallies })
         })?
     }
@@ -273,8 +278,14 @@ impl Suspended {
 
 impl Drop for Suspended {
     fn drop(&mut self) {
+        OPEN_FUTURES.fetch_sub(1, Ordering::Relaxed);
         self.account.as_ref().map(|account| account.close());
     }
+}
+
+#[inline]
+pub(crate) fn open_futures() -> u64 {
+    OPEN_FUTURES.load(Ordering::Relaxed)
 }
 
 /// A number that no other call has. Threads take them in blocks, so as not to share a counter.

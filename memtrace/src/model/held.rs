@@ -51,6 +51,15 @@ pub(crate) struct HeldAtEntry {
     /// The code outside all scopes.
     #[serde(skip_serializing_if = "Held::is_nothing")]
     pub(crate) outside: Held,
+    /// The process's futures that are scopes and have yet to end. memtrace's records of them are in
+    /// `outside`, on the heap.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) open_futures: u64,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// [`HeldAtEntry`] on a CUDA device that the listener hears.

@@ -15,7 +15,7 @@ impl HeldBefore {
     /// A `fast` scope that keeps off the devices pays nothing for them.
     #[inline(always)]
     pub(super) fn open(&mut self, holder: &Holder, is_fast: bool) {
-        self.heap = holder.held_on_heap();
+        self.heap = HeldAtEntry { open_futures: context::open_futures(), ..holder.held_on_heap() };
         if (!is_fast || holder.has_used_a_device()) && context::own_vram_is_known() {
             self.open_on_devices(holder);
         }

@@ -107,6 +107,7 @@ impl<'a> Process<'a> {
             self.holders.push((path.clone(), Held::default()));
         }
         let mut held = HeldAtEntry {
+            open_futures: 0,
             own: self.holders[holder].1,
             caller: outer.map(|_| self.holders[around].1).unwrap_or_default(),
             outside: self.holders[0].1,

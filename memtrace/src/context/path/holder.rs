@@ -165,7 +165,8 @@ impl Holder {
     #[inline]
     fn held(&self, read: impl Fn(&Self) -> Option<Held>) -> HeldAtEntry {
         let of = |holder: Option<&Self>| holder.and_then(&read).unwrap_or_default();
-        HeldAtEntry { own: of(Some(self)), caller: of(self.outer), outside: of(Some(&OUTSIDE)) }
+        let (own, caller, outside) = (of(Some(self)), of(self.outer), of(Some(&OUTSIDE)));
+        HeldAtEntry { own, caller, outside, open_futures: 0 }
     }
 
     #[inline]

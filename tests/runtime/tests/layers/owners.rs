@@ -297,3 +297,25 @@ fn four_rising_calls_are_too_few_to_judge() {
         assert!(overview.leaks.is_empty() && !overview.is_conclusive());
     });
 }
+
+#[test]
+fn what_memtrace_keeps_for_more_and_more_open_futures_is_no_leak() {
+    #[track_resources]
+    async fn connection() {
+        std::future::pending::<()>().await;
+    }
+
+    isolated(|| {
+        let mut connections: Vec<_> = (0..20_000).map(|_| Box::pin(connection())).collect();
+        let overview = overview_of(|| {
+            let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+            for newcomers in connections.chunks_mut(100) {
+                resource_scope!("step", {});
+                assert!(newcomers.iter_mut().all(|it| it.as_mut().poll(&mut context).is_pending()));
+            }
+        });
+        let heap = overview.peak(Resource::Heap).unwrap();
+        assert!(heap.bytes > 16 << 20, "too little to be taken for a leak:\n{overview}");
+        assert_eq!(overview.leaks, [], "{overview}");
+    });
+}
