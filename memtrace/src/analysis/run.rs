@@ -59,7 +59,7 @@ pub struct Run {
 ///
 /// A live summary holds the same shards, sightings and tree behind locks, and gets only reports
 /// and device times. So the overview of a run that ended depends on nothing but those and what
-/// [`Latest`] keeps.
+/// `Latest` keeps.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Analysis {
     shards: [Shard; SHARDS],
