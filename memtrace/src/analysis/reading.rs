@@ -137,6 +137,8 @@ impl<'a> Evidence<'a> {
         match makeup {
             Some(it) if rose(&it.retained) => Reading::Finding(FindingKind::RetainedByTheAllocator),
             Some(it) if !rose(&it.writable) => Reading::Finding(FindingKind::BufferBeingFilled),
+            // The allocator keeps much of what the heap has passed through, and is seldom asked.
+            Some(_) if heap_swing(pile) >= half => Reading::Explained,
             Some(_) if heap.is_some() => Reading::Leak(Cause::NativeCode),
             _ => Reading::Leak(Cause::Unknown),
         }
@@ -157,6 +159,11 @@ impl<'a> Evidence<'a> {
             Reading::Finding(FindingKind::CardFilling)
         }
     }
+}
+
+/// How far apart the heap's least and most have been at the calls that saw the pile.
+fn heap_swing(pile: &Pile<'_>) -> u64 {
+    pile.row.floors.of((Resource::Heap, None)).map_or(0, |heap| heap.level.swing_since(0))
 }
 
 /// Whether the native pools that probes read could hold most of a rise. A pool touches its pages

@@ -100,3 +100,31 @@ fn a_c_librarys_leak_is_said_to_be_native() {
         assert!(leak.to_string().contains("Rust's heap is flat: native code holds it"), "{leak}");
     });
 }
+
+/// Each call maps one more MiB that `malloc` knows nothing of, while the heap rises and falls by 48 MiB.
+fn mappings_beside_a_swinging_heap(calls: usize) -> Overview {
+    overview_of(|| {
+        for call in 0..calls {
+            let _in_flight = black_box(Vec::<u8>::with_capacity(call % 2 * 48 * MIB));
+            let _request = resource_scope!("request");
+            let (access, kind) =
+                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+            // SAFETY: the write stays within the new mapping.
+            unsafe {
+                let at = libc::mmap(std::ptr::null_mut(), MIB, access, kind, -1, 0);
+                assert_ne!(at, libc::MAP_FAILED);
+                at.cast::<u8>().write_bytes(1, MIB);
+            }
+        }
+    })
+}
+
+#[test]
+fn a_rise_is_put_down_to_native_code_only_beyond_what_the_heap_has_passed_through() {
+    let child = isolated(|| assert_eq!(mappings_beside_a_swinging_heap(60).leaks, []));
+    assert_eq!(child.stderr, "");
+    isolated(|| {
+        let text = mappings_beside_a_swinging_heap(300).to_string();
+        assert!(text.contains("native code holds it"), "{text}");
+    });
+}
