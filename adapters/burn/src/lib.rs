@@ -12,9 +12,14 @@
 //! let (_ones, report) = memtrace::measure("ones", || Tensor::<2>::ones([1024, 1024], &device));
 //! println!("{report}");
 //! ```
+//!
+//! With burn-train, call [`install_experiment_log`] too.
 
+mod capture;
+mod experiment_log;
 mod probe;
 mod size;
 
+pub use experiment_log::install_experiment_log;
 pub use probe::BurnProbe;
 pub use size::model_size;

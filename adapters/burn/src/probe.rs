@@ -5,6 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use burn::tensor::Device;
 use memtrace::{DeviceInfo, Probe, ProbeError, Reading};
 
+use crate::capture;
+
 /// Gives every scope the memory that burn has in use and reserved on one device, and makes its
 /// time cover the work that it queued there. Pass it to [`memtrace::register_probe`].
 ///
@@ -14,6 +16,8 @@ use memtrace::{DeviceInfo, Probe, ProbeError, Reading};
 ///   the scopes in it, and is labelled a lower bound.
 /// - A reading runs the calling thread's queued operations, so burn fuses none across the edge of
 ///   a scope, even with `sync = false`. A `fast` scope takes no reading.
+/// - A scope inside [`burn::tensor::capture`] does not wait, since that would ruin the graph. This
+///   needs the feature `cubecl`, which is on by default.
 /// - A backend that keeps no statistics, such as `flex`, gives no figures and one warning.
 /// - The first reading opens the device, so give burn its options for the device before that.
 #[derive(Clone, Debug)]
@@ -72,6 +76,9 @@ impl Probe for BurnProbe {
     }
 
     fn sync(&self) -> Result<bool, ProbeError> {
+        if capture::is_under_way(&self.device) {
+            return Ok(false);
+        }
         self.device.sync()?;
         Ok(true)
     }

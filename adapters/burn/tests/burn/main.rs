@@ -1,6 +1,8 @@
 //! The adapter on real burn backends. One binary, because each takes seconds to link.
 
+mod capture;
 mod example;
+mod learner;
 mod probe;
 mod size;
 
