@@ -27,7 +27,9 @@ fn instrument(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     }
     let scope = Scope {
         runtime: options.runtime.take().unwrap_or_else(|| quote!(::memtrace)),
-        name: Name::Fixed(options.name.take().unwrap_or_else(|| function.name.unraw().to_string())),
+        name: (options.name.take())
+            .map_or_else(|| Name::OfTheFunction(function.name.unraw().to_string()), Name::Fixed),
+        instrumented_at: function.instrumented_at(),
         options,
     };
 

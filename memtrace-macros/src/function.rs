@@ -50,6 +50,15 @@ impl Function {
         self.prefix.iter().any(|tree| is_word(tree, "async"))
     }
 
+    /// Where tracing's `#[instrument]` is written. Below our attribute it has yet to be expanded,
+    /// and above it, it has left its variable in the body.
+    pub(crate) fn instrumented_at(&self) -> Option<Span> {
+        let attributes = self.prefix.iter().filter_map(|tree| as_group(tree, Delimiter::Bracket));
+        let mut paths = attributes.flat_map(|attribute| attribute.stream());
+        let written = paths.find(|tree| is_word(tree, "instrument")).map(|tree| tree.span());
+        written.or_else(|| span_variable_in(self.body.stream()))
+    }
+
     /// Whether the return type is `!`.
     pub(crate) fn never_returns(&self) -> bool {
         match self.parameters_at().and_then(|at| self.signature.get(at + 1..)) {
@@ -75,6 +84,13 @@ impl Function {
         let Self { prefix, name, signature, body } = self;
         prefix.into_iter().chain([name.into()]).chain(signature).chain([body.into()]).collect()
     }
+}
+
+fn span_variable_in(tokens: TokenStream) -> Option<Span> {
+    tokens.into_iter().find_map(|tree| match &tree {
+        TokenTree::Group(group) => span_variable_in(group.stream()),
+        _ => is_word(&tree, "__tracing_attr_span").then(|| tree.span()),
+    })
 }
 
 fn not_a_function(item: &[TokenTree]) -> Error {

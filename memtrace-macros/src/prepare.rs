@@ -11,6 +11,8 @@ use crate::tokens::private;
 
 pub(crate) enum Name {
     Fixed(String),
+    /// The function's own, which the methods of other types may have too.
+    OfTheFunction(String),
     /// An expression that gives a string.
     AtRunTime(TokenStream),
 }
@@ -21,6 +23,8 @@ pub(crate) struct Scope {
     pub(crate) runtime: TokenStream,
     pub(crate) name: Name,
     pub(crate) options: Options,
+    /// Where an `#[instrument]` on the same function is written.
+    pub(crate) instrumented_at: Option<Span>,
 }
 
 impl Scope {
@@ -66,7 +70,13 @@ impl Scope {
         let entry = private("entry");
         let inputs = self.inputs(&entry);
         let mutability = (!inputs.is_empty()).then(|| quote!(mut));
+        let marker = matches!(self.name, Name::OfTheFunction(_)).then(|| {
+            quote!(
+                struct __MemtraceMarker;
+            )
+        });
         quote!({
+            #marker
             const __MEMTRACE_SPEC: #runtime::__private::Spec = #spec;
             static __MEMTRACE_SITE: #runtime::__private::Site = #runtime::__private::Site::new();
             match #runtime::__private::Site::begin(&__MEMTRACE_SITE, &__MEMTRACE_SPEC) {
@@ -82,9 +92,15 @@ impl Scope {
 
     /// What is known at compile time.
     fn spec(&self, sync_by_default: bool) -> TokenStream {
-        let Self { runtime, name, options } = self;
+        let Self { runtime, name, options, instrumented_at } = self;
+        let place = optional(
+            matches!(name, Name::OfTheFunction(_))
+                .then(|| quote!(::core::any::type_name::<__MemtraceMarker>)),
+        );
+        let instrumented_at =
+            optional(instrumented_at.map(|span| quote_spanned!(span=> ::core::line!())));
         let name = match name {
-            Name::Fixed(name) => name,
+            Name::Fixed(name) | Name::OfTheFunction(name) => name,
             Name::AtRunTime(_) => "",
         };
         let level = options.level.as_ref().map_or(quote!(INFO), ToTokens::to_token_stream);
@@ -104,6 +120,8 @@ impl Scope {
             module: ::core::module_path!(),
             file: ::core::file!(),
             line: ::core::line!(),
+            place: #place,
+            instrumented_at: #instrumented_at,
             fields: &[#(#fields),*],
             every: #every,
             sync: #runtime::__private::Waiting::#sync,
@@ -137,4 +155,11 @@ impl Scope {
         }
         inputs
     }
+}
+
+fn optional(value: Option<TokenStream>) -> TokenStream {
+    value.map_or(
+        quote!(::core::option::Option::None),
+        |it| quote!(::core::option::Option::Some(#it)),
+    )
 }

@@ -88,7 +88,12 @@ fn parse_arguments(input: ParseStream, runtime: TokenStream) -> Result<Scope> {
     if !input.is_empty() {
         input.parse::<Token![,]>()?;
     }
-    Ok(Scope { runtime, name, options: Options::parse(input, Macro::Scope)? })
+    Ok(Scope {
+        runtime,
+        name,
+        options: Options::parse(input, Macro::Scope)?,
+        instrumented_at: None,
+    })
 }
 
 /// Sees through `macro_rules!` fragments, so that a literal passed as `$name` is still a literal.

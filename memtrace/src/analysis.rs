@@ -20,6 +20,7 @@ pub(crate) mod latest;
 mod leak;
 mod mark;
 pub(crate) mod memory;
+pub(crate) mod names;
 pub(crate) mod observation;
 pub(crate) mod open;
 pub(crate) mod overview;

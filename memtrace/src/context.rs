@@ -28,8 +28,8 @@ mod stock;
 mod tally;
 
 pub(crate) use self::current::{
-    Enclosing, Joined, Lineage, NewCall, Suspended, catch_up, close, close_plain, is_muted, open,
-    open_futures, open_plain, path_here,
+    Enclosing, Joined, Lineage, Moment, NewCall, Suspended, catch_up, close, close_plain, is_muted,
+    open, open_futures, open_plain, path_here,
 };
 pub(crate) use self::frame::SiteId;
 pub(crate) use self::ledger::Ledger;

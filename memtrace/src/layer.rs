@@ -1,4 +1,4 @@
-//! Layers for your own subscriber. [`init`](crate::init()) puts together all but the collector.
+//! Layers for your own subscriber. [`builder()`](crate::builder()) puts the usual ones together.
 //!
 //! A stock `fmt` layer prints every field of a scope's event after its message. To have the
 //! one-line form instead, keep memtrace's events from it and add a [`Console`]:
@@ -23,11 +23,14 @@
 
 mod collector;
 mod console;
+pub(crate) mod directives;
 pub(crate) mod out_of_memory;
 mod recorder;
+mod spans;
 mod summary;
 
 pub use self::collector::Collector;
 pub use self::console::Console;
 pub use self::recorder::Recorder;
+pub use self::spans::Spans;
 pub use self::summary::Summary;

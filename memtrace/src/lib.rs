@@ -24,10 +24,11 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Print, record, and find who holds the peak or leaks | [`init()`], or the [layers](layer) in your own subscriber |
+//! | Print, record, and find who holds the peak or leaks | [`init()`]; [`builder()`] in code, or with your own subscriber |
+//! | Profile a model that you did not write | [`layer::Spans`] |
 //! | Get one call's figures as a value | [`measure`], [`Report`] |
 //! | Hold a test to a limit | [`Budget`] |
-//! | Count worker threads toward a scope | [`ScopeHandle`] |
+//! | Count worker threads toward a scope | [`carry`], [`ScopeHandle`] |
 //! | Add a device that the CUDA driver cannot see into | [`Probe`] |
 //! | Look at memory outside any scope | [`Snapshot`], [`Monitor`], [`log_gpu_memory`] |
 //! | Describe the job | [`devices`], [`ModelSize`], [`rank()`] |
@@ -75,17 +76,18 @@ pub mod summary;
 /// consumes is still in use at its exit.
 pub use memtrace_macros::track_resources;
 
+pub use crate::base::env::Waiting;
 pub use crate::base::rank::{is_rank0, rank, set_rank};
 pub use crate::helpers::{
     DeviceInfo, DeviceSnapshot, ModelSize, Monitor, Snapshot, SnapshotDiff, devices, log_gpu_memory,
 };
-pub use crate::init::{InitGuard, init};
+pub use crate::init::{Builder, InitGuard, builder, init};
 pub use crate::meter::device::{Probe, ProbeError, Reading, register_probe};
 pub use crate::meter::heap::Allocator;
 pub use crate::model::budget::{Budget, BudgetError};
 pub use crate::model::error::InvalidArgument;
 pub use crate::model::report::{DeviceReport, FieldValue, Fields, Outcome, Report, VramSource};
-pub use crate::scope::{HandleGuard, ScopeGuard, ScopeHandle, measure};
+pub use crate::scope::{HandleGuard, ScopeGuard, ScopeHandle, carry, carry_each, measure};
 
 /// Reports a block, the rest of the enclosing block, or a future.
 ///
@@ -137,6 +139,7 @@ pub mod __private {
         pub use crate::analysis::checkpoint::reading::{Assembly, Checkpoint};
         pub use crate::analysis::job::{Fullest, fullest, resources_in};
         pub use crate::analysis::memory::Memory;
+        pub use crate::analysis::names::Names;
         pub use crate::analysis::observation::{
             Crest, Observation, at_entry, at_exit, end_ns, levels_in, of_holdings,
         };

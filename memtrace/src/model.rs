@@ -10,4 +10,5 @@ pub(crate) mod holdings;
 pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod resource;
+pub(crate) mod self_type;
 pub(crate) mod spec;

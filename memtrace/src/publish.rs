@@ -10,10 +10,11 @@
 #![expect(clippy::inline_always, reason = "calls in here show in a `fast` scope's profile")]
 
 mod callsite;
-mod capture;
+pub(crate) mod capture;
 pub(crate) mod device_times;
 pub(crate) mod event;
 pub(crate) mod followers;
+pub(crate) mod silenced;
 pub(crate) mod sink;
 
 pub(crate) use self::callsite::has_subscriber;

@@ -4,6 +4,8 @@
 //! [`Entry`] for its arguments, which opens at once under a guard, or becomes a [`Prepared`] call
 //! that a future opens when it is first polled.
 //!
+//! A `tracing` [`span`] gets a site at run time, and its calls are opened by a layer.
+//!
 //! A `fast` call is some hundreds of instructions, so calls between these modules show in a
 //! profile. The steps of opening and of closing are each inlined into one function that guards and
 //! futures share, and what only some options need is kept out of line.
@@ -21,9 +23,10 @@ mod held;
 mod meters;
 mod opening;
 mod site;
+pub(crate) mod span;
 
 pub use self::entry::{Entry, Prepared};
 pub use self::future::Scoped;
 pub use self::guard::{ScopeGuard, measure, no_scope};
-pub use self::handle::{HandleGuard, ScopeHandle};
+pub use self::handle::{HandleGuard, ScopeHandle, carry, carry_each};
 pub use self::site::Site;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::names::Names;
 use super::peak::{OutOfMemory, Peak};
 use super::verdict::{Finding, Leak};
 use crate::model::resource::Resource;
@@ -23,12 +24,36 @@ pub struct Overview {
     pub peaks: Vec<Peak>,
     /// The last allocation that failed on each device, and on the heap.
     pub out_of_memory: Vec<OutOfMemory>,
+    #[serde(skip)]
+    pub(crate) names: Names,
 }
 
 impl Overview {
-    /// The row for a path such as `train_step/forward`.
+    /// The row for a path such as `train_step/forward`. Where that is the event's path for the methods
+    /// of several types, it gives the first, and `train_step/Mlp::forward` gives any other.
     pub fn scope(&self, path: &str) -> Option<&ScopeStats> {
-        self.scopes.iter().find(|stats| stats.path == path)
+        let by_event = || self.scopes.iter().find(|stats| self.names.bare(&stats.path) == path);
+        self.scopes.iter().find(|stats| stats.path == path).or_else(by_event)
+    }
+
+    /// Turns the paths of the records into those that are shown.
+    pub(super) fn into_shown(mut self) -> Self {
+        let names = &self.names;
+        for stats in &mut self.scopes {
+            names.last_shown(&stats.path).inspect(|&name| name.clone_into(&mut stats.scope));
+            names.show(&mut stats.path);
+        }
+        self.leaks.iter_mut().for_each(|leak| leak.show_as(names));
+        self.findings.iter_mut().for_each(|finding| names.show(&mut finding.path));
+        for peak in &mut self.peaks {
+            peak.path.iter_mut().for_each(|path| names.show(path));
+            names.show_owners(&mut peak.owners);
+        }
+        for failure in &mut self.out_of_memory {
+            names.show(&mut failure.path);
+            names.show_owners(&mut failure.owners);
+        }
+        self
     }
 
     /// The peak of a resource: of VRAM, that of the device where it was highest.
@@ -42,7 +67,7 @@ impl Overview {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ScopeStats {
-    /// The scope's name.
+    /// The scope's name. Methods that would share a row have their types too: `Mlp::forward`.
     pub scope: String,
     /// The scope's path.
     pub path: String,
@@ -92,4 +117,8 @@ pub struct ScopeStats {
     pub vram_peak_pct: Option<f64>,
     /// Whether every call's peak was exact. If not, the highest is a lower bound.
     pub vram_peak_exact: Option<bool>,
+    /// The mean `vram_own_delta_bytes` of a call.
+    pub vram_own_delta_bytes: Option<i64>,
+    /// The highest `vram_own_peak_bytes` of any call.
+    pub vram_own_peak_bytes: Option<u64>,
 }

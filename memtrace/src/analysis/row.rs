@@ -18,6 +18,9 @@ pub(super) struct Row {
     name_at: usize,
     pub(super) file: String,
     pub(super) line: u32,
+    /// The type whose method it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) self_type: Option<String>,
     pub(super) first_start_ns: u64,
     pub(super) totals: Totals,
     vram: VramPeak,
@@ -47,7 +50,8 @@ impl Row {
 
     pub(super) fn of(report: &Report) -> Self {
         let file = shortened(&report.file, MAX_TEXT_BYTES).into_owned();
-        Self { file, line: report.line, ..Self::new(&report.path, &report.scope) }
+        let self_type = report.self_type.as_ref().map(|it| shortened(it, MAX_TEXT_BYTES).into());
+        Self { file, line: report.line, self_type, ..Self::new(&report.path, &report.scope) }
     }
 
     pub(super) fn parent_path(&self) -> Option<&str> {

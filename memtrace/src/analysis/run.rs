@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::device_time::DeviceTimes;
 use super::latest::Latest;
 use super::memory::{Levels, Memory};
+use super::names::Names;
 use super::observation::{self, Observation};
 use super::open::{OpenCall, OpenCalls};
 use super::overview::Overview;
@@ -92,6 +93,14 @@ pub(crate) fn overview(
     let mut overview = tree.overview(latest.end().map(|end| &end.heap_live_bytes));
     overview.scopes.iter_mut().for_each(|stats| device_times.fill_in(stats));
     Overview { peaks: latest.peaks(seen), out_of_memory: latest.out_of_memory(), ..overview }
+        .into_shown()
+}
+
+impl Run {
+    /// How the paths in the records differ from those here.
+    pub fn names(&self) -> &Names {
+        &self.overview.names
+    }
 }
 
 impl Analysis {
@@ -213,13 +222,16 @@ impl Analysis {
     /// Everything that the records say, under the name of the `file` that they came from.
     pub fn run(&self, file: String) -> Run {
         let Header { rank, pid, ref host, start_unix_ms, memory_limit_bytes, .. } = self.header;
-        let (ended, open) = (self.latest.end().is_some(), self.open.calls());
+        let (ended, mut open) = (self.latest.end().is_some(), self.open.calls());
         let damaged_lines = self.open.damaged_lines();
         // A call with no record of its end may have gone higher than any that has one.
         let whole = ended && open.is_empty() && !self.is_partial && damaged_lines == 0;
-        let memory = (self.levels.iter())
+        let mut memory: Vec<_> = (self.levels.iter())
             .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, ended, whole))
             .collect();
+        let overview = self.overview();
+        memory.iter_mut().for_each(|memory| overview.names.show_owners(&mut memory.last_owners));
+        open.iter_mut().for_each(|call| overview.names.show(&mut call.path));
         Run {
             file,
             rank,
@@ -236,7 +248,7 @@ impl Analysis {
             mapped_file_bytes: self.mapped_file_bytes,
             open,
             unfollowed_calls: self.open.unfollowed(),
-            overview: self.overview(),
+            overview,
         }
     }
 

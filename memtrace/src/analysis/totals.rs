@@ -26,6 +26,26 @@ pub(super) struct Totals {
     /// What was live at the latest exit.
     heap_live: Option<u64>,
     rss: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    own_vram: Option<OwnVram>,
+}
+
+/// What the calls themselves allocated on the devices.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct OwnVram {
+    delta_sum: i128,
+    count: u64,
+    peak: u64,
+}
+
+impl OwnVram {
+    #[inline]
+    fn add_to(self, total: &mut Option<Self>) {
+        let total = total.get_or_insert_default();
+        total.delta_sum += self.delta_sum;
+        total.count += self.count;
+        total.peak = total.peak.max(self.peak);
+    }
 }
 
 /// Whether `count` deltas can add up to `sum`.
@@ -39,6 +59,7 @@ impl Totals {
             && self.reports <= self.calls
             && self.times.is_sound()
             && is_sum_of(self.heap_delta_sum, self.heap_delta_count)
+            && self.own_vram.is_none_or(|own| is_sum_of(own.delta_sum, own.count))
     }
 
     #[inline]
@@ -56,6 +77,9 @@ impl Totals {
         }
         self.heap_peak = self.heap_peak.max(report.heap_peak_delta_bytes);
         self.rss = self.rss.max(report.rss_bytes);
+        if let Some((delta, peak)) = report.vram_own_delta_bytes.zip(report.vram_own_peak_bytes) {
+            OwnVram { delta_sum: delta.into(), count: 1, peak }.add_to(&mut self.own_vram);
+        }
         self.ended(end_ns(report), report.heap_live_bytes);
     }
 
@@ -68,6 +92,7 @@ impl Totals {
         self.heap_delta_count += other.heap_delta_count;
         self.heap_peak = self.heap_peak.max(other.heap_peak);
         self.rss = self.rss.max(other.rss);
+        other.own_vram.inspect(|own| own.add_to(&mut self.own_vram));
         self.ended(other.last_end_ns, other.heap_live);
     }
 
@@ -118,6 +143,9 @@ impl Totals {
             vram_peak_bytes: fullest.map(|device| device.vram_peak_bytes),
             vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
             vram_peak_exact: fullest.map(|_| !vram.any_is_inexact),
+            vram_own_delta_bytes: (self.own_vram)
+                .and_then(|own| Some(own.delta_sum.checked_div(own.count.into())? as i64)),
+            vram_own_peak_bytes: self.own_vram.map(|own| own.peak),
             ..ScopeStats::default()
         }
     }

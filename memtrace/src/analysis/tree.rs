@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::alarm::Alarm;
 use super::leak::{self, Judgement};
 use super::mark::Mark;
+use super::names::Names;
 use super::observation::end_ns;
 use super::overview::{Overview, ScopeStats};
 use super::remains::Remainder;
@@ -70,7 +71,9 @@ impl Tree {
         }
         let run =
             Run { rows: &self.rows, has_other_names: self.overflow.is_some(), live_at_end: None };
-        self.alarm.news(leak::judge(run).cases, &self.rows)
+        let mut news = self.alarm.news(leak::judge(run).cases, &self.rows);
+        news.iter_mut().for_each(|leak| leak.show_as(&Names::of(&self.rows)));
+        news
     }
 
     /// Adds the totals of more reports with a path that has been added before.
@@ -172,6 +175,7 @@ impl Tree {
             scopes,
             leaks,
             findings,
+            names: Names::of(&self.rows),
             overflow_reports: self.overflow.as_ref().map_or(0, |row| row.totals.reports),
             ..Overview::default()
         }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::names::Names;
 use crate::model::resource::Resource;
 
 /// Fewer calls than this cannot be judged.
@@ -45,6 +46,13 @@ pub struct Leak {
     pub(crate) cause: Cause,
     /// Other memory that grows along with it.
     pub(crate) consequences: Vec<Consequence>,
+}
+
+impl Leak {
+    pub(super) fn show_as(&mut self, names: &Names) {
+        names.show(&mut self.path);
+        self.still_live.iter_mut().for_each(|owner| names.show(&mut owner.path));
+    }
 }
 
 /// A scope whose allocations pile up.

@@ -16,6 +16,8 @@ pub(crate) struct Variable<T> {
     /// Gets the value trimmed and in lower case.
     parse: fn(&str) -> Option<T>,
     value: OnceLock<Option<T>>,
+    /// What the program has set in code, which comes first.
+    chosen: OnceLock<T>,
     bad_value: Warning,
 }
 
@@ -25,13 +27,25 @@ impl<T> Variable<T> {
         expected: &'static str,
         parse: fn(&str) -> Option<T>,
     ) -> Self {
-        Self { name, expected, parse, value: OnceLock::new(), bad_value: Warning::new() }
+        Self {
+            name,
+            expected,
+            parse,
+            value: OnceLock::new(),
+            chosen: OnceLock::new(),
+            bad_value: Warning::new(),
+        }
     }
 
     /// `None` when it is unset, empty or bad. A bad value gets one warning.
     #[inline]
     pub(crate) fn get(&self) -> Option<&T> {
-        cached(&self.value, || self.read()).as_ref()
+        self.chosen.get().or_else(|| cached(&self.value, || self.read()).as_ref())
+    }
+
+    /// Overrides the environment for the rest of the process, unless that has been done before.
+    pub(crate) fn choose(&self, value: T) {
+        cached(&self.chosen, || value);
     }
 
     #[cold]
@@ -48,43 +62,72 @@ impl<T> Variable<T> {
     }
 }
 
+fn on_or_off(value: &str) -> Option<bool> {
+    match value {
+        "on" => Some(true),
+        "off" => Some(false),
+        _ => None,
+    }
+}
+
+pub(crate) static ENABLED: Variable<bool> = Variable::new("MEMTRACE", "`on` or `off`", on_or_off);
+
 /// Whether `MEMTRACE=off` has turned every scope off.
 #[inline]
 pub(crate) fn is_off() -> bool {
-    static OFF: Variable<bool> = Variable::new("MEMTRACE", "`on` or `off`", |value| match value {
-        "off" => Some(true),
-        "on" => Some(false),
-        _ => None,
-    });
-    OFF.get() == Some(&true)
+    ENABLED.get() == Some(&false)
 }
 
-/// What `MEMTRACE_SYNC` makes of the scopes that would wait for the device.
-#[derive(Clone, Copy)]
-pub(crate) enum SyncLimit {
-    None,
+/// Whether a scope waits for the device: the values of the macros' `sync` option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Waiting {
+    /// `false`: its time covers only the queueing of its work.
+    Never,
+    /// `true`: at entry and at exit, so that its time covers its kernels.
+    AtEdges,
+    /// `deferred`: never, and the device's time follows once it is known.
     Deferred,
 }
 
-pub(crate) fn sync_limit() -> Option<SyncLimit> {
-    static LIMIT: Variable<SyncLimit> =
-        Variable::new("MEMTRACE_SYNC", "`none`, `deferred`, or no value", |value| match value {
-            "none" => Some(SyncLimit::None),
-            "deferred" => Some(SyncLimit::Deferred),
-            _ => None,
-        });
-    LIMIT.get().copied()
+impl Waiting {
+    /// What `MEMTRACE_SYNC` leaves of it.
+    pub(crate) fn as_allowed(self) -> Self {
+        match (self, SYNC_LIMIT.get()) {
+            (Self::Never, _) | (_, None | Some(Self::AtEdges)) => self,
+            (_, Some(&limit)) => limit,
+        }
+    }
 }
+
+/// The most that scopes may do by way of waiting for the device.
+pub(crate) static SYNC_LIMIT: Variable<Waiting> =
+    Variable::new("MEMTRACE_SYNC", "`none`, `deferred`, or no value", |value| match value {
+        "none" => Some(Waiting::Never),
+        "deferred" => Some(Waiting::Deferred),
+        _ => None,
+    });
+
+pub(crate) static STACKS: Variable<bool> =
+    Variable::new("MEMTRACE_STACKS", "`on` or `off`", on_or_off);
 
 /// Whether `MEMTRACE_STACKS=on` asks for call stacks.
 pub(crate) fn wants_stacks() -> bool {
-    static ON: Variable<bool> =
-        Variable::new("MEMTRACE_STACKS", "`on` or `off`", |value| match value {
-            "on" => Some(true),
-            "off" => Some(false),
-            _ => None,
+    STACKS.get() == Some(&true)
+}
+
+/// `MEMTRACE_SPANS`, or nothing. Targets differ by case.
+pub(crate) fn spans() -> String {
+    std::env::var_os("MEMTRACE_SPANS").unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn spans_sync() -> Option<Waiting> {
+    static SYNC: Variable<Waiting> =
+        Variable::new("MEMTRACE_SPANS_SYNC", "`on`, `none` or `deferred`", |value| match value {
+            "on" => Some(Waiting::AtEdges),
+            _ => (SYNC_LIMIT.parse)(value),
         });
-    ON.get() == Some(&true)
+    SYNC.get().copied()
 }
 
 /// `MEMTRACE_RECORD`: where `init()` records.
@@ -113,13 +156,20 @@ pub fn wants_color(stream: &impl IsTerminal) -> bool {
 }
 
 /// What `MEMTRACE_CUPTI` says.
+#[derive(Clone, Debug)]
 pub(crate) enum CuptiChoice {
     Search,
     Off,
     At(PathBuf),
 }
 
+/// What the program has set in code, which comes first.
+pub(crate) static CHOSEN_CUPTI: OnceLock<CuptiChoice> = OnceLock::new();
+
 pub(crate) fn cupti() -> CuptiChoice {
+    if let Some(choice) = CHOSEN_CUPTI.get() {
+        return choice.clone();
+    }
     let value = std::env::var_os("MEMTRACE_CUPTI").unwrap_or_default();
     match value.to_string_lossy().trim().to_lowercase().as_str() {
         "" | "on" => CuptiChoice::Search,

@@ -94,22 +94,28 @@ fn in_slurm_task(task: u32, local: u32, number: impl Fn(&str) -> Option<u32>) ->
     workers.and_then(|workers| task.checked_mul(workers)?.checked_add(local)).unwrap_or(local)
 }
 
+enum Ranks {
+    All,
+    These(Vec<u32>),
+}
+
+static PRINTING: Variable<Ranks> =
+    Variable::new("MEMTRACE_PRINT_RANKS", "`all`, or ranks such as `0,3`", |value| {
+        let these = value.split(',').map(|rank| rank.trim().parse().ok());
+        if value == "all" {
+            Some(Ranks::All)
+        } else {
+            these.collect::<Option<_>>().map(Ranks::These)
+        }
+    });
+
+/// Says whether this process prints, whatever its rank.
+pub(crate) fn set_prints(prints: bool) {
+    PRINTING.choose(if prints { Ranks::All } else { Ranks::These(Vec::new()) });
+}
+
 /// Whether this rank prints: rank 0, or those that `MEMTRACE_PRINT_RANKS` names.
 pub(crate) fn prints() -> bool {
-    enum Ranks {
-        All,
-        These(Vec<u32>),
-    }
-    static PRINTING: Variable<Ranks> =
-        Variable::new("MEMTRACE_PRINT_RANKS", "`all`, or ranks such as `0,3`", |value| {
-            let these = value.split(',').map(|rank| rank.trim().parse().ok());
-            if value == "all" {
-                Some(Ranks::All)
-            } else {
-                these.collect::<Option<_>>().map(Ranks::These)
-            }
-        });
-
     match PRINTING.get() {
         None => is_rank0(),
         Some(Ranks::All) => true,

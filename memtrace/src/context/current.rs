@@ -14,7 +14,7 @@ use super::path::{self, Name, Path, Source};
 use super::stack::{Removed, Stack};
 use super::tally::Tallies;
 use crate::base::guard::{Bookkeeping, Unmetered};
-use crate::base::thread::local;
+use crate::base::thread::{self, local};
 use crate::model::fields::Fields;
 
 /// Spares a program that never uses `every` a look at the stack.
@@ -106,6 +106,8 @@ pub(crate) struct NewCall<'a> {
     pub(crate) fields: &'a Fields,
     /// Whether `every` passes it over, and so mutes the calls inside it.
     pub(crate) mutes: bool,
+    /// Whether it is, or may be, a future's.
+    pub(crate) may_be_polled: bool,
 }
 
 /// Makes a new call current, until [`close`] with its id. `None` late in a thread's exit.
@@ -125,7 +127,8 @@ pub(crate) fn open(unmetered: &Unmetered, new: NewCall<'_>) -> Option<Lineage> {
         }
         let is_muted = new.mutes || outer.is_some_and(|outer| outer.is_muted);
         let (id, path) = (lineage.id, lineage.path.clone());
-        stack.push(id, Parent { id, path, site: new.site, is_muted, fields });
+        let NewCall { site, may_be_polled, .. } = new;
+        stack.push(id, Parent { id, path, site, is_muted, may_be_polled, fields });
         lineage
     })
 }
@@ -136,7 +139,7 @@ pub(crate) fn open(unmetered: &Unmetered, new: NewCall<'_>) -> Option<Lineage> {
 pub(crate) fn open_plain(
     unmetered: &Unmetered,
     site: SiteId,
-    name: &'static str,
+    name: Name<'static>,
     lineage: &mut Lineage,
 ) -> bool {
     let opened = with_stack(unmetered, |stack| {
@@ -146,7 +149,7 @@ pub(crate) fn open_plain(
             Some(outer) => Some(outer.path.own_holder()?),
             None => None,
         };
-        let holder = path::look_up_cached(outer_holder, Name::Fixed(name)).ok()?;
+        let holder = path::look_up_cached(outer_holder, name).ok()?;
         (lineage.id, lineage.parent) = (next_id(), outer.map(|outer| outer.id));
         lineage.path.set_holder(holder);
         stack.push_plain(lineage.id, holder, site)
@@ -288,17 +291,40 @@ pub(crate) fn open_futures() -> u64 {
     OPEN_FUTURES.load(Ordering::Relaxed)
 }
 
-/// A number that no other call has. Threads take them in blocks, so as not to share a counter.
+thread_local!(static LAST_ID: Cell<u64> = const { Cell::new(0) });
+
+/// A point among one thread's calls.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment {
+    thread: u64,
+    last_id: u64,
+}
+
+impl Moment {
+    pub(crate) fn now() -> Self {
+        Self { thread: thread::number(), last_id: LAST_ID.get() }
+    }
+
+    /// Whether this thread is directly inside a call that is no future's, and that was not open
+    /// around this moment.
+    pub(crate) fn is_outside_the_current_call(self, unmetered: &Unmetered) -> bool {
+        let is_later = |call: &Parent| {
+            !call.may_be_polled && (self.thread != thread::number() || call.id > self.last_id)
+        };
+        with_stack(unmetered, |stack| stack.current().is_some_and(is_later)) == Some(true)
+    }
+}
+
+/// A number that no other call has, and above any that the thread has had. Threads take them in blocks, so as not to share a counter.
 #[inline]
 fn next_id() -> u64 {
     const BLOCK: u64 = 4096;
     static BLOCKS_TAKEN: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
 
-    let mut last = local(&LAST, Cell::get);
+    let mut last = local(&LAST_ID, Cell::get);
     if last.is_multiple_of(BLOCK) {
         last = BLOCKS_TAKEN.fetch_add(1, Ordering::Relaxed) * BLOCK;
     }
-    local(&LAST, |cell| cell.set(last + 1));
+    local(&LAST_ID, |cell| cell.set(last + 1));
     last + 1
 }

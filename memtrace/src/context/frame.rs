@@ -20,6 +20,8 @@ pub(super) struct Parent {
     pub(super) site: SiteId,
     /// Inside a call that `every` passes over, nothing synchronizes or reports.
     pub(super) is_muted: bool,
+    /// Whether it is, or may be, a future's.
+    pub(super) may_be_polled: bool,
     /// Its own fields and those of the calls around it.
     pub(super) fields: Option<Arc<Fields>>,
 }

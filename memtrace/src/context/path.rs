@@ -69,13 +69,13 @@ impl Path {
             Some(Self { holder, uninterned: Some(_) }) => holder,
             _ => interner::other_names_in(outer.map(|outer| outer.holder)),
         };
-        let text = join(outer.map(Self::text), name);
+        let text = join(outer.map(Self::bare_text), name);
         let depth = outer.map_or(0, Self::depth) + 1;
         Self { holder, uninterned: Some(Arc::new(Uninterned { text, depth })) }
     }
 
-    fn text(&self) -> &str {
-        self.uninterned.as_ref().map_or(self.holder.text, |path| &path.text)
+    fn bare_text(&self) -> &str {
+        self.uninterned.as_ref().map_or(self.holder.bare_text, |path| &path.text)
     }
 
     #[inline]
@@ -86,7 +86,9 @@ impl Path {
     /// Whether its last name is `name`.
     #[inline(never)]
     pub(super) fn ends_with(&self, name: &str) -> bool {
-        self.text().strip_suffix(name).is_some_and(|outer| outer.is_empty() || outer.ends_with('/'))
+        self.bare_text()
+            .strip_suffix(name)
+            .is_some_and(|outer| outer.is_empty() || outer.ends_with('/'))
     }
 
     /// Whether calls further in can only have this same path.

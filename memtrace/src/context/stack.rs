@@ -147,7 +147,8 @@ impl Stack {
         }
         let fields = self.current().and_then(|outer| outer.fields.clone());
         let opened_in = std::mem::replace(&mut self.current, self.frames.len() + 1);
-        let call = Parent { id, path: Path::interned(holder), site, is_muted: false, fields };
+        let path = Path::interned(holder);
+        let call = Parent { id, path, site, is_muted: false, may_be_polled: false, fields };
         self.frames.push(Frame {
             key: id,
             call,

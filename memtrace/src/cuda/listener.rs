@@ -16,4 +16,4 @@ mod virtual_memory;
 pub use self::blocks::pool_bytes;
 pub(crate) use self::heard::{Heard, HeardWindow};
 pub use self::start::{Silence, status};
-pub(crate) use self::start::{meet, start};
+pub(crate) use self::start::{has_started, meet, start};

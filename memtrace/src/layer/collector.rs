@@ -45,7 +45,7 @@ impl Collector {
 impl Sink for Reports {
     fn accept(&self, record: Record<'_>) -> Option<String> {
         if let Record::Report(report) = record {
-            self.0.lock().push(report.clone());
+            self.0.lock().push(report.clone().into_public());
         }
         None
     }

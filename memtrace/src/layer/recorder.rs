@@ -31,9 +31,9 @@ use crate::base::{clock, fork, rank, sys};
 use crate::meter::present::Present;
 use crate::meter::{call_stacks, system};
 use crate::model::record::{FORMAT, Header, Record};
-use crate::publish::device_times;
 use crate::publish::followers::Seat;
 use crate::publish::sink::{self, Sink};
+use crate::publish::{device_times, silenced};
 
 const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 
@@ -232,6 +232,7 @@ impl Sink for Shared {
 impl<S: Subscriber> Layer<S> for Recorder {
     fn on_register_dispatch(&self, subscriber: &Dispatch) {
         self.seat.take_in(subscriber, &self.shared);
+        silenced::check(subscriber);
     }
 
     fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
-use tracing::{Event, Subscriber};
+use tracing::{Dispatch, Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 use super::out_of_memory;
@@ -18,8 +18,8 @@ use crate::base::sync::Lock;
 use crate::base::{guard, rank};
 use crate::model::record::Record;
 use crate::model::report::Report;
-use crate::publish::device_times;
 use crate::publish::sink::{self, Sink};
+use crate::publish::{device_times, silenced};
 
 /// Adds reports up into a tree of scopes and finds leaks, in bounded memory. Clones share it.
 ///
@@ -131,6 +131,10 @@ impl Shared {
 }
 
 impl<S: Subscriber> Layer<S> for Summary {
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        silenced::check(subscriber);
+    }
+
     #[inline]
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         sink::claim(event, &self.0);

@@ -59,7 +59,7 @@ groups! {
         // Formatted only if a subscriber looks at it.
         message = format_args!("{line}"),
         scope = &*report.scope,
-        path = &*report.path,
+        path = report.event_path(),
         elapsed_ns = report.elapsed_ns,
         outcome = report.outcome.map(Outcome::as_str),
         calls = report.calls,
@@ -105,7 +105,7 @@ groups! {
     SUBJECT, of_subject(report: &Report, message: Arguments<'_>) {
         message = message,
         scope = &*report.scope,
-        path = &*report.path,
+        path = report.event_path(),
         rank = report.rank,
     }
 
@@ -113,7 +113,7 @@ groups! {
     DEVICE_TIME, of_device_time(time: &DeviceTime, rank: Option<u32>, message: Arguments<'_>) {
         message = message,
         scope = &*time.scope,
-        path = &*time.path,
+        path = time.bare_path.unwrap_or(&time.path),
         rank = rank,
         device = &*time.device,
         device_elapsed_ns = time.device_elapsed_ns,
@@ -127,4 +127,10 @@ groups! {
         limit = breach.limit.value(),
         unit = breach.limit.unit(),
     }
+}
+
+/// Whether the name is kept for the event's own fields. The macros have the same rule.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    const PREFIXES: [&str; 5] = ["heap_", "memtrace_", "process_", "rss_", "vram_"];
+    CALL.contains(&name) || DEVICE.contains(&name) || PREFIXES.iter().any(|it| name.starts_with(it))
 }

@@ -177,6 +177,9 @@ pub struct DeviceTime {
     pub scope: Cow<'static, str>,
     /// The scope's path.
     pub path: Cow<'static, str>,
+    /// The event's path, if that is another.
+    #[serde(skip)]
+    pub bare_path: Option<&'static str>,
     /// The device's name.
     pub device: Cow<'static, str>,
     /// When the call began on the host. The device may have begun on its work later.

@@ -111,6 +111,13 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit_bytes: Option<u64>,
 
+    /// For a method that has the function's name, its type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) self_type: Option<Cow<'static, str>>,
+    /// The event's path, where `path` names a type to keep the rows of two methods apart. Only
+    /// memtrace's own sinks see such a report: see [`into_public`](Self::into_public).
+    #[serde(skip)]
+    pub(crate) bare_path: Option<&'static str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) heap_held: Option<HeldAtEntry>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -129,6 +136,18 @@ impl Report {
     /// [`elapsed_ns`](Self::elapsed_ns) as a `Duration`.
     pub fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.elapsed_ns)
+    }
+
+    /// The path that the event has, which names no type.
+    #[inline]
+    pub(crate) fn event_path(&self) -> &str {
+        self.bare_path.unwrap_or(&self.path)
+    }
+
+    /// The report as a program gets it: with its event's path.
+    pub(crate) fn into_public(mut self) -> Self {
+        self.path = self.bare_path.take().map_or(self.path, Cow::Borrowed);
+        self
     }
 
     /// The device whose peak is the highest share of its total. Devices with no known total come

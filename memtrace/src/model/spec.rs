@@ -2,7 +2,7 @@
 
 use tracing::Level;
 
-use crate::base::env::{self, SyncLimit};
+pub use crate::base::env::Waiting;
 use crate::model::budget::Budget;
 
 /// A scope's options, as they were written.
@@ -18,6 +18,10 @@ pub struct Spec {
     pub file: &'static str,
     /// Its line in that file.
     pub line: u32,
+    /// For a scope that has its function's name: the `type_name` of a type declared in that function.
+    pub place: Option<fn() -> &'static str>,
+    /// The line of an `#[instrument]` on the same function.
+    pub instrumented_at: Option<u32>,
     /// The names in `fields(...)`.
     pub fields: &'static [&'static str],
     /// One call in this many reports.
@@ -31,6 +35,22 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// A default scope with a name that is only known at run time, and no place in the source.
+    pub(crate) const BLANK: Self = Self {
+        name: "",
+        level: Level::INFO,
+        module: "",
+        file: "",
+        line: 0,
+        place: None,
+        instrumented_at: None,
+        fields: &[],
+        every: 1,
+        sync: Waiting::AtEdges,
+        fast: false,
+        budget: Budget::new(),
+    };
+
     /// Whether it is `fast`, has a fixed name, and has no other option that takes any work.
     #[inline]
     pub(crate) const fn is_plain(&self) -> bool {
@@ -38,28 +58,7 @@ impl Spec {
             && !self.name.is_empty()
             && self.fields.is_empty()
             && self.every == 1
+            && self.instrumented_at.is_none()
             && !self.budget.has_limits()
-    }
-}
-
-/// The values of the `sync` option.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Waiting {
-    /// `false`.
-    Never,
-    /// `true`: at entry and at exit.
-    AtEdges,
-    /// `deferred`: never, and the device's time follows once it is known.
-    Deferred,
-}
-
-impl Waiting {
-    /// What `MEMTRACE_SYNC` leaves of it.
-    pub(crate) fn as_allowed(self) -> Self {
-        match (self, env::sync_limit()) {
-            (Self::Never, _) | (_, Some(SyncLimit::None)) => Self::Never,
-            (_, Some(SyncLimit::Deferred)) => Self::Deferred,
-            (asked, None) => asked,
-        }
     }
 }

@@ -12,6 +12,7 @@ use tracing_core::callsite::{Callsite, DefaultCallsite};
 use tracing_core::field::FieldSet;
 use tracing_core::{Kind, identify_callsite};
 
+use super::silenced;
 use crate::base::sync::cached;
 use crate::model::event_fields::Group;
 use crate::model::spec::Spec;
@@ -145,6 +146,8 @@ impl Registered {
         // hold their answers for that macro's event, and would apply them to this one.
         if subscriber.enabled(self.metadata) {
             subscriber.event(&Event::new(self.metadata, &values));
+        } else {
+            silenced::note_refusal(self.metadata);
         }
     }
 }

@@ -47,6 +47,7 @@ pub(crate) fn defer(
         id: report.id,
         scope: report.scope.clone(),
         path: report.path.clone(),
+        bare_path: report.bare_path,
         device: timer.device().into(),
         start_ns: report.start_ns,
         device_elapsed_ns: 0,

@@ -49,7 +49,11 @@ pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
         Medium::Page => [Column { title: "still live", ..LIVE }, RSS],
     };
     let vram = [VRAM_DELTA, VRAM_DELTA_PCT, VRAM_PEAK_PCT, VRAM_PEAK];
-    let all = [&[CALLS], times, &[HEAP_NET, HEAP_PEAK], &host, &vram].concat().into_iter();
+    // They are all that a `fast` scope or a span has of a device.
+    let has_only_own = |it: &ScopeStats| it.vram_own_peak_bytes > Some(0) && it.device.is_none();
+    let own: &[Column] =
+        if scopes.iter().any(has_only_own) { &[OWN_VRAM_NET, OWN_VRAM_PEAK] } else { &[] };
+    let all = [&[CALLS], times, &[HEAP_NET, HEAP_PEAK], &host, own, &vram].concat().into_iter();
     all.filter(|column| scopes.iter().any(|stats| column.cell(stats).is_some())).collect()
 }
 
@@ -58,8 +62,8 @@ pub(super) const DEVICE_TIME_LEGEND: &str =
     "* device time, since the scope is deferred. A time without a star is wall time on the host.";
 
 /// The titles of the columns that a terminal does without, one by one, while it lacks room.
-pub(super) const FIRST_TO_GIVE_WAY: [&str; 4] =
-    [P99.title, LIVE.title, TOTAL.title, HEAP_NET.title];
+pub(super) const FIRST_TO_GIVE_WAY: [&str; 6] =
+    [P99.title, LIVE.title, TOTAL.title, HEAP_NET.title, OWN_VRAM_NET.title, VRAM_DELTA_PCT.title];
 
 const CALLS: Column = Column {
     title: "calls",
@@ -118,6 +122,16 @@ const RSS: Column = Column {
     title: "RSS",
     meaning: "The highest resident set at a call's exit",
     cell: |it| it.rss_bytes.map(Cell::size),
+};
+const OWN_VRAM_NET: Column = Column {
+    title: "own ΔVRAM",
+    meaning: "What a call itself allocated on the devices less what it freed, on average",
+    cell: |it| it.vram_own_delta_bytes.map(|bytes| Cell::new(bytes, SignedBytes(bytes))),
+};
+const OWN_VRAM_PEAK: Column = Column {
+    title: "own VRAM",
+    meaning: "The most that one call itself added to the devices at once",
+    cell: |it| it.vram_own_peak_bytes.map(Cell::size),
 };
 /// For a device whose total is not known.
 const VRAM_DELTA: Column = Column {

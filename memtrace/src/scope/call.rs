@@ -64,6 +64,8 @@ pub(super) struct Call {
     pub(super) was_panicking: bool,
     /// `Some` once a future has been polled and not finished.
     pub(super) suspended: Option<Box<Suspended>>,
+    /// When a span's call was last left, since the span may be closed long after its work.
+    pub(super) left_ns: Option<u64>,
     pub(super) meters: Meters,
     /// While it is a spare: the next one, and how many there are from there on.
     next_spare: Option<Box<Call>>,
@@ -126,6 +128,7 @@ impl Call {
             is_async: false,
             was_panicking: false,
             suspended: None,
+            left_ns: None,
             meters: Meters::default(),
             next_spare: None,
             later_spares: 0,
@@ -170,10 +173,14 @@ impl Call {
     pub(super) fn as_new<T>(&self, work: impl FnOnce(NewCall<'_>) -> T) -> T {
         work(NewCall {
             site: self.site.id(),
-            name: self.name.as_deref().map_or(Name::Fixed(self.spec.name), Name::MadeAtRunTime),
+            name: self
+                .name
+                .as_deref()
+                .map_or_else(|| self.site.name(self.spec), Name::MadeAtRunTime),
             source: self.source(),
             fields: &self.fields,
             mutes: self.purpose == Purpose::PassedOver,
+            may_be_polled: false,
         })
     }
 

@@ -51,7 +51,7 @@ impl Call {
     }
 
     #[inline(never)]
-    fn close_in_general(
+    pub(super) fn close_in_general(
         &mut self,
         unmetered: &Unmetered,
         outcome: Option<Outcome>,
@@ -62,6 +62,9 @@ impl Call {
         if self.is_measured() {
             self.meters.close(self.start_ns, report);
             report.vram_held = self.held.take_devices(self.lineage.path.own_holder());
+        }
+        if let Some(left_ns) = self.left_ns.take() {
+            report.elapsed_ns = left_ns.saturating_sub(self.start_ns);
         }
         let tallies = match self.suspended.take() {
             Some(suspended) => suspended.close(unmetered),
@@ -120,6 +123,10 @@ impl Call {
             (report.file, report.line) = (Cow::Borrowed(file), line);
             (report.recursive, report.is_async) = (lineage.is_recursive, self.is_async);
             report.fields = std::mem::take(&mut self.fields);
+        }
+        if let Some(holder) = lineage.path.own_holder() {
+            report.self_type = holder.self_type().map(Cow::Borrowed);
+            report.bare_path = holder.bare_path();
         }
         (report.id, report.parent) = (lineage.id, lineage.parent);
         (report.thread, report.start_ns, report.rank) =

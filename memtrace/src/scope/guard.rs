@@ -3,17 +3,14 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use tracing::Level;
-
 use super::call::{Call, Purpose};
 use super::entry::{Entry, run_time_name};
 use super::site::Site;
 use crate::base::guard::{self, Unmetered};
 use crate::base::{clock, env, thread};
 use crate::context;
-use crate::model::budget::Budget;
 use crate::model::report::Report;
-use crate::model::spec::{Spec, Waiting};
+use crate::model::spec::Spec;
 
 /// An open scope, which reports when it is dropped. [`resource_scope!`](crate::resource_scope)
 /// without a block gives one.
@@ -77,23 +74,13 @@ pub fn measure<T>(name: impl AsRef<str>, work: impl FnOnce() -> T) -> (T, Report
     if let Some(call) = guard.call.take() {
         call.end_with(None, Some(&mut report));
     }
-    (output, report.map_or_else(|| time_only(name, caller, start_ns), guard::hand_over))
+    let report = report.map(guard::hand_over).map(Report::into_public);
+    (output, report.unwrap_or_else(|| time_only(name, caller, start_ns)))
 }
 
 fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entry> {
     static SITE: Site = Site::new();
-    const SPEC: Spec = Spec {
-        name: "",
-        level: Level::INFO,
-        module: module_path!(),
-        file: file!(),
-        line: line!(),
-        fields: &[],
-        every: 1,
-        sync: Waiting::AtEdges,
-        fast: false,
-        budget: Budget::new(),
-    };
+    const SPEC: Spec = Spec { module: module_path!(), file: file!(), line: line!(), ..Spec::BLANK };
 
     Unmetered::begin().map(|unmetered| {
         let emits = !env::is_off()

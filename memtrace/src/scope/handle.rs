@@ -27,6 +27,7 @@ use crate::context::{Enclosing, Joined};
 /// ```
 ///
 /// A handle does not keep its scope open: work that comes after the scope has ended is not counted.
+/// [`carry`] and [`carry_each`] do the same for a closure.
 #[derive(Clone, Debug)]
 pub struct ScopeHandle(Option<Enclosing>);
 
@@ -62,4 +63,36 @@ impl Drop for ScopeHandle {
 #[must_use = "the thread leaves the scope when this is dropped: bind it, as in `let _entered = ...`"]
 pub struct HandleGuard {
     _joined: Option<Joined>,
+}
+
+/// Makes `work` count toward the current scope, on whichever thread it runs.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+/// # fn main() {
+/// let (_shard, report) = memtrace::measure("load", || {
+///     std::thread::spawn(memtrace::carry(|| vec![1_u8; 8 << 20])).join()
+/// });
+/// assert!(report.heap_delta_bytes >= Some(8 << 20));
+/// # }
+/// ```
+///
+/// It fits `tokio::task::spawn_blocking`, `rayon::join` and `rayon::spawn` too.
+pub fn carry<R>(work: impl FnOnce() -> R) -> impl FnOnce() -> R {
+    let scope = ScopeHandle::current();
+    move || {
+        let _entered = scope.enter();
+        work()
+    }
+}
+
+/// [`carry`] for a closure that is called on each of many items, as in rayon's
+/// `files.par_iter().map(carry_each(decode))`.
+pub fn carry_each<T, R>(work: impl Fn(T) -> R) -> impl Fn(T) -> R {
+    let scope = ScopeHandle::current();
+    move |item| {
+        let _entered = scope.enter();
+        work(item)
+    }
 }

@@ -3,22 +3,31 @@
 use super::call::{Call, Purpose};
 use crate::base::guard::Unmetered;
 use crate::base::{clock, thread};
-use crate::context::{self, Lineage};
+use crate::context::{self, Lineage, NewCall};
 use crate::meter::device::Selection;
 use crate::meter::{heap, process};
 use crate::model::record::{Opening, Record};
 use crate::model::spec::Waiting;
 use crate::publish::sink;
 
+/// What keeps a call open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Guard,
+    Future,
+    /// A span, which is seen to be a future's only if it is entered again.
+    Span,
+}
+
 impl Call {
     /// Opens a guard's call inside this thread's current one, and makes it current.
     #[inline(never)]
     pub(super) fn open(&mut self, unmetered: &Unmetered) {
-        let (site, name) = (self.site.id(), self.spec.name);
+        let (site, name) = (self.site.id(), self.site.name(self.spec));
         if self.is_plain && context::open_plain(unmetered, site, name, &mut self.lineage) {
             self.start::<true>(unmetered, false);
         } else {
-            self.open_in_general(unmetered, false);
+            self.open_in_general(unmetered, Form::Guard);
         }
     }
 
@@ -28,16 +37,20 @@ impl Call {
         if context::is_muted(unmetered) {
             self.purpose = Purpose::Muted;
         }
-        self.open_in_general(unmetered, true);
+        self.open_in_general(unmetered, Form::Future);
     }
 
     #[inline(never)]
-    fn open_in_general(&mut self, unmetered: &Unmetered, is_async: bool) {
+    pub(super) fn open_in_general(&mut self, unmetered: &Unmetered, form: Form) {
         self.is_plain = false;
+        if let Some(line) = self.spec.instrumented_at {
+            self.displace_the_span_at(line, unmetered);
+        }
         self.lineage = self.as_new(|new| {
+            let new = NewCall { may_be_polled: form != Form::Guard, ..new };
             context::open(unmetered, new).unwrap_or_else(|| Lineage::without_a_stack(new))
         });
-        self.start::<false>(unmetered, is_async);
+        self.start::<false>(unmetered, form == Form::Future);
     }
 
     /// The clock starts last, so that none of this is billed to the call.

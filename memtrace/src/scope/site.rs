@@ -1,7 +1,13 @@
 //! One scope in the source.
 
+use std::sync::OnceLock;
+
 use super::every::Windows;
+use crate::base::sync::cached;
 use crate::context::SiteId;
+use crate::context::path::Name;
+use crate::model::self_type;
+use crate::model::spec::Spec;
 use crate::publish::event::ScopeEvents;
 
 /// What the calls of one scope in the source share.
@@ -9,13 +15,23 @@ use crate::publish::event::ScopeEvents;
 pub struct Site {
     pub(super) events: ScopeEvents,
     pub(super) windows: Windows,
+    self_type: OnceLock<Option<&'static str>>,
 }
 
 impl Site {
     /// A site that has had no calls.
     #[expect(clippy::new_without_default, reason = "it only ever initialises a static")]
     pub const fn new() -> Self {
-        Self { events: ScopeEvents::new(), windows: Windows::new() }
+        Self { events: ScopeEvents::new(), windows: Windows::new(), self_type: OnceLock::new() }
+    }
+
+    /// The name that the source gives it.
+    #[inline(always)]
+    pub(super) fn name(&self, spec: &Spec) -> Name<'static> {
+        match *cached(&self.self_type, || self_type::declared_in(spec.place?())) {
+            Some(self_type) => Name::Method { name: spec.name, self_type },
+            None => Name::Fixed(spec.name),
+        }
     }
 
     #[inline]

@@ -23,6 +23,15 @@ pub(crate) struct Source {
     pub(crate) line: u32,
 }
 
+/// How a path is written. [`Holder`] says what each is.
+pub(super) struct Spelling {
+    pub(super) name: &'static str,
+    pub(super) self_type: Option<&'static str>,
+    pub(super) is_qualified: bool,
+    pub(super) text: &'static str,
+    pub(super) bare_text: &'static str,
+}
+
 /// What has a line in the ledgers: an interned path, a label for memory that has none, or the part
 /// of a path that one call stack allocated.
 #[derive(Debug)]
@@ -30,7 +39,13 @@ pub(crate) struct Holder {
     index: usize,
     pub(super) outer: Option<&'static Holder>,
     pub(super) name: &'static str,
+    /// Of the first scope that had this path, if that was a method.
+    pub(super) self_type: Option<&'static str>,
+    /// Whether `text` ends in `Type::name`, because another type's method had the name first.
+    pub(super) is_qualified: bool,
     pub(super) text: &'static str,
+    /// `text` without any type in it, as the event has the path.
+    pub(super) bare_text: &'static str,
     pub(super) depth: usize,
     /// Of the first scope that had this path.
     source: Option<Source>,
@@ -57,7 +72,10 @@ impl Holder {
             index,
             outer: None,
             name: text,
+            self_type: None,
+            is_qualified: false,
             text,
+            bare_text: text,
             depth: 0,
             source: None,
             is_from_source: true,
@@ -70,17 +88,27 @@ impl Holder {
         }
     }
 
-    /// A new holder for the path `text`, whose last name is `name`.
+    /// A new holder for a path inside `outer`.
     pub(super) fn inside(
         outer: Option<&'static Self>,
-        (text, name): (&'static str, &'static str),
+        Spelling { name, self_type, is_qualified, text, bare_text }: Spelling,
         source: Option<Source>,
         is_from_source: bool,
     ) -> Self {
         outer.inspect(|outer| outer.has_inner.store(true, Relaxed));
         let depth = outer.map_or(0, |outer| outer.depth) + 1;
         let labelled = Self::labelled(NEXT_INDEX.fetch_add(1, Relaxed), text);
-        Self { outer, name, depth, source, is_from_source, ..labelled }
+        Self {
+            outer,
+            name,
+            self_type,
+            is_qualified,
+            bare_text,
+            depth,
+            source,
+            is_from_source,
+            ..labelled
+        }
     }
 
     /// A new holder for the part of this path that `calls` allocate. It reads as the path does.
@@ -107,6 +135,27 @@ impl Holder {
 
     pub(crate) fn path(&self) -> &'static str {
         self.text
+    }
+
+    /// The path without the types in it, if it has any.
+    #[inline]
+    pub(crate) fn bare_path(&self) -> Option<&'static str> {
+        (self.bare_text.len() != self.text.len()).then_some(self.bare_text)
+    }
+
+    #[inline]
+    pub(crate) fn self_type(&self) -> Option<&'static str> {
+        self.self_type
+    }
+
+    /// Whether a scope with this name, inside [`outer`](Self::outer), has this path. A method shares
+    /// one with a namesake that is no method.
+    #[inline(always)]
+    pub(super) fn is_named(&self, name: &str, self_type: Option<&str>) -> bool {
+        let is_same = |ours: &str, theirs: &str| std::ptr::eq(ours, theirs) || ours == theirs;
+        is_same(self.name, name)
+            && (self.self_type.zip(self_type))
+                .map_or(!self.is_qualified, |(ours, theirs)| is_same(ours, theirs))
     }
 
     pub(crate) fn source(&self) -> Option<Source> {

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ptr;
 
-use super::holder::{Holder, Source};
+use super::holder::{Holder, Source, Spelling};
 use crate::base::sync::Lock;
 use crate::base::thread::local;
+use crate::model::self_type;
 
 /// Inside each path, the holder for the names that came too late to be interned.
 const OTHER_NAMES: &str = "(other names)";
@@ -22,6 +23,11 @@ const CACHE_SLOTS: usize = 128;
 pub(crate) enum Name<'a> {
     /// Written in the source.
     Fixed(&'static str),
+    /// A function's, in an `impl` of the type with this path.
+    Method {
+        name: &'static str,
+        self_type: &'static str,
+    },
     MadeAtRunTime(&'a str),
 }
 
@@ -30,8 +36,16 @@ impl<'a> Name<'a> {
     #[expect(clippy::match_same_arms, reason = "their lifetimes differ")]
     pub(in crate::context) fn text(self) -> &'a str {
         match self {
-            Self::Fixed(text) => text,
+            Self::Fixed(text) | Self::Method { name: text, .. } => text,
             Self::MadeAtRunTime(text) => text,
+        }
+    }
+
+    #[inline]
+    fn self_type(self) -> Option<&'static str> {
+        match self {
+            Self::Method { self_type, .. } => Some(self_type),
+            Self::Fixed(_) | Self::MadeAtRunTime(_) => None,
         }
     }
 }
@@ -82,6 +96,7 @@ pub(in crate::context) fn look_up_cached(
 ) -> Result<&'static Holder, usize> {
     let key = match name {
         Name::Fixed(name) => name.as_ptr().addr(),
+        Name::Method { name, self_type } => name.as_ptr().addr() ^ self_type.as_ptr().addr() << 1,
         Name::MadeAtRunTime(name) => {
             name.bytes().fold(0_usize, |key, byte| key.rotate_left(7) ^ usize::from(byte))
         }
@@ -90,8 +105,7 @@ pub(in crate::context) fn look_up_cached(
     let hash = ((key ^ address(outer)) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let slot = (hash >> (u64::BITS - CACHE_SLOTS.ilog2())) as usize;
     let is_it = |holder: &&Holder| {
-        address(holder.outer) == address(outer)
-            && (ptr::eq(holder.name, name.text()) || holder.name == name.text())
+        address(holder.outer) == address(outer) && holder.is_named(name.text(), name.self_type())
     };
     local(&CACHE, |cache| cache[slot].get()).filter(is_it).ok_or(slot)
 }
@@ -103,26 +117,38 @@ fn intern(
     source: Source,
 ) -> Option<&'static Holder> {
     let mut interner = INTERNER.lock();
-    if let Some(holder) = interner.find(outer, name.text()) {
-        return Some(holder);
+    // The first method to come keeps the bare name, so that a program with no two alike has the
+    // paths that its events have. The analysis gives that one its type as well.
+    let types = name.self_type().into_iter().flat_map(|path| [self_type::short(path), path]);
+    let qualified = types.map(|prefix| format!("{prefix}::{}", name.text()));
+    let mut last_part = name.text().to_owned();
+    for next in qualified.map(Some).chain([None]) {
+        match (interner.find(outer, &last_part), next) {
+            (None, _) => break,
+            (Some(taken), Some(next)) if !taken.is_named(name.text(), name.self_type()) => {
+                last_part = next;
+            }
+            (Some(holder), _) => return Some(holder),
+        }
     }
     let is_from_source =
-        matches!(name, Name::Fixed(_)) && outer.is_none_or(|outer| outer.is_from_source);
+        !matches!(name, Name::MadeAtRunTime(_)) && outer.is_none_or(|outer| outer.is_from_source);
     let used =
         if is_from_source { &mut interner.source_bytes } else { &mut interner.run_time_bytes };
     if *used > MAX_INTERNED_BYTES {
         return None;
     }
-    *used +=
-        outer.map_or(0, |outer| outer.text.len()) + name.text().len() + 2 * size_of::<Holder>();
-    Some(interner.insert(outer, name, Some(source), is_from_source))
+    *used += outer.map_or(0, |outer| outer.text.len()) + last_part.len() + 2 * size_of::<Holder>();
+    Some(interner.insert(outer, (name, &last_part), Some(source), is_from_source))
 }
 
 /// There is at most one for each interned path, so these need no allowance.
 pub(super) fn other_names_in(outer: Option<&'static Holder>) -> &'static Holder {
     let mut interner = INTERNER.lock();
     let known = interner.find(outer, OTHER_NAMES);
-    known.unwrap_or_else(|| interner.insert(outer, Name::Fixed(OTHER_NAMES), None, false))
+    known.unwrap_or_else(|| {
+        interner.insert(outer, (Name::Fixed(OTHER_NAMES), OTHER_NAMES), None, false)
+    })
 }
 
 impl Interner {
@@ -134,19 +160,27 @@ impl Interner {
     fn insert(
         &mut self,
         outer: Option<&'static Holder>,
-        name: Name<'_>,
+        (name, last_part): (Name<'_>, &str),
         source: Option<Source>,
         is_from_source: bool,
     ) -> &'static Holder {
-        let text: &str =
-            Box::leak(join(outer.map(|outer| outer.text), name.text()).into_boxed_str());
-        let name = match name {
-            Name::Fixed(name) => name,
-            Name::MadeAtRunTime(name) => &text[text.len() - name.len()..],
+        let leak = |outer, name| &*Box::leak(join(outer, name).into_boxed_str());
+        let text = leak(outer.map(|outer| outer.text), last_part);
+        let last_part = &text[text.len() - last_part.len()..];
+        let is_qualified = last_part != name.text();
+        let bare_text = if is_qualified || outer.is_some_and(|it| it.bare_path().is_some()) {
+            leak(outer.map(|outer| outer.bare_text), name.text())
+        } else {
+            text
         };
-        let holder = Holder::inside(outer, (text, name), source, is_from_source);
-        let holder = Box::leak(Box::new(holder));
-        self.by_outer_and_name.insert((address(outer), name), holder);
+        let self_type = name.self_type();
+        let name = match name {
+            Name::Fixed(name) | Name::Method { name, .. } => name,
+            Name::MadeAtRunTime(_) => last_part,
+        };
+        let spelling = Spelling { name, self_type, is_qualified, text, bare_text };
+        let holder = Box::leak(Box::new(Holder::inside(outer, spelling, source, is_from_source)));
+        self.by_outer_and_name.insert((address(outer), last_part), holder);
         holder
     }
 }

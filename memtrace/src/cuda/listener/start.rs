@@ -64,9 +64,15 @@ impl fmt::Display for Silence {
 /// Starts the listener, if this is the first call and there is a CUPTI.
 #[inline]
 pub(crate) fn start() {
-    if STATUS.get().is_none() {
+    if !has_started() {
         status();
     }
+}
+
+/// Whether it is settled that the listener listens, or that it does not.
+#[inline]
+pub(crate) fn has_started() -> bool {
+    STATUS.get().is_some()
 }
 
 /// Starts the listener if need be, and says which library it listens through or why it does not.

@@ -21,6 +21,7 @@ mod model;
 mod options;
 mod own;
 mod pool;
+mod spans;
 mod stand_in;
 mod tenants;
 mod waiting;

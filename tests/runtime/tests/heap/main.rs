@@ -2,6 +2,7 @@
 
 mod allocator;
 mod budgets;
+mod carrying;
 mod depth;
 mod exhaustion;
 mod futures;

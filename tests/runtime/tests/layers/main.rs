@@ -1,13 +1,17 @@
-//! The summary, the leak verdict and the recorder.
+//! The layers, and setting them up.
 
+mod builder;
 mod deaths;
 mod floors;
 mod leaks;
+mod methods;
 mod mishaps;
 mod owners;
 mod pipes;
 mod recorder;
 mod resident;
+mod silenced;
+mod spans;
 mod summary;
 mod wrappers;
 
