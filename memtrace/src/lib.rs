@@ -156,8 +156,12 @@ pub mod __private {
     }
 
     pub mod render {
-        pub use crate::render::columns::{Cell, Column, Medium, columns};
+        pub use crate::render::columns::{
+            Cell, Column, DEVICE_TIME_LEGEND, FIRST_TO_GIVE_WAY, Medium, columns,
+        };
+        pub use crate::render::owners::size_and_share;
         pub use crate::render::run::describe_process;
+        pub use crate::render::verdict::{time_left, verdicts};
         pub use crate::render::words::{at_least, counted, resource_name, scope_name, space_name};
     }
 

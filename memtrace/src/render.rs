@@ -4,12 +4,12 @@ pub(crate) mod columns;
 mod ending;
 mod line;
 mod memory;
-mod owners;
+pub(crate) mod owners;
 mod peak;
 mod refusal;
 pub(crate) mod run;
 mod table;
-mod verdict;
+pub(crate) mod verdict;
 pub(crate) mod words;
 
 pub(crate) use refusal::out_of_memory;

@@ -58,11 +58,11 @@ pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
 }
 
 /// Stands under a terminal's table that has a device's time in it.
-pub(super) const DEVICE_TIME_LEGEND: &str =
+pub const DEVICE_TIME_LEGEND: &str =
     "* device time, since the scope is deferred. A time without a star is wall time on the host.";
 
 /// The titles of the columns that a terminal does without, one by one, while it lacks room.
-pub(super) const FIRST_TO_GIVE_WAY: [&str; 6] =
+pub const FIRST_TO_GIVE_WAY: [&str; 6] =
     [P99.title, LIVE.title, TOTAL.title, HEAP_NET.title, OWN_VRAM_NET.title, VRAM_DELTA_PCT.title];
 
 const CALLS: Column = Column {

@@ -1,9 +1,12 @@
 //! A space and its levels as text.
 
+use std::cmp::Reverse;
+
 use super::words::{at_least, resource_name};
 use crate::analysis::memory::Memory;
 use crate::analysis::space::Space;
 use crate::base::units::{Bytes, Printable};
+use crate::model::resource::Fullness;
 
 impl Space {
     /// `heap`, `cuda:0 VRAM`.
@@ -17,6 +20,11 @@ impl Space {
 }
 
 impl Memory {
+    /// A key that lists first the memory that has come closest to its limit.
+    pub fn fullest_first(&self) -> impl Ord + use<> {
+        Reverse(Fullness::new(self.peak_bytes, self.limit_bytes))
+    }
+
     /// `≥50.2 GiB (63.1%)`.
     pub fn peak_with_share(&self) -> String {
         let share = self.percent(self.peak_bytes).map(|pct| format!(" ({pct:.1}%)"));
@@ -34,7 +42,8 @@ impl Memory {
         Some(format!("{} {}{}", self.space.label(), Bytes(bytes), self.of_limit(bytes)))
     }
 
-    fn peak(&self) -> String {
+    /// `≥50.2 GiB`.
+    pub fn peak(&self) -> String {
         at_least(Bytes(self.peak_bytes), self.peak_exact)
     }
 

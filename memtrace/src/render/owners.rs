@@ -33,10 +33,15 @@ pub(super) fn owner_lines(owners: &[Owner]) -> Vec<String> {
 
 /// The columns before an owner's name.
 fn figures(bytes: u64, estimated: bool, total: u64) -> String {
+    format!("{INDENT}{}  ", size_and_share(bytes, estimated, total))
+}
+
+/// `≈1.20 GiB  62%`, padded to line up.
+pub fn size_and_share(bytes: u64, estimated: bool, total: u64) -> String {
     let size = format!("{}{}", if estimated { "≈" } else { "" }, Bytes(bytes));
     let share = bytes as f64 * 100.0 / total as f64;
     let share = if share < 0.5 { "<1%".to_owned() } else { format!("{share:.0}%") };
-    format!("{INDENT}{size:>9} {share:>4}  ")
+    format!("{size:>9} {share:>4}")
 }
 
 /// `beside it: 96.0 MiB cached by the pool, 520 MiB the context's own`, if anything is known.

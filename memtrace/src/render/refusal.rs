@@ -33,6 +33,14 @@ impl Display for OutOfMemory {
 }
 
 impl OutOfMemory {
+    /// What `Display` prints, without the owners.
+    pub(super) fn paragraphs(&self) -> Vec<String> {
+        if self.recovered {
+            return vec![self.note()];
+        }
+        [self.alarm()].into_iter().chain(self.causes()).collect()
+    }
+
     fn location(&self) -> String {
         format!("on {}", Printable(self.device.as_deref().unwrap_or("the heap")))
     }

@@ -7,6 +7,15 @@ use crate::base::units::{Bytes, Nanos, Printable};
 impl Run {
     /// What the recording lacks of the whole run, a sentence for each reason.
     pub fn caveats(&self) -> Vec<String> {
+        const NO_END: &str =
+            "the recording has no end: the process was killed, exited abruptly or is still running";
+        let mut caveats = self.caveats_so_far();
+        caveats.extend((!self.ended).then(|| NO_END.to_owned()));
+        caveats
+    }
+
+    /// Like [`caveats`](Self::caveats), for a run that need not have ended yet.
+    pub fn caveats_so_far(&self) -> Vec<String> {
         let mut caveats = Vec::new();
         let effect = |if_partial| {
             if self.partial { if_partial } else { "a checkpoint keeps them in the figures" }
@@ -36,12 +45,6 @@ impl Run {
         if self.unfollowed_calls > 0 {
             let calls = counted(self.unfollowed_calls, "older call");
             caveats.push(format!("too many calls were open at once: {calls} may be open as well"));
-        }
-        if !self.ended {
-            caveats.push(
-                "the recording has no end: the process was killed, exited abruptly or is still running"
-                    .to_owned(),
-            );
         }
         caveats
     }

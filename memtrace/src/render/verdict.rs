@@ -2,13 +2,37 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::words::{INDENT, counted, space_name, wrapped};
+use super::words::{INDENT, counted, space_name, unwrapped, wrapped};
 use crate::analysis::overview::Overview;
+use crate::analysis::peak::OutOfMemory;
 use crate::analysis::verdict::{Cause, Finding, FindingKind, Leak, MIN_CALLS, StillLive};
 use crate::base::units::{Bytes, Printable};
 
+/// The failed allocations without their owners, the leaks and the findings. Each is a list of
+/// paragraphs, for a screen to wrap to its own width.
+pub fn verdicts(overview: &Overview) -> Vec<Vec<String>> {
+    let failures = overview.out_of_memory.iter().map(OutOfMemory::paragraphs);
+    let leaks = overview.leaks.iter().map(Leak::paragraphs);
+    let findings = overview.findings().into_iter().map(|finding| vec![finding]);
+    let unwrap = |verdict: Vec<String>| verdict.iter().map(|text| unwrapped(text)).collect();
+    failures.chain(leaks).chain(findings).map(unwrap).collect()
+}
+
+/// How long until the most urgent leak reaches its limit: `about 12 min`.
+pub fn time_left(overview: &Overview) -> Option<String> {
+    let growing = overview.leaks.iter().filter(|leak| !leak.stopped);
+    let nanos = growing.filter_map(|leak| leak.time_left_ns).min()?;
+    Some(rough_time(nanos).map_or_else(|| "under 1 s".to_owned(), |time| format!("about {time}")))
+}
+
 impl Display for Leak {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.paragraphs().join("\n"))
+    }
+}
+
+impl Leak {
+    fn paragraphs(&self) -> Vec<String> {
         let outlook = self.outlook();
         let (from, to) = (Bytes(self.from_bytes), Bytes(self.to_bytes));
         let end = if outlook.is_some() { ";" } else { "" };
@@ -30,11 +54,9 @@ impl Display for Leak {
             let space = space_name(it.resource, it.device.as_deref());
             format!("{INDENT}with it: {space} +{} a call", Bytes(it.bytes_per_call))
         }));
-        f.write_str(&lines.join("\n"))
+        lines
     }
-}
 
-impl Leak {
     fn outlook(&self) -> Option<String> {
         if self.stopped {
             return Some(

@@ -34,6 +34,11 @@ pub(super) fn wrapped(clauses: impl IntoIterator<Item = String>, indent: &str) -
     text
 }
 
+/// A paragraph of a block on one line, without its indent.
+pub(super) fn unwrapped(paragraph: &str) -> String {
+    paragraph.lines().map(str::trim_start).collect::<Vec<_>>().join(" ")
+}
+
 /// A figure that may be only a lower bound: `≥1.20 GiB`.
 pub fn at_least(figure: impl Display, exact: bool) -> String {
     format!("{}{figure}", if exact { "" } else { "≥" })
