@@ -1,10 +1,13 @@
 //! Reads a recording as a stream of records, in constant memory.
 
 mod error;
+mod growing;
 mod lines;
 mod parser;
 mod recording;
 mod source;
+mod tail;
 
 pub use error::Error;
 pub use recording::{Entry, Recording, check_stdin_once, is_recording};
+pub use tail::{Look, Tail};

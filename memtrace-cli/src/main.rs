@@ -11,6 +11,7 @@ mod output;
 mod report;
 mod run;
 mod trace;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -27,6 +28,7 @@ const ERROR: u8 = 2;
 #[expect(clippy::doc_markdown, reason = "this is --help text, where backticks would be printed")]
 enum Command {
     Report(report::Args),
+    Watch(watch::Args),
     Flame(flame::Args),
     Trace(trace::Args),
     Diff(diff::Args),
@@ -41,6 +43,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Report(args) => report::run(&args)?,
+            Self::Watch(args) => watch::run(&args)?,
             Self::Flame(args) => flame::run(&args)?,
             Self::Trace(args) => trace::run(&args)?,
             Self::Diff(args) => return diff::run(&args),

@@ -29,17 +29,22 @@ pub fn read_onto(path: &Path, timeline: &mut Timeline) -> Result<Run, input::Err
     })
 }
 
+/// Adds a recording's next entry to its analysis.
+pub fn add(analysis: &mut Analysis, entry: Entry<'_>) {
+    match entry {
+        Entry::Record(record) => analysis.add(record),
+        Entry::Checkpoint(checkpoint) => analysis.restore(checkpoint.analysis),
+        Entry::DamagedLine => analysis.note_damaged_line(),
+    }
+}
+
 fn analyse(path: &Path, mut observe: impl FnMut(&Entry<'_>)) -> Result<Run, input::Error> {
     let recording = Recording::open(path)?;
     let file = recording.name.clone();
     let mut analysis = Analysis::default();
     recording.read::<input::Error>(|entry| {
         observe(&entry);
-        match entry {
-            Entry::Record(record) => analysis.add(record),
-            Entry::Checkpoint(checkpoint) => analysis.restore(checkpoint.analysis),
-            Entry::DamagedLine => analysis.note_damaged_line(),
-        }
+        add(&mut analysis, entry);
         Ok(())
     })?;
     Ok(analysis.run(file))

@@ -17,6 +17,7 @@ pub struct Error {
 pub(super) enum Cause {
     Io(io::Error),
     Directory,
+    Stream,
     Packed(&'static str),
     Empty,
     NotJson,
@@ -29,6 +30,17 @@ pub(super) enum Cause {
     SecondHeader(u64),
 }
 
+impl Error {
+    /// Whether the system failed to give the file's bytes, which may pass.
+    pub fn is_io(&self) -> bool {
+        matches!(self.cause, Cause::Io(_))
+    }
+
+    pub(super) fn io_kind(&self) -> Option<io::ErrorKind> {
+        if let Cause::Io(error) = &self.cause { Some(error.kind()) } else { None }
+    }
+}
+
 impl Display for Error {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         const FOREIGN: &str = "not a memtrace recording";
@@ -36,6 +48,11 @@ impl Display for Error {
         match &self.cause {
             Cause::Io(error) => write!(f, "cannot be read: {error}"),
             Cause::Directory => write!(f, "a directory: name the recordings in it"),
+            Cause::Stream => write!(
+                f,
+                "only a file can be followed, and not a pipe or a device: record to a file, or \
+                 read it with `memtrace report`"
+            ),
             Cause::Packed(kind) => {
                 write!(
                     f,

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use memtrace::__private::recording::MAX_LINE_BYTES;
+use serde::de::IgnoredAny;
 
 /// A line that is not blank.
 pub struct Line<'a> {
@@ -15,27 +16,52 @@ pub struct Line<'a> {
 }
 
 /// Lines end with LF, CRLF or CR, none of which JSON allows inside a string.
+///
+/// Text that is still being written ends in `WouldBlock`. So does `next` then, and the call after
+/// it goes on in the middle of the line.
 pub struct Lines {
     reader: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
-    number: u64,
+    /// How much of the line was over the limit, padding aside.
+    excess_bytes: usize,
+    /// Whether `line` still lacks its rest.
+    is_unfinished: bool,
+    endings: u64,
     after_cr: bool,
     stopped_early: bool,
 }
 
 impl Lines {
     pub fn new(text: Box<dyn Read>) -> Self {
-        let reader = BufReader::with_capacity(1 << 16, text);
-        Self { reader, line: Vec::new(), number: 0, after_cr: false, stopped_early: false }
+        Self {
+            reader: BufReader::with_capacity(1 << 16, text),
+            line: Vec::new(),
+            excess_bytes: 0,
+            is_unfinished: false,
+            endings: 0,
+            after_cr: false,
+            stopped_early: false,
+        }
     }
 
     pub fn next(&mut self) -> io::Result<Option<Line<'_>>> {
         loop {
-            let (ended, too_long) = self.fill_line()?;
-            self.number += 1;
+            if !std::mem::replace(&mut self.is_unfinished, true) {
+                self.line.clear();
+                self.excess_bytes = 0;
+            }
+            let ended = match self.fill_line() {
+                // An editor may have left out the last line's ending, which then never comes.
+                Err(error) if error.kind() == ErrorKind::WouldBlock && self.is_an_object() => false,
+                other => other?,
+            };
+            let number = self.endings + 1;
+            self.endings += u64::from(ended);
+            self.is_unfinished = false;
+            let too_long = self.excess_bytes > 0;
             if too_long || !trim(&self.line).is_empty() {
                 let text = (!too_long).then(|| trim(&self.line));
-                return Ok(Some(Line { number: self.number, text, ended }));
+                return Ok(Some(Line { number, text, ended }));
             }
             if !ended {
                 return Ok(None);
@@ -48,10 +74,13 @@ impl Lines {
         self.stopped_early
     }
 
-    /// Reads one line, and says whether it had an ending and whether it was too long to keep.
-    fn fill_line(&mut self) -> io::Result<(bool, bool)> {
-        self.line.clear();
-        let mut too_long = false;
+    fn is_an_object(&self) -> bool {
+        let text = trim(&self.line);
+        text.ends_with(b"}") && serde_json::from_slice::<IgnoredAny>(text).is_ok()
+    }
+
+    /// Reads the rest of a line, and says whether it had an ending.
+    fn fill_line(&mut self) -> io::Result<bool> {
         while !self.stopped_early {
             let chunk = match self.reader.fill_buf() {
                 Ok([]) => break,
@@ -74,16 +103,16 @@ impl Lines {
             let (kept, excess) =
                 part.split_at(part.len().min(MAX_LINE_BYTES - 1 - self.line.len()));
             self.line.extend_from_slice(kept);
-            too_long |= !trim(excess).is_empty();
+            self.excess_bytes = self.excess_bytes.saturating_add(trim(excess).len());
 
             self.after_cr = end.is_some_and(|end| chunk[end] == b'\r');
             let used = part.len() + usize::from(end.is_some());
             self.reader.consume(used);
             if end.is_some() {
-                return Ok((true, too_long));
+                return Ok(true);
             }
         }
-        Ok((false, too_long))
+        Ok(false)
     }
 }
 

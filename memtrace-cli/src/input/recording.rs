@@ -35,42 +35,43 @@ pub struct Recording {
     /// Whether opening it again gives it from its start, as a pipe does not.
     pub can_reopen: bool,
     lines: Lines,
+    parser: Parser,
+    checkpoints: Assembly,
+    /// The latest line, if it stops short. That is damage only if another follows it: a killed
+    /// job's last line is often torn, which needs no warning.
+    torn: Option<u64>,
     progress: ProgressBar,
-    damaged_lines: u64,
-    flawed_checkpoints: u64,
+    warnings: Warnings,
 }
 
 impl Recording {
     /// Opens a file, or standard input for `-`, and reads its header.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let name = if source::is_stdin(path) {
-            "standard input".into()
-        } else {
-            path.display().to_string()
-        };
-        let opened = Source::open(path, &name).and_then(|Source { text, progress }| {
-            let mut lines = Lines::new(text);
-            Ok((read_header(&mut lines)?, lines, progress))
-        });
-        match opened {
-            Ok((header, lines, progress)) => {
-                // Elsewhere than on Linux, opening /dev/stdin shares its position, even in a file.
-                let can_reopen = !source::is_stdin(path)
-                    && !path.starts_with("/dev/fd")
-                    && path != Path::new("/dev/stdin")
-                    && path.is_file();
-                Ok(Self {
-                    name,
-                    header,
-                    can_reopen,
-                    lines,
-                    progress,
-                    damaged_lines: 0,
-                    flawed_checkpoints: 0,
-                })
-            }
-            Err(cause) => Err(Error { name, cause }),
-        }
+        let name = source::name_of(path);
+        // Elsewhere than on Linux, opening /dev/stdin shares its position, even in a file.
+        let can_reopen = !source::is_stdin(path)
+            && !path.starts_with("/dev/fd")
+            && path != Path::new("/dev/stdin")
+            && path.is_file();
+        Source::open(path, &name)
+            .and_then(|source| Self::of(source, &name))
+            .map(|recording| Self { can_reopen, ..recording })
+            .map_err(|cause| Error { name, cause })
+    }
+
+    pub(super) fn of(Source { text, progress }: Source, name: &str) -> Result<Self, Cause> {
+        let mut lines = Lines::new(text);
+        Ok(Self {
+            name: name.to_owned(),
+            header: read_header(&mut lines)?,
+            can_reopen: false,
+            lines,
+            parser: Parser::default(),
+            checkpoints: Assembly::default(),
+            torn: None,
+            progress,
+            warnings: Warnings::default(),
+        })
     }
 
     /// Hands each entry to `visit`, the header first, until the file ends or `visit` fails.
@@ -78,74 +79,85 @@ impl Recording {
         mut self,
         mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        source::show(&self.progress);
+        let (name, progress) = (self.name.clone(), self.progress.clone());
+        let warn = |message: fmt::Arguments<'_>| {
+            progress.suspend(|| output::tell("warning", format_args!("{name}: {message}")));
+        };
+        source::show(&progress);
         visit(Entry::Record(Record::Header(&self.header)))?;
-        let (mut parser, mut checkpoints) = (Parser::default(), Assembly::default());
-        // A line that stops short is damage only if another follows it. A killed job's last
-        // line is often torn, which needs no warning.
-        let mut torn = None;
-        loop {
-            let line = match self.lines.next() {
-                Ok(Some(line)) => line,
-                Ok(None) => break,
-                Err(error) => return Err(self.error(Cause::Io(error)).into()),
-            };
-            let (number, parsed) = (line.number, parser.parse(&line));
-            if let Some(number) = torn.take() {
-                self.skip(number, "it is cut short");
+        self.read_on(visit, warn)?;
+
+        if self.lines.stopped_early() {
+            warn(format_args!("the gzip data is cut short, so the newest records are missing"));
+        }
+        if self.warnings.damaged_lines > MAX_WARNINGS {
+            let more = counted(self.warnings.damaged_lines - MAX_WARNINGS, "more damaged line");
+            warn(format_args!("skipped {more}"));
+        }
+        Ok(())
+    }
+
+    /// Hands `visit` the entries that it has not had, until the text ends or fails. After
+    /// `WouldBlock` it can be called again.
+    pub(super) fn read_on<E: From<Error>>(
+        &mut self,
+        mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
+        mut warn: impl FnMut(fmt::Arguments<'_>),
+    ) -> Result<(), E> {
+        let error = |cause| Error { name: self.name.clone(), cause };
+        while let Some(line) = self.lines.next().map_err(|it| error(Cause::Io(it)))? {
+            let (number, parsed) = (line.number, self.parser.parse(&line));
+            if let Some(number) = self.torn.take() {
+                self.warnings.skip_line(number, "it is cut short", &mut warn);
                 visit(Entry::DamagedLine)?;
             }
             match parsed {
                 Parsed::Record(record) => {
                     visit(Entry::Record(record))?;
-                    match checkpoints.add(record) {
+                    match self.checkpoints.add(record) {
                         Some(Ok(checkpoint)) => visit(Entry::Checkpoint(checkpoint))?,
-                        Some(Err(flaw)) => self.skip_checkpoint(number, &flaw),
+                        Some(Err(flaw)) => self.warnings.skip_checkpoint(number, &flaw, &mut warn),
                         None => {}
                     }
                 }
                 Parsed::Unknown => {}
-                Parsed::Torn => torn = Some(number),
-                Parsed::Header => return Err(self.error(Cause::SecondHeader(number)).into()),
+                Parsed::Torn => self.torn = Some(number),
+                Parsed::Header => return Err(error(Cause::SecondHeader(number)).into()),
                 Parsed::Damaged(reason) => {
-                    self.skip(number, &reason);
+                    self.warnings.skip_line(number, &reason, &mut warn);
                     visit(Entry::DamagedLine)?;
                 }
             }
         }
-
-        if self.lines.stopped_early() {
-            self.warn(format_args!(
-                "the gzip data is cut short, so the newest records are missing"
-            ));
-        }
-        if self.damaged_lines > MAX_WARNINGS {
-            let more = counted(self.damaged_lines - MAX_WARNINGS, "more damaged line");
-            self.warn(format_args!("skipped {more}"));
-        }
         Ok(())
     }
+}
 
-    fn skip(&mut self, number: u64, reason: &str) {
+/// Counts what is skipped, and warns of the first few.
+#[derive(Default)]
+struct Warnings {
+    damaged_lines: u64,
+    flawed_checkpoints: u64,
+}
+
+impl Warnings {
+    fn skip_line(&mut self, number: u64, reason: &str, warn: impl FnOnce(fmt::Arguments<'_>)) {
         self.damaged_lines += 1;
         if self.damaged_lines <= MAX_WARNINGS {
-            self.warn(format_args!("skipped line {number}: {reason}"));
+            warn(format_args!("skipped line {number}: {reason}"));
         }
     }
 
-    fn skip_checkpoint(&mut self, number: u64, flaw: &dyn fmt::Display) {
+    fn skip_checkpoint(
+        &mut self,
+        number: u64,
+        flaw: &dyn fmt::Display,
+        warn: impl FnOnce(fmt::Arguments<'_>),
+    ) {
         self.flawed_checkpoints += 1;
         if self.flawed_checkpoints <= MAX_WARNINGS {
-            self.warn(format_args!("skipped the checkpoint at line {number}: {flaw}"));
+            warn(format_args!("skipped the checkpoint at line {number}: {flaw}"));
         }
-    }
-
-    fn warn(&self, message: fmt::Arguments<'_>) {
-        self.progress.suspend(|| output::tell("warning", format_args!("{}: {message}", self.name)));
-    }
-
-    fn error(&self, cause: Cause) -> Error {
-        Error { name: self.name.clone(), cause }
     }
 }
 

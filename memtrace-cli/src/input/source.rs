@@ -27,7 +27,10 @@ impl Source {
             return Err(Cause::Directory);
         }
         let (stored, length) = open_stored(path).map_err(Cause::Io)?;
-        let progress = progress_bar(name, length);
+        Self::decode(stored, progress_bar(name, length))
+    }
+
+    pub(super) fn decode(stored: Box<dyn Read>, progress: ProgressBar) -> Result<Self, Cause> {
         let mut stored = progress.wrap_read(stored);
 
         // Told by content, not by name: standard input has none, and downloads lose theirs.
@@ -50,6 +53,11 @@ impl Source {
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// What messages call the file.
+pub fn name_of(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
 }
 
 /// Starts drawing the bar, if standard error is a terminal.

@@ -1,0 +1,113 @@
+//! Keeps one file's analysis and status up to date.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use memtrace::__private::analysis::Analysis;
+use memtrace::__private::recording::{Header, Record};
+
+use super::job::Rank;
+use super::process::{Presence, Process};
+use super::status::{Status, Vigil};
+use crate::input::{self, Entry, Look, Tail};
+use crate::run;
+
+pub struct Follower {
+    path: PathBuf,
+    timeout: Duration,
+    tail: Tail,
+    /// Of the entries since `header`.
+    analysis: Analysis,
+    header: Option<Header>,
+    writer: Option<Writer>,
+    rank: Rank,
+}
+
+/// The run that is being followed. It stays the same when the cap replaces its file.
+struct Writer {
+    header: Header,
+    process: Process,
+    vigil: Vigil,
+}
+
+impl Follower {
+    pub fn of_each(paths: &[PathBuf], timeout: Duration) -> Vec<Self> {
+        paths.iter().map(|path| Self::new(path, timeout)).collect()
+    }
+
+    fn new(path: &Path, timeout: Duration) -> Self {
+        Self {
+            path: path.to_owned(),
+            timeout,
+            tail: Tail::new(path),
+            analysis: Analysis::default(),
+            header: None,
+            writer: None,
+            rank: Rank::unread(path),
+        }
+    }
+
+    pub fn rank(&self) -> Rank {
+        self.rank.clone()
+    }
+
+    /// Reads what is new. A failure to read is only a note once a run is known, since a shared
+    /// file system's failures pass.
+    pub fn look(&mut self) -> Result<(), input::Error> {
+        let presence = self.writer.as_mut().map(|writer| writer.process.look(&self.path));
+        let look = self.tail.look(|entry| {
+            if let Entry::Record(Record::Header(header)) = entry {
+                (self.analysis, self.header) = (Analysis::default(), Some(header.clone()));
+            }
+            run::add(&mut self.analysis, entry);
+        });
+        self.rank.notes = Vec::from_iter(self.tail.warning().map(str::to_owned));
+        let look = match look {
+            Ok(Look::Absent) if self.writer.is_some() => {
+                self.rank.notes.push("the file is gone, and these are its last figures".into());
+                Look::Absent
+            }
+            Err(error) if error.is_io() && self.writer.is_some() => {
+                self.rank.notes.push(error.to_string());
+                Look::Absent
+            }
+            other => other?,
+        };
+        if matches!(look, Look::Changed { .. }) {
+            self.rank.run = Some(Arc::new(self.analysis.run(self.rank.file.clone())));
+        }
+        self.rank.status = self.judge(look, presence.unwrap_or(Presence::Unknown));
+        Ok(())
+    }
+
+    fn judge(&mut self, look: Look, presence: Presence) -> Status {
+        let (Some(header), Some(run)) = (&self.header, &self.rank.run) else {
+            return Status::Waiting;
+        };
+        let now = Instant::now();
+        let status = match (&mut self.writer, look) {
+            (Some(writer), Look::Changed { .. }) if writer.header == *header => {
+                writer.vigil.judge(now, presence, true)
+            }
+            (writer, Look::Changed { modified }) => {
+                let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or_default();
+                let writer = writer.insert(Writer {
+                    header: header.clone(),
+                    process: Process::of(header),
+                    vigil: Vigil::new(self.timeout, now, age),
+                });
+                // Seen now, its death is known at once. Not found now, it may have just written
+                // its last lines, which the next look must not take for a sign of life.
+                let presence = match writer.process.look(&self.path) {
+                    Presence::NotFound => Presence::Unknown,
+                    presence => presence,
+                };
+                writer.vigil.judge(now, presence, false)
+            }
+            (Some(writer), _) => writer.vigil.judge(now, presence, false),
+            (None, _) => Status::Waiting,
+        };
+        if run.ended { Status::Ended } else { status }
+    }
+}
