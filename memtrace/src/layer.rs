@@ -24,6 +24,9 @@
 mod collector;
 mod console;
 pub(crate) mod directives;
+mod heartbeat;
+#[cfg(feature = "metrics")]
+mod metrics;
 pub(crate) mod out_of_memory;
 mod recorder;
 mod spans;
@@ -31,6 +34,8 @@ mod summary;
 
 pub use self::collector::Collector;
 pub use self::console::Console;
+#[cfg(feature = "metrics")]
+pub use self::metrics::Metrics;
 pub use self::recorder::Recorder;
 pub use self::spans::Spans;
 pub use self::summary::Summary;

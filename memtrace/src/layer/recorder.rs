@@ -2,7 +2,6 @@
 
 mod essentials;
 mod file;
-mod heartbeat;
 mod line;
 mod name;
 mod recording;
@@ -21,8 +20,8 @@ use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use self::heartbeat::Heartbeat;
 use self::recording::Recording;
+use super::heartbeat::Heartbeat;
 use super::out_of_memory;
 use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
@@ -187,7 +186,8 @@ impl Shared {
         if heartbeat.as_ref().is_some_and(Heartbeat::is_beating) {
             return None;
         }
-        let error = Heartbeat::start(self.this.clone()).map(|new| *heartbeat = Some(new)).err()?;
+        let started = Heartbeat::start("memtrace-record", self.this.clone());
+        let error = started.map(|new| *heartbeat = Some(new)).err()?;
         NO_THREAD.text(format_args!("cannot record memory between scopes: {error}"))
     }
 

@@ -50,6 +50,8 @@ struct Shared {
     /// Taken after a shard's lock, never before.
     tree: Lock<Tree>,
     device_times: Lock<DeviceTimes>,
+    /// Whether it leaves the warnings of leaks to others.
+    is_silent: bool,
 }
 
 /// What the threads that share one lock have reported.
@@ -98,6 +100,21 @@ impl Summary {
     }
 }
 
+/// For a layer that keeps a summary of its own.
+#[cfg(feature = "metrics")]
+impl Summary {
+    /// One that prints nothing.
+    pub(super) fn silent() -> Self {
+        out_of_memory::record();
+        Self(Arc::new(Shared { is_silent: true, ..Shared::default() }))
+    }
+
+    #[inline]
+    pub(super) fn add(&self, record: Record<'_>) {
+        self.0.accept(record);
+    }
+}
+
 impl Sink for Shared {
     /// Only reports and device times count: for the rest, [`Summary::overview`] puts in the present.
     #[inline]
@@ -122,6 +139,9 @@ impl Shared {
     fn pass_on(&self, report: &Report, shard: &mut Shard) -> Option<String> {
         let mut tree = self.tree.lock();
         let row = shard.pass_on(report, &mut tree)?;
+        if self.is_silent {
+            return None;
+        }
         let warning = |leak| {
             let rank = rank::prefix();
             format!("{rank}memtrace: memory keeps rising\n{rank}{leak}\n")

@@ -1,4 +1,4 @@
-//! The thread that records the process's memory while its scopes have nothing to report.
+//! The thread that gives a sink the process's memory, even while its scopes have nothing to report.
 
 use std::io;
 use std::sync::Weak;
@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use super::out_of_memory;
 use crate::base::guard::Unmetered;
 use crate::base::{fork, sys};
-use crate::layer::out_of_memory;
 use crate::meter::present::Pulse;
 use crate::meter::refusals::Evidence;
 use crate::publish::sink::{self, Sink};
@@ -28,7 +28,7 @@ pub(super) struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub(super) fn start(sink: Weak<dyn Sink>) -> io::Result<Self> {
+    pub(super) fn start(thread_name: &str, sink: Weak<dyn Sink>) -> io::Result<Self> {
         let (stop, stopped) = mpsc::channel();
         let beat = move || {
             let (_unmetered, mut pulse) = (Unmetered::begin(), Pulse::default());
@@ -37,7 +37,7 @@ impl Heartbeat {
                 pulse.take(|record| sink::deliver(sink.upgrade().as_slice(), record));
             }
         };
-        let builder = thread::Builder::new().name("memtrace-record".into()).stack_size(STACK_BYTES);
+        let builder = thread::Builder::new().name(thread_name.into()).stack_size(STACK_BYTES);
         let thread = sys::with_signals_blocked(|| builder.spawn(beat))?;
         Ok(Self { running: Some((stop, thread)), fork_generation: fork::generation() })
     }
@@ -57,7 +57,7 @@ impl Drop for Heartbeat {
         }
         let Some((stop, thread)) = running else { return };
         drop(stop);
-        // The thread itself may have held the last reference to the recorder.
+        // The thread itself may have held the last reference to the sink.
         if thread.thread().id() != thread::current().id() {
             let _ = thread.join();
         }

@@ -1,0 +1,171 @@
+//! Publishes the run so far through the `metrics` crate.
+
+mod board;
+mod catalog;
+mod figures;
+mod labels;
+mod pace;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use tracing::subscriber::Interest;
+use tracing::{Dispatch, Event, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+
+use self::board::Board;
+use self::figures::Figures;
+use self::pace::Pace;
+use super::heartbeat::Heartbeat;
+use super::summary::Summary;
+use crate::base::guard::Unmetered;
+use crate::base::sync::Lock;
+use crate::base::warning::warn_once;
+use crate::base::{clock, env, fork};
+use crate::meter::present::Present;
+use crate::meter::refusals;
+use crate::model::record::{DeviceLevel, Record, Sample};
+use crate::model::report::{Report, VramSource};
+use crate::publish::silenced;
+use crate::publish::sink::{self, Sink};
+
+/// Publishes memory, its owners, scopes' peaks and times, failed allocations and leaks through the
+/// [`metrics`] crate, under Prometheus's naming. It needs the feature `metrics`.
+///
+/// ```
+/// let _memtrace = memtrace::builder().init_with(memtrace::layer::Metrics::new());
+/// ```
+///
+/// A thread of its own updates the global recorder about once a second, so no scope ever waits for
+/// an exporter, and that may be installed before or after this. Labels are bounded: at most 512
+/// scopes, 256 owners and 64 leaks have series of their own, and the rest are added up.
+/// `docs/metrics.md` lists the metrics.
+///
+/// A process needs one, which clones share. A forked child publishes only if it makes its own.
+#[derive(Clone, Debug)]
+pub struct Metrics(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    summary: Summary,
+    /// Each probe's last reading at a scope's exit, since the heartbeat may not read most probes.
+    probed: Lock<BTreeMap<String, DeviceLevel>>,
+    /// Only the heartbeat takes it, so it may be held while an exporter runs.
+    updates: Lock<Updates>,
+    heartbeat: Lock<Option<Heartbeat>>,
+}
+
+/// What one update leaves for the next.
+#[derive(Debug, Default)]
+struct Updates {
+    pace: Pace,
+    figures: Figures,
+    board: Board,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Metrics {
+    /// It publishes from when it is in a subscriber until its last clone is dropped.
+    pub fn new() -> Self {
+        let _unmetered = Unmetered::begin();
+        Self(Arc::new(Shared {
+            summary: Summary::silent(),
+            probed: Lock::default(),
+            updates: Lock::default(),
+            heartbeat: Lock::default(),
+        }))
+    }
+
+    /// Not in `new`, after which a builder may yet turn memtrace off.
+    fn start(&self) {
+        let _unmetered = Unmetered::begin();
+        let mut heartbeat = self.0.heartbeat.lock();
+        if heartbeat.is_some() || env::is_off() {
+            return;
+        }
+        let sink: Weak<Shared> = Arc::downgrade(&self.0);
+        let started = Heartbeat::start("memtrace-metrics", sink).map(|new| *heartbeat = Some(new));
+        drop(heartbeat);
+        if let Err(error) = started {
+            warn_once!("cannot start the thread that publishes metrics: {error}");
+        }
+    }
+}
+
+impl Shared {
+    #[inline]
+    fn note_probes(&self, report: &Report) {
+        for device in report.devices.iter().filter(|it| it.vram_source == VramSource::Probe) {
+            let Some(vram_current_bytes) = device.vram_current_bytes else { continue };
+            let level = DeviceLevel {
+                device: device.device.clone(),
+                vram_source: device.vram_source,
+                vram_current_bytes,
+                vram_total_bytes: device.vram_total_bytes,
+            };
+            self.probed.lock().insert(device.device.clone(), level);
+        }
+    }
+
+    /// The sample, with the probes that it lacks.
+    fn with_probes(&self, sample: &Sample) -> Sample {
+        let is_new =
+            |level: &&DeviceLevel| sample.devices.iter().all(|it| it.device != level.device);
+        let mut whole = sample.clone();
+        whole.devices.extend(self.probed.lock().values().filter(is_new).cloned());
+        whole
+    }
+
+    #[inline(never)]
+    fn update(&self, sample: &Sample) {
+        let Updates { pace, figures, board } = &mut *self.updates.lock();
+        let start_ns = clock::now_ns();
+        if !pace.allows_update(start_ns) {
+            return;
+        }
+        // A child that inherited a ledger locked would lose its owners.
+        let Some(present) = fork::postponed(Present::take) else { return };
+        let sample = &self.with_probes(sample);
+        // Last, so that it takes the place of the present's own, which has read no device.
+        let records = present.records().chain([Record::Sample(sample)]);
+        let overview = &self.summary.overview_with(records);
+        board.post(figures.of(sample, overview, &refusals::all()));
+        pace.note_update(start_ns, clock::now_ns(), overview.scopes.len());
+    }
+}
+
+impl Sink for Shared {
+    #[inline]
+    fn accept(&self, record: Record<'_>) -> Option<String> {
+        match record {
+            Record::Sample(sample) => self.update(sample),
+            Record::Report(report) => self.note_probes(report),
+            _ => {}
+        }
+        self.summary.add(record);
+        None
+    }
+}
+
+impl<S: Subscriber> Layer<S> for Metrics {
+    fn on_register_dispatch(&self, subscriber: &Dispatch) {
+        silenced::check(subscriber);
+        self.start();
+    }
+
+    /// This is all that a layer hears when `reload` puts it in later.
+    fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
+        self.start();
+        Interest::always()
+    }
+
+    #[inline]
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        sink::claim(event, &self.0);
+    }
+}
