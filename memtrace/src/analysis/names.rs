@@ -6,7 +6,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::row::Row;
 use crate::model::holdings::Owner;
 use crate::model::self_type;
 
@@ -22,28 +21,36 @@ struct Method {
     bare: String,
 }
 
+/// The row of a method.
+#[derive(Clone, Copy)]
+pub(super) struct MethodRow<'a> {
+    pub(super) path: &'a str,
+    /// The end of `path`.
+    pub(super) name: &'a str,
+    pub(super) self_type: &'a str,
+}
+
 impl Names {
-    pub(super) fn of(rows: &[Row]) -> Self {
+    pub(super) fn of<'a>(rows: impl Iterator<Item = MethodRow<'a>>) -> Self {
         let mut namesakes = HashMap::<_, Vec<_>>::new();
         for row in rows {
-            if let Some(path) = row.self_type.as_deref() {
-                let bare = self_type::short(row.name());
-                namesakes.entry((row.parent_path(), bare)).or_default().push((row, path));
-            }
+            let outer = &row.path[..row.path.len() - row.name.len()];
+            namesakes.entry((outer, self_type::short(row.name))).or_default().push(row);
         }
         let mut names = BTreeMap::new();
-        for ((_, bare), methods) in namesakes {
-            for &(row, path) in &methods {
-                let short = self_type::short(path);
-                let alike = methods.iter().filter(|(_, other)| self_type::short(other) == short);
+        for ((outer, bare), methods) in namesakes {
+            for row in &methods {
+                let short = self_type::short(row.self_type);
+                let alike =
+                    methods.iter().filter(|other| self_type::short(other.self_type) == short);
                 let shown = match (methods.len(), alike.count()) {
-                    (1, _) if row.name() == bare => continue,
+                    (1, _) if row.name == bare => continue,
                     (1, _) => bare.to_owned(),
                     (_, 1) => format!("{short}::{bare}"),
-                    _ => format!("{path}::{bare}"),
+                    _ => format!("{}::{bare}", row.self_type),
                 };
-                let name_at = row.path.len() - row.name().len();
-                names.insert(row.path.clone(), Method { name_at, shown, bare: bare.to_owned() });
+                let method = Method { name_at: outer.len(), shown, bare: bare.to_owned() };
+                names.insert(row.path.to_owned(), method);
             }
         }
         Self(names)
@@ -81,7 +88,9 @@ impl Names {
     }
 
     pub(super) fn show_owners(&self, owners: &mut [Owner]) {
-        owners.iter_mut().for_each(|owner| self.show(&mut owner.path));
+        for owner in owners {
+            self.show(&mut owner.path);
+        }
     }
 
     fn respelled(&self, path: &str, name: fn(&Method) -> &str) -> String {

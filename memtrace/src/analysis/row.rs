@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::floors::Floors;
+use super::names::MethodRow;
 use super::overview::ScopeStats;
 use super::remains::Remains;
 use super::totals::{MAX_TEXT_BYTES, Totals, VramPeak};
@@ -20,7 +21,7 @@ pub(super) struct Row {
     pub(super) line: u32,
     /// The type whose method it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) self_type: Option<String>,
+    self_type: Option<String>,
     pub(super) first_start_ns: u64,
     pub(super) totals: Totals,
     vram: VramPeak,
@@ -67,6 +68,11 @@ impl Row {
 
     pub(super) fn name(&self) -> &str {
         &self.path[self.name_at..]
+    }
+
+    pub(super) fn as_method(&self) -> Option<MethodRow<'_>> {
+        let self_type = self.self_type.as_deref()?;
+        Some(MethodRow { path: &self.path, name: self.name(), self_type })
     }
 
     /// Whether `inner` is another scope, inside this one.

@@ -230,8 +230,12 @@ impl Analysis {
             .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, ended, whole))
             .collect();
         let overview = self.overview();
-        memory.iter_mut().for_each(|memory| overview.names.show_owners(&mut memory.last_owners));
-        open.iter_mut().for_each(|call| overview.names.show(&mut call.path));
+        for memory in &mut memory {
+            overview.names.show_owners(&mut memory.last_owners);
+        }
+        for call in &mut open {
+            overview.names.show(&mut call.path);
+        }
         Run {
             file,
             rank,

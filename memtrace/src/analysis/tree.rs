@@ -72,7 +72,9 @@ impl Tree {
         let run =
             Run { rows: &self.rows, has_other_names: self.overflow.is_some(), live_at_end: None };
         let mut news = self.alarm.news(leak::judge(run).cases, &self.rows);
-        news.iter_mut().for_each(|leak| leak.show_as(&Names::of(&self.rows)));
+        for leak in &mut news {
+            leak.show_as(&self.names());
+        }
         news
     }
 
@@ -175,10 +177,14 @@ impl Tree {
             scopes,
             leaks,
             findings,
-            names: Names::of(&self.rows),
+            names: self.names(),
             overflow_reports: self.overflow.as_ref().map_or(0, |row| row.totals.reports),
             ..Overview::default()
         }
+    }
+
+    fn names(&self) -> Names {
+        Names::of(self.rows.iter().filter_map(Row::as_method))
     }
 
     /// Each scope before its children, and siblings in the order that they began.

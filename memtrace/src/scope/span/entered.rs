@@ -160,7 +160,7 @@ impl Call {
         });
         let call = match hold {
             Some(Hold::Call(call)) => Some(call),
-            Some(Hold::Turn(life)) => life.lock().end(),
+            Some(Hold::Turn(shared)) => shared.lock().end(),
             _ => None,
         };
         if let Some(mut call) = call {

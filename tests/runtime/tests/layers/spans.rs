@@ -98,7 +98,10 @@ fn an_instrumented_future_is_one_call_however_often_it_is_polled() {
                 task.await.unwrap();
             }
             let made_earlier = serve(2).instrument(info_span!("inner"));
-            resource_scope!("outer", async { made_earlier.await }).await;
+            resource_scope!("outer", async {
+                made_earlier.await;
+            })
+            .await;
         });
     };
     with_spans(work, |reports| {
