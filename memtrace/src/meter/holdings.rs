@@ -101,7 +101,8 @@ fn owners_of(statement: &Statement) -> Vec<Share> {
 /// The largest shares that there is room for, and one owner for the rest.
 fn fitted(shares: Vec<Share>, mut room: Room) -> Vec<Owner> {
     let mut owners = Vec::new();
-    let mut rest = Owner { path: OTHER_OWNERS.to_owned(), ..Owner::default() };
+    let mut rest =
+        Owner { path: OTHER_OWNERS.to_owned(), bytes: 0, estimated: false, file: None, line: None };
     for Share { holder, bytes, is_estimated } in shares {
         let (path, source) = (holder.map_or("", Holder::path), holder.and_then(Holder::source));
         let text_bytes = path.len() + source.map_or(0, |source| source.file.len());

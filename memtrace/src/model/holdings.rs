@@ -9,7 +9,7 @@ use super::fields::Fields;
 use super::resource::{Fullness, Resource};
 
 /// The memory of one path: its own, without that of the scopes inside it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Owner {
     /// The path of the scope that allocated it. It is empty for memory outside scopes, and in
