@@ -12,6 +12,7 @@ mod others;
 mod owners;
 mod question;
 mod room;
+mod scatter;
 mod subject;
 mod sweep;
 mod tally;
@@ -24,6 +25,7 @@ use anyhow::Result;
 use crate::{input, output};
 use answer::Answer;
 use question::Question;
+pub use scatter::{Scatter, Scatters};
 use sweep::Sweep;
 
 /// Learn from a few small steps how a scope's peak grows, and give the largest size that fits.

@@ -13,12 +13,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use memtrace::__private::analysis::{Run, Space};
 use memtrace::summary::Resource;
 
 use crate::destination::Destination;
 use crate::{output, run};
 use binary::Search;
-use moment::{Moments, Wanted};
+pub use html::{Graph, SCRIPT, STYLE};
+use moment::Wanted;
+pub use moment::{Moments, place};
 use profile::Profile;
 
 /// Draw who holds the peak, a leak or the memory at death, by scope and call stack.
@@ -103,6 +106,21 @@ impl Args {
     }
 }
 
+/// The graph for a run's report, of `space` if that has owners: of the death, or else of a leak
+/// whose call stacks are known, or else of the peak. `None` if no owner is on record.
+pub fn for_report(moments: &Moments, run: &Run, space: &Space) -> Option<Profile> {
+    let asked = Wanted { resource: Some(space.resource), device: space.device.as_deref() };
+    let moment =
+        [asked, Wanted { resource: None, device: None }].into_iter().find_map(|wanted| {
+            let leak =
+                || moments.leak(wanted, run).ok().filter(|leak| leak.holdings.stacks.is_some());
+            moments.death(wanted, run).ok().or_else(leak).or_else(|| moments.peak(wanted).ok())
+        })?;
+    let mut search = Search::among(&[]).ok()?;
+    search.set_start_of_run(run.start_unix_ms);
+    Some(Profile::of(&moment, &search))
+}
+
 /// Reads the recording, names its addresses, and writes the graph.
 pub fn run(args: &Args) -> Result<()> {
     let format = args.format.map_or_else(|| Format::of(&args.output), Ok)?;
@@ -111,6 +129,7 @@ pub fn run(args: &Args) -> Result<()> {
 
     let mut moments = Moments::default();
     let run = run::read(&args.file, |record| moments.add(record))?;
+    moments.show_as_in(&run);
     let moment = match args {
         Args { leak: true, .. } => moments.leak(wanted, &run),
         Args { death: true, .. } => moments.death(wanted, &run),

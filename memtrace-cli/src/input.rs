@@ -9,5 +9,5 @@ mod source;
 mod tail;
 
 pub use error::Error;
-pub use recording::{Entry, Recording, check_stdin_once, is_recording};
+pub use recording::{Entry, Recording, can_reopen, check_stdin_once, is_recording};
 pub use tail::{Look, Tail};

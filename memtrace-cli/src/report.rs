@@ -1,9 +1,14 @@
 //! `memtrace report`: the summary and the verdicts, as text, JSON or a page.
 
+mod answer;
+mod chart;
 mod html;
+mod importance;
 mod job;
+mod reading;
+mod section;
 mod text;
-mod timeline;
+mod tree;
 
 use std::io;
 use std::path::PathBuf;

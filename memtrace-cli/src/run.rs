@@ -4,14 +4,13 @@ use std::path::Path;
 
 use memtrace::__private::analysis::{Analysis, Run};
 use memtrace::__private::recording::Record;
-use memtrace::__private::timeline::Timeline;
 
 use crate::input::{self, Entry, Recording};
 
 /// Reads a whole recording, and shows each record to `observe` on the way. Of those that are
 /// missing, it is shown the ones that a checkpoint keeps: the last peaks, failures and sample.
 pub fn read(path: &Path, mut observe: impl FnMut(Record<'_>)) -> Result<Run, input::Error> {
-    analyse(path, |entry| match entry {
+    read_entries(path, |entry| match entry {
         Entry::Record(record) => observe(*record),
         Entry::Checkpoint(checkpoint) => {
             checkpoint.analysis.latest_records().for_each(&mut observe);
@@ -20,25 +19,8 @@ pub fn read(path: &Path, mut observe: impl FnMut(Record<'_>)) -> Result<Run, inp
     })
 }
 
-/// Reads a whole recording, and draws it on `timeline`.
-pub fn read_onto(path: &Path, timeline: &mut Timeline) -> Result<Run, input::Error> {
-    analyse(path, |entry| match entry {
-        Entry::Record(record) => timeline.add(*record),
-        Entry::Checkpoint(checkpoint) => timeline.restore(&checkpoint.past),
-        Entry::DamagedLine => {}
-    })
-}
-
-/// Adds a recording's next entry to its analysis.
-pub fn add(analysis: &mut Analysis, entry: Entry<'_>) {
-    match entry {
-        Entry::Record(record) => analysis.add(record),
-        Entry::Checkpoint(checkpoint) => analysis.restore(checkpoint.analysis),
-        Entry::DamagedLine => analysis.note_damaged_line(),
-    }
-}
-
-fn analyse(path: &Path, mut observe: impl FnMut(&Entry<'_>)) -> Result<Run, input::Error> {
+/// Reads a whole recording, and shows each entry to `observe` on the way.
+pub fn read_entries(path: &Path, mut observe: impl FnMut(&Entry<'_>)) -> Result<Run, input::Error> {
     let recording = Recording::open(path)?;
     let file = recording.name.clone();
     let mut analysis = Analysis::default();
@@ -48,4 +30,13 @@ fn analyse(path: &Path, mut observe: impl FnMut(&Entry<'_>)) -> Result<Run, inpu
         Ok(())
     })?;
     Ok(analysis.run(file))
+}
+
+/// Adds a recording's next entry to its analysis.
+pub fn add(analysis: &mut Analysis, entry: Entry<'_>) {
+    match entry {
+        Entry::Record(record) => analysis.add(record),
+        Entry::Checkpoint(checkpoint) => analysis.restore(checkpoint.analysis),
+        Entry::DamagedLine => analysis.note_damaged_line(),
+    }
 }

@@ -1,7 +1,9 @@
 //! `memtrace trace`: recordings as Chrome trace JSON, which Perfetto opens.
 
+mod device;
 mod event;
 mod gap;
+mod owners;
 mod process;
 mod writer;
 

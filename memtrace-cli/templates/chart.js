@@ -1,219 +1,157 @@
-// Draws a run's memory over time, with its scopes under it, when its section is opened.
+// The chart of a run's memory over time: which memory, which range of time, which moment.
 
-const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"].map((name, power) => ({
-  name,
-  factor: 1024 ** power,
-}));
-const TIMES = Object.entries({ ns: 1, µs: 1e3, ms: 1e6, s: 1e9, min: 60e9, h: 3600e9 }).map(
-  ([name, factor]) => ({ name, factor }),
-);
-const EDGES = { entry: "entering", exit: "leaving" };
-/** In pixels. */
-const [PANEL, LANE, GAP, TOP, BOTTOM] = [230, 20, 24, 34, 28];
-/** A limit further than this above the peak would flatten the lines, so it starts off the scale. */
-const MAX_HEADROOM = 5;
-const OPTIONS = { displayModeBar: false, doubleClick: "reset", responsive: true, showTips: false };
+/** A zoom stops at this many stretches of merged readings, since less would be a bare line. */
+const MIN_STRETCHES = 6;
+/** With fewer than this in view, the merging shapes what is seen. */
+const FEW_STRETCHES = 100;
 
-const unitFor = (units, value) => units.findLast((unit) => unit.factor <= value) ?? units[0];
-
-function format(units, value) {
-  const { name, factor } = unitFor(units, value);
-  const scaled = value / factor;
-  return `${scaled.toFixed(factor === 1 ? 0 : (scaled < 99.95) + (scaled < 9.995))} ${name}`;
-}
-
-/** Plotly reads tags and entities in any text that it is given. */
-const plain = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
-
-function tail(text, length) {
-  const characters = [...text];
-  return characters.length > length ? `…${characters.slice(1 - length).join("")}` : text;
-}
-
-const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
-
-async function unpackPlotly() {
-  const packed = atob(document.getElementById("plotly").textContent);
-  const bytes = new Uint8Array(packed.length);
-  for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
-  const source = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const script = document.createElement("script");
-  script.textContent = await new Response(source).text();
-  document.head.append(script);
-}
-
-/** The devices' lines, then the host's: each group has a scale of its own. */
-function panelsOf(run) {
-  return [true, false]
-    .map((onDevice) => run.lines.filter((line) => line.on_device === onDevice))
-    .filter((lines) => lines.length > 0)
-    .map((lines) => ({
-      lines,
-      peak: Math.max(1, ...lines.flatMap((line) => line.points.map(([, bytes]) => bytes))),
-      limits: [...new Set(lines.map((line) => line.limit_bytes).filter(Boolean))],
-    }));
-}
-
-const hasFarLimit = (panel) => Math.max(...panel.limits) > panel.peak * MAX_HEADROOM;
-
-function lineTrace(run, line, time, size) {
-  const describe = ([at, bytes, moment, path]) => {
-    const level = `${moment === "bound" ? "≥" : ""}${format(SIZES, bytes)}`;
-    const share = line.limit_bytes ? ` (${((bytes * 100) / line.limit_bytes).toFixed(1)}%)` : "";
-    const scope = path === null ? "a scope" : plain(run.paths[path]);
-    const edge = EDGES[moment];
-    const inCall = edge ? `${edge} ${scope}, ${format(TIMES, at)}` : `peak in ${scope}`;
-    const when = moment === "sample" ? `at ${format(TIMES, at)}` : inCall;
-    return `<b>${plain(line.label)} ${level}</b>${share}<br>${when}`;
-  };
-  return {
-    type: "scatter",
-    mode: line.points.length < 50 ? "lines+markers" : "lines",
-    name: plain(line.label),
-    x: line.points.map(([at]) => at / time.factor),
-    y: line.points.map(([, bytes]) => bytes / size.factor),
-    hovertext: line.points.map(describe),
-    hoverinfo: "text",
-    line: { width: 1.5, color: color("lines").split(" ").at(run.lines.indexOf(line) % 8) },
-  };
-}
-
-/** One bar for each of `bars`: a lane, a start, an end and what to say of it. */
-function barTrace(run, bars, time, fill) {
-  const names = run.lanes.map(({ path }) => plain(run.paths[path]));
-  return {
-    type: "bar",
-    orientation: "h",
-    showlegend: false,
-    y: bars.map(([lane]) => lane),
-    base: bars.map(([, start]) => start / time.factor),
-    x: bars.map(([, start, end]) => Math.max(end - start, 1) / time.factor),
-    hovertext: bars.map(([lane, , , what]) => `<b>${names[lane]}</b><br>${what}`),
-    hoverinfo: "text",
-    width: 0.7,
-    // The outline keeps a call that is thinner than a pixel in sight.
-    marker: { color: fill, opacity: 0.75, line: { color: fill, width: 1 } },
-  };
-}
-
-function laneTraces(run, time) {
-  const finished = run.lanes.flatMap(({ bars }, lane) =>
-    bars.map(([start, end, calls, total]) => {
-      const took = format(TIMES, total);
-      return [lane, start, end, calls === 1 ? took : `${calls} calls, ${took} together`];
-    }),
-  );
-  const open = run.lanes.flatMap(({ open_since_ns: start }, lane) =>
-    start === null ? [] : [[lane, start, run.end_ns, "open when the run ended"]],
-  );
-  const openTrace = barTrace(run, open, time, color("bad"));
-  openTrace.marker.line.width = 3;
-  return [barTrace(run, finished, time, color("lane")), openTrace];
-}
-
-/** A dashed line where the limit is on the scale, and its figure either way. */
-function markLimits(layout, panel, axis, top, size) {
-  const font = { color: color("bad"), size: 12 };
-  const label = { xref: "paper", x: 0, xanchor: "left", yref: axis, showarrow: false, font };
-  for (const limit of panel.limits.filter((limit) => limit <= top)) {
-    const y = limit / size.factor;
-    const line = { color: color("bad"), width: 1, dash: "dash" };
-    layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, yref: axis, y0: y, y1: y, line });
-    layout.annotations.push({ ...label, y, yanchor: "top", text: `limit ${format(SIZES, limit)}` });
+class Timeline {
+  constructor(figure) {
+    this.run = JSON.parse(figure.querySelector("script").textContent);
+    this.memories = this.run.lines.map((line) => new Memory(line, this.run));
+    figure.querySelector(".tiles").after(document.getElementById("timeline").content.cloneNode(true));
+    this.part = (selector) => figure.querySelector(selector);
+    this.tiles = [...this.part(".tiles").children];
+    const margin = Math.max(this.run.end_ns - this.run.start_ns, 200) / 200;
+    this.whole = [this.run.start_ns, this.run.end_ns + margin];
+    this.range = this.whole;
+    this.choose(this.run.subject);
+    this.listen();
   }
-  const above = panel.limits.filter((limit) => limit > top).map((limit) => format(SIZES, limit));
-  if (above.length > 0) {
-    const text = `↑ limit ${above.join(", ")}`;
-    layout.annotations.push({ ...label, yref: `${axis} domain`, y: 1, yanchor: "top", text });
-  }
-}
 
-function draw(element, run, toLimit) {
-  const panels = panelsOf(run);
-  const narrow = element.clientWidth < 600;
-  const time = unitFor(TIMES, run.end_ns / 2);
-  const margin = Math.max(run.end_ns - run.start_ns, 100) / 100;
-  const lanesHeight = run.lanes.length * LANE;
-  const height = panels.length * (PANEL + GAP) + lanesHeight;
-  const axisStyle = { gridcolor: color("rule"), zeroline: false, automargin: true, fixedrange: true };
-  const layout = {
-    height: TOP + height + BOTTOM,
-    margin: { t: TOP, b: BOTTOM, l: 8, r: 12 },
-    paper_bgcolor: color("page"),
-    plot_bgcolor: color("page"),
-    font: { color: color("muted"), family: "system-ui, sans-serif", size: narrow ? 10 : 12 },
-    showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    hovermode: "closest",
-    hoverdistance: 60,
-    hoverlabel: { bgcolor: color("page"), font: { color: color("text") }, bordercolor: color("muted") },
-    barmode: "overlay",
-    // Keeps the reader's zoom when the chart is drawn again.
-    uirevision: true,
-    xaxis: {
-      ...axisStyle,
-      fixedrange: false,
-      anchor: "free",
-      position: 0,
-      range: [run.start_ns - margin, run.end_ns + margin].map((at) => at / time.factor),
-      ticksuffix: ` ${time.name}`,
-    },
-    shapes: [],
-    annotations: [],
-  };
-
-  const traces = laneTraces(run, time);
-  layout.yaxis = {
-    ...axisStyle,
-    visible: run.lanes.length > 0,
-    domain: [0, Math.max(lanesHeight, 1) / height],
-    range: [run.lanes.length - 0.5, -0.5],
-    showgrid: false,
-    ticklabelstandoff: 6,
-    tickvals: run.lanes.map((_, lane) => lane),
-    ticktext: run.lanes.map(({ path }) => plain(tail(run.paths[path], narrow ? 14 : 32))),
-  };
-  panels.forEach((panel, index) => {
-    const fitsLimit = toLimit || !hasFarLimit(panel);
-    const top = Math.max(panel.peak * 1.1, ...(fitsLimit ? panel.limits : []));
-    const size = unitFor(SIZES, top / 2);
-    const [axis, upper] = [`y${index + 2}`, height - index * (PANEL + GAP)];
-    layout[`yaxis${index + 2}`] = {
-      ...axisStyle,
-      domain: [(upper - PANEL) / height, upper / height],
-      range: [0, (top * 1.02) / size.factor],
-      ticklabelstandoff: 6,
-      ticksuffix: ` ${size.name}`,
+  listen() {
+    const redrawAfter = (change) => (event) => {
+      change(event);
+      this.draw();
     };
-    markLimits(layout, panel, axis, top, size);
-    traces.push(...panel.lines.map((line) => ({ ...lineTrace(run, line, time, size), yaxis: axis })));
-  });
+    this.tiles.forEach((tile, index) => tile.addEventListener("click", redrawAfter(() => this.choose(index))));
+    this.part(".tools input").addEventListener("change", () => this.draw());
+    for (const button of this.part(".tools").querySelectorAll("button")) {
+      button.addEventListener("click", redrawAfter(() => this.move(button.dataset.act)));
+    }
 
-  element.style.height = `${layout.height}px`;
-  return Plotly.react(element, traces, layout, OPTIONS);
-}
+    const canvas = this.part(".canvas");
+    let pressedAt;
+    canvas.addEventListener("pointerdown", ({ clientX }) => (pressedAt = clientX), { capture: true });
+    canvas.addEventListener("click", ({ clientX }) => {
+      if (!this.moment || Math.abs(clientX - pressedAt) > 4) return;
+      const share = (clientX - canvas.getBoundingClientRect().x - this.plot.left) / this.plot.width;
+      this.pick(this.memory.nearest(this.range[0] + share * (this.range[1] - this.range[0])));
+    });
+    canvas.addEventListener("keydown", ({ key }) => {
+      const [moments, offset] = [this.memory?.moments ?? [], { ArrowLeft: -1, ArrowRight: 1 }[key]];
+      this.pick(moments[moments.indexOf(this.moment) + offset] ?? this.moment);
+    });
+  }
 
-const plotly = unpackPlotly();
+  /** Shows another memory, at its first landmark. */
+  choose(index) {
+    const memory = (this.memory = this.memories[index]);
+    this.tiles.forEach((tile, at) => (tile.ariaPressed = at === index));
+    this.moment = memory?.landmarks[0]?.moment;
+    this.part(".moment").hidden = !this.moment;
+    const button = ({ name, moment }) => element("button", { onclick: () => this.goTo(moment) }, name);
+    this.part(".landmarks").replaceChildren(...(memory?.landmarks ?? []).map(button));
+    const title = memory ? `${memory.label} ${memory.hasOwners ? "by owner" : "over time"}` : "Scopes over time";
+    this.part(".tools h2").textContent = title;
+    this.part(".tools label").hidden = !memory || !isLimitFar(memory);
+    // RSS goes with the heap, unless it is so much larger that it would flatten it.
+    const isBeside = (it) => it.resource === "rss" && it.peakBytes <= memory.peakBytes * 2;
+    this.beside = memory?.resource === "heap" ? this.memories.find(isBeside) : undefined;
+    this.zoom(this.range);
+  }
 
-async function show(figure) {
-  const element = figure.querySelector(".chart");
-  const toLimit = figure.querySelector("input");
-  const run = JSON.parse(figure.querySelector("script").textContent);
-  toLimit.parentElement.hidden = !panelsOf(run).some(hasFarLimit);
-  try {
-    await plotly;
-    await draw(element, run, toLimit.checked);
-    figure.dataset.drawn = "";
-  } catch (error) {
-    element.textContent = `The chart could not be drawn: ${error}`;
+  move(act) {
+    const [from, to] = this.range;
+    const span = to - from;
+    const centre = this.isInView(this.moment) ? this.moment.at : from + span / 2;
+    const around = (span) => [centre - span / 2, centre + span / 2];
+    const shifted = (by) => [from + by, to + by];
+    const ranges = { in: around(span / 4), out: around(span * 4), earlier: shifted(-span / 2), later: shifted(span / 2) };
+    this.zoom(ranges[act] ?? this.whole);
+  }
+
+  zoom([from, to]) {
+    const [start, end] = this.whole;
+    const least = Math.max((this.memory?.stretch_ns ?? 0) * MIN_STRETCHES, 100);
+    const span = Math.max(to - from, least);
+    const left = Math.min(Math.max((from + to - span) / 2, start), end - span);
+    this.range = span >= end - start ? this.whole : [left, left + span];
+  }
+
+  isInView(moment) {
+    return moment?.at >= this.range[0] && moment.at <= this.range[1];
+  }
+
+  goTo(moment) {
+    this.moment = moment;
+    if (!this.isInView(moment)) this.range = this.whole;
+    this.draw();
+  }
+
+  pick(moment) {
+    this.moment = moment;
+    const [cursor, [from, to]] = [this.part(".cursor"), this.range];
+    cursor.hidden = !this.isInView(moment);
+    if (!moment) return;
+    const left = this.plot.left + ((moment.at - from) / (to - from)) * this.plot.width;
+    cursor.style.cssText = `left: ${left}px; top: ${TOP_MARGIN}px; height: ${this.plot.height}px`;
+    this.memory.describe(this.part(".moment"), moment, this.plot.step);
+  }
+
+  async draw() {
+    const [chart, isZoomed] = [this.part(".chart"), this.range !== this.whole];
+    const toLimit = this.part(".tools input").checked && !this.part(".tools label").hidden;
+    const width = this.part(".canvas").clientWidth;
+    const { traces, layout, step, panel } = drawing({ ...this, isZoomed, toLimit, width });
+    this.plot = { left: layout.margin.l, width: width - layout.margin.l - layout.margin.r, height: panel, step };
+    this.part(".key").replaceChildren(...this.key(isZoomed, layout.yaxis.range[0] > 0));
+    for (const button of this.part(".tools").querySelectorAll("button")) {
+      button.disabled = !isZoomed && button.dataset.act !== "in";
+    }
+    this.pick(this.moment);
+
+    const isFirst = !chart.on;
+    const done = Plotly.react(chart, traces, layout, PLOT_OPTIONS);
+    if (isFirst) chart.on("plotly_relayout", (change) => this.follow(change));
+    await done;
+  }
+
+  /** Takes over a drag or a double click. */
+  follow({ "xaxis.range[0]": from, "xaxis.range[1]": to, "xaxis.autorange": isReset }) {
+    if (!isReset && from === undefined && to === undefined) return;
+    this.zoom(isReset ? this.whole : [from ?? this.range[0], to ?? this.range[1]]);
+    this.draw();
+  }
+
+  /** What the colours mean, and what the picture leaves out. */
+  key(isZoomed, isOffZero) {
+    const { memory, beside, run, range } = this;
+    const item = (...children) => element("li", {}, ...children);
+    const anyLane = (key) => run.lanes.some((lane) => lane[key] !== null);
+    const isEstimated = memory?.snapshots.some(({ basis }) => basis === "estimate");
+    const stretch = memory?.stretch_ns;
+    const merged = () => {
+      const text = `Readings are merged into stretches of ${time(stretch)}, each with its highest and lowest.`;
+      if (range[1] - range[0] > stretch * FEW_STRETCHES) return item(text);
+      return element("li", { className: "urgent" }, `${text} For single calls, use memtrace trace.`);
+    };
+    const isListed = (band) => band.bytes >= memory.peakBytes / 200;
+    return [
+      ...(memory?.bands ?? []).filter(isListed).map(({ path }) => item(swatch(memory.colorOf(path)), path)),
+      memory?.hasOwners && item(swatch(faded(color("lane"), 0.35)), "owner not known"),
+      beside && !isZoomed && item(swatch(color("muted"), "dotted"), "RSS"),
+      anyLane("open_since_ns") && item(swatch(color("bad")), "open when the run ended"),
+      anyLane("lost_since_ns") && item(swatch(color("warn")), "a call whose end may be on a damaged line"),
+      isOffZero && item("The axis does not start at 0."),
+      stretch > 0 && merged(),
+      element("li", { className: "how" }, `${isEstimated ? "Owners are estimated between readings. " : ""}Click a moment; drag to zoom.`),
+    ].filter(Boolean);
   }
 }
 
-for (const figure of document.querySelectorAll("figure")) {
-  const section = figure.closest("details");
-  const refresh = () => section.open && show(figure);
-  section.addEventListener("toggle", refresh);
-  figure.addEventListener("change", refresh);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", refresh);
-  refresh();
+for (const figure of document.querySelectorAll("figure.timeline")) {
+  let timeline;
+  keepDrawn(figure, () => (timeline ??= new Timeline(figure)).draw());
 }
+

@@ -2,15 +2,6 @@
 
 /** Narrower bars, as a share of the width, are left out until a zoom widens them. */
 const MIN_SHARE = 0.001;
-const UNITS = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-
-/** A size as the command line prints it. */
-function size(bytes) {
-  if (bytes < 1024) return `${bytes} B`;
-  let [value, unit] = [bytes / 1024, 0];
-  while (value >= 1023.5) [value, unit] = [value / 1024, unit + 1];
-  return `${value.toFixed((value < 99.95) + (value < 9.995))} ${UNITS[unit]}`;
-}
 
 /** A hue, unlike a scope's or a match's, that all the functions of one crate or library share. */
 function hue(name) {

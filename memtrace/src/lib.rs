@@ -151,7 +151,7 @@ pub mod __private {
     pub mod timeline {
         pub use crate::analysis::timeline::buckets::{Calls, Point};
         pub use crate::analysis::timeline::drawing::{Detail, Timeline};
-        pub use crate::analysis::timeline::past::{Line, Past};
+        pub use crate::analysis::timeline::past::{Basis, Line, Name, Ownership, Past, Snapshot};
         pub use crate::analysis::timeline::spikes::{Mark, Spikes};
     }
 

@@ -22,7 +22,7 @@ const FIELDS: &str = "fields.";
 const DEVICES: &str = "devices.";
 
 /// What reports carry only for the leak verdict, and is no public figure of a call.
-const INTERNAL: [&str; 5] = ["self_type", "heap_held", "vram_held", "resident", "integrated"];
+const INTERNAL: [&str; 4] = ["heap_held", "vram_held", "resident", "integrated"];
 /// The figure that arrives after its call's report.
 const DEVICE_TIME: &str = "device_elapsed_ns";
 

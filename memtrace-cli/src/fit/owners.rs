@@ -55,9 +55,9 @@ pub struct Owners {
 
 impl Owners {
     /// Passes a call inside the scope, and those inside it, to its parent.
-    pub fn add(&mut self, report: &Report) {
+    pub fn add(&mut self, report: &Report, path: &str) {
         let mut uses = self.open.remove(&report.id).unwrap_or_default();
-        if let Some(path) = self.index_of(&report.path) {
+        if let Some(path) = self.index_of(path) {
             for (is_on_device, own) in
                 [(false, Use::on_heap(report)), (true, Use::on_device(report))]
             {

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use memtrace::__private::analysis::Names;
 use memtrace::__private::recording::Record;
 use memtrace::Report;
 use memtrace::summary::Leak;
@@ -16,7 +17,7 @@ use super::others::Others;
 use super::owners::Owners;
 use super::question::{Question, Value};
 use super::tally::{Span, Tally};
-use crate::run;
+use crate::{input, run};
 
 pub const MAX_TALLIES: usize = 8192;
 const MAX_PATHS: usize = 4096;
@@ -58,17 +59,41 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn read(files: &[PathBuf], question: &Question) -> Result<Self> {
+        // What tells two types' `forward` apart is known only once a recording has been read.
+        let mut names = vec![Names::default(); files.len()];
+        let sweep = Self::read_named(files, &mut names, question)?;
+        if names.iter().all(|names| *names == Names::default()) {
+            return Ok(sweep);
+        }
+        let Some(stream) = files.iter().find(|file| !input::can_reopen(file)) else {
+            return Self::read_named(files, &mut names, question);
+        };
+        bail!(
+            "{}: methods of several types share a name, and telling them apart takes a second \
+             reading: save the recording as a file",
+            stream.display()
+        )
+    }
+
+    /// Reads each file's paths through its `names`, and leaves there the names that it has.
+    fn read_named(files: &[PathBuf], names: &mut [Names], question: &Question) -> Result<Self> {
         let mut sweep = Self::default();
-        for file in files {
+        for (file, names) in files.iter().zip(names) {
+            // A bare `forward` is the records' name for whichever type came first, and no row's.
+            let scope = Some(names.recorded(&question.scope));
+            let scope = scope.filter(|it| names.shown(it) == question.scope).unwrap_or_default();
             let mut reader = Reader {
                 sweep: &mut sweep,
                 question,
+                names,
+                scope,
                 turn: 0,
                 refused_at_ns: None,
                 parents: BTreeMap::new(),
             };
             let run = run::read(file, |record| reader.add(record))?;
             reader.finish();
+            names.clone_from(run.names());
             sweep.caveats.extend(run.caveats().iter().map(|it| format!("{}: {it}", run.file)));
             sweep.leaks.extend(run.overview.leaks);
             let paths = run.overview.scopes.into_iter().map(|stats| stats.path);
@@ -100,6 +125,9 @@ impl Sweep {
 struct Reader<'a> {
     sweep: &'a mut Sweep,
     question: &'a Question,
+    names: &'a Names,
+    /// The question's scope, as the records spell it. Empty if they cannot have it.
+    scope: String,
     turn: u64,
     refused_at_ns: Option<u64>,
     /// The parent of each open call around the scope, in case it ends without a report.
@@ -109,7 +137,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn add(&mut self, record: Record<'_>) {
         match record {
-            Record::Open(opening) if is_inside(&self.question.scope, &opening.path) => {
+            Record::Open(opening) if is_inside(&self.scope, &opening.path) => {
                 self.parents.extend(opening.parent.map(|parent| (opening.id, parent)));
                 if self.parents.len() > MAX_OPEN_PARENTS {
                     self.parents.pop_first();
@@ -136,7 +164,7 @@ impl Reader<'_> {
     }
 
     fn add_report(&mut self, report: &Report) {
-        let scope = self.question.scope.as_str();
+        let scope = self.scope.as_str();
         if is_inside(scope, &report.path) {
             self.parents.remove(&report.id);
             let inner = self.sweep.take_awaiting(report.id, report.id);
@@ -145,7 +173,7 @@ impl Reader<'_> {
             let call = self.call(report);
             self.pass_outward(Vec::from_iter(call), report);
         } else if report.path == scope || is_inside(&report.path, scope) {
-            self.sweep.owners.add(report);
+            self.sweep.owners.add(report, &self.names.shown(&report.path));
         }
     }
 

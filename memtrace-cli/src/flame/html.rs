@@ -1,6 +1,7 @@
 //! The flame graph as a page that needs nothing else.
 //!
-//! Another page embeds a graph by rendering a [`Graph`], and including [`STYLE`] and [`SCRIPT`] once.
+//! Another page embeds a graph by rendering a [`Graph`], and including [`STYLE`] once, and
+//! [`SCRIPT`] after `units.js`.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -14,12 +15,14 @@ use serde::Serialize;
 use super::profile::{Frame, Kind, Profile, Weight};
 
 /// The colours and the type that all of memtrace's pages share.
-const PAGE_STYLE: &str = include_str!("../../templates/report.css");
-const STYLE: &str = include_str!("../../templates/flame.css");
-const SCRIPT: &str = include_str!("../../templates/flame.js");
+const PAGE_STYLE: &str = include_str!("../../templates/base.css");
+const UNITS: &str = include_str!("../../templates/units.js");
+pub const STYLE: &str = include_str!("../../templates/flame.css");
+pub const SCRIPT: &str = include_str!("../../templates/flame.js");
 
 pub fn write(out: &mut dyn Write, profile: &Profile, run: &Run) -> io::Result<()> {
-    Page { file: Printable(&run.file).to_string(), graph: Graph::of(profile) }.write_into(out)
+    let graph = Graph::of(profile, usize::MAX);
+    Page { file: Printable(&run.file).to_string(), graph }.write_into(out)
 }
 
 #[derive(Template)]
@@ -31,9 +34,10 @@ struct Page<'a> {
 
 #[derive(Template)]
 #[template(path = "flame-graph.html")]
-struct Graph<'a> {
+pub struct Graph<'a> {
     profile: &'a Profile,
     drawing: Drawing<'a>,
+    hidden_bars: usize,
 }
 
 /// What the script draws.
@@ -44,7 +48,7 @@ struct Drawing<'a> {
     bars: Vec<Bar>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Label<'a> {
     name: &'a str,
     kind: Kind,
@@ -71,12 +75,33 @@ struct Node {
 }
 
 impl<'a> Graph<'a> {
-    fn of(profile: &'a Profile) -> Self {
+    /// The graph of the widest `max_bars` bars.
+    pub fn of(profile: &'a Profile, max_bars: usize) -> Self {
         let mut labels: Vec<_> = profile.frames.iter().map(Label::of).collect();
         labels.push(Label { name: "all", kind: Kind::Unknown, source: None });
         let root = Node { label: labels.len() - 1, ..Node::default() };
-        Self { profile, drawing: Drawing { labels, bars: bars(tree(root, profile)) } }
+        let all = bars(tree(root, profile));
+        let mut bars = widest(&all, max_bars);
+
+        let (mut used, mut numbers) = (Vec::new(), HashMap::new());
+        for bar in &mut bars {
+            bar.label = *numbers.entry(bar.label).or_insert_with_key(|&label| {
+                used.push(labels[label].clone());
+                used.len() - 1
+            });
+        }
+        let hidden_bars = all.len() - bars.len();
+        Self { profile, drawing: Drawing { labels: used, bars }, hidden_bars }
     }
+}
+
+/// No bar is wider than the one above it, so what is left is still a tree.
+fn widest(bars: &[Bar], max_bars: usize) -> Vec<Bar> {
+    let mut indices = (0..bars.len()).collect::<Vec<_>>();
+    indices.sort_by_key(|&index| Reverse(bars[index].bytes));
+    indices.truncate(max_bars.max(1));
+    indices.sort_unstable();
+    indices.into_iter().map(|index| bars[index]).collect()
 }
 
 impl<'a> Label<'a> {

@@ -85,6 +85,19 @@ impl Moments {
         }
     }
 
+    /// Gives methods the names that they have in the run's report.
+    pub fn show_as_in(&mut self, run: &Run) {
+        let show = |path: &mut String| *path = run.names().shown(path);
+        for History { peak, refusal, samples, .. } in &mut self.0 {
+            let peak = peak.iter_mut().map(|it| (Some(&mut it.path), &mut it.holdings));
+            let refusal = refusal.iter_mut().map(|it| (Some(&mut it.path), &mut it.holdings));
+            let samples = samples.iter_mut().map(|it| (None, &mut it.holdings));
+            for (path, holdings) in peak.chain(refusal).chain(samples) {
+                holdings.owners.iter_mut().map(|owner| &mut owner.path).chain(path).for_each(show);
+            }
+        }
+    }
+
     fn update(&mut self, Holdings { resource, device, .. }: &Holdings, f: impl Fn(&mut History)) {
         let is_it = |it: &History| it.resource == *resource && it.device == *device;
         if !self.0.iter().any(is_it) && self.0.len() < MAX_HISTORIES {
@@ -216,7 +229,7 @@ fn label(resource: Resource, device: Option<&str>) -> String {
 }
 
 /// `in train_step/forward, step=3`.
-fn place(path: &str, fields: &Fields) -> String {
+pub fn place(path: &str, fields: &Fields) -> String {
     let mut text = if path.is_empty() { "outside scopes".to_owned() } else { format!("in {path}") };
     for (name, value) in fields.iter() {
         let _ = write!(text, ", {name}={value}");

@@ -44,18 +44,22 @@ pub struct Recording {
     warnings: Warnings,
 }
 
+/// Whether a second reading would start from the top again, which one of a pipe would not.
+pub fn can_reopen(path: &Path) -> bool {
+    // Elsewhere than on Linux, opening /dev/stdin shares its position, even in a file.
+    !source::is_stdin(path)
+        && !path.starts_with("/dev/fd")
+        && path != Path::new("/dev/stdin")
+        && path.is_file()
+}
+
 impl Recording {
     /// Opens a file, or standard input for `-`, and reads its header.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let name = source::name_of(path);
-        // Elsewhere than on Linux, opening /dev/stdin shares its position, even in a file.
-        let can_reopen = !source::is_stdin(path)
-            && !path.starts_with("/dev/fd")
-            && path != Path::new("/dev/stdin")
-            && path.is_file();
         Source::open(path, &name)
             .and_then(|source| Self::of(source, &name))
-            .map(|recording| Self { can_reopen, ..recording })
+            .map(|recording| Self { can_reopen: can_reopen(path), ..recording })
             .map_err(|cause| Error { name, cause })
     }
 

@@ -1,164 +1,189 @@
-//! The report as one page that needs nothing else. The template escapes every name.
+//! The report as one page that needs nothing else. The templates escape every name.
+//!
+//! The page stays under 5 MB whatever it is given: the chart library takes 1.9, and every other
+//! part is thinned until it fits the room that the constants here give it.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use askama::Template;
 use memtrace::__private::analysis::Run;
-use memtrace::__private::render::{self, Cell, Column, Medium};
-use memtrace::__private::timeline::Timeline;
 use memtrace::__private::units::Printable;
-use memtrace::summary::{Overview, Peak, ScopeStats};
 
-use super::job::{Job, RankTable};
-use super::timeline::{Chart, DETAIL};
+use super::answer::one_line;
+use super::job::Job;
+use super::reading::{Gravity, Reading, deaths};
+use super::section::Section;
 use crate::destination::Destination;
-use crate::run;
+use crate::flame;
 
-/// Rows of the tree on a whole page, shared among its runs, which keeps the page small and quick.
-const PAGE_ROWS: usize = 3_000;
+/// For the run that the page leads with.
+const LEAD_BYTES: usize = 1_000_000;
+/// For the other sections to share.
+const OTHERS_BYTES: usize = 1_400_000;
+/// For the table of ranks.
+const RANKS_BYTES: usize = 300_000;
+const MAX_SECTIONS: usize = 64;
+/// In a larger job only the lead has a flame graph.
+const MAX_FLAMES: usize = 8;
 
 const PLOTLY: &str = include_str!(concat!(env!("OUT_DIR"), "/plotly.js.gz.base64"));
 const PLOTLY_NOTICE: &str = include_str!(concat!(env!("OUT_DIR"), "/plotly-notice.txt"));
-const STYLE: &str = include_str!("../../templates/report.css");
-const SCRIPTS: [&str; 2] =
-    [include_str!("../../templates/tree.js"), include_str!("../../templates/chart.js")];
+const STYLES: [&str; 3] = [
+    include_str!("../../templates/base.css"),
+    include_str!("../../templates/report.css"),
+    flame::STYLE,
+];
+/// One module, in which each file may use what those before it define.
+const SCRIPTS: [&str; 8] = [
+    include_str!("../../templates/units.js"),
+    include_str!("../../templates/plot.js"),
+    include_str!("../../templates/memory.js"),
+    include_str!("../../templates/drawing.js"),
+    include_str!("../../templates/chart.js"),
+    include_str!("../../templates/growth.js"),
+    include_str!("../../templates/tables.js"),
+    flame::SCRIPT,
+];
 
 /// Reads the files and writes their page.
 pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<()> {
-    let mut charted = Vec::new();
+    let others = files.len().clamp(2, MAX_SECTIONS) - 1;
+    let other_bytes = LEAD_BYTES.min(OTHERS_BYTES / others);
+    // Only the gravest run so far is kept whole, since it may get the most room.
+    let (mut gravest, mut ranks) = (None::<Reading>, Vec::new());
     for file in files {
-        let mut timeline = Timeline::new(DETAIL);
-        let run = run::read_onto(file, &mut timeline)?;
-        charted.push((Chart::new(&timeline, &run, files.len()), run));
+        let reading = Reading::of(file)?;
+        let lesser = match &gravest {
+            Some(gravest) if gravest.gravity() >= reading.gravity() => Some(reading),
+            _ => gravest.replace(reading),
+        };
+        if let Some(lesser) = lesser {
+            ranks.push(Rank::new(lesser, other_bytes, files.len() <= MAX_FLAMES)?);
+        }
     }
-    charted.sort_by_key(|(_, run)| Job::order(run));
-    let (charts, runs): (Vec<_>, _) = charted.into_iter().unzip();
-    let page = Page::new(&Job::new(runs), charts);
+    ranks.insert(0, Rank::new(gravest.context("no recording was given")?, LEAD_BYTES, true)?);
+    let page = Page::new(ranks)?;
     destination.write(|out| Ok(page.write_into(out)?))
+}
+
+struct Rank {
+    run: Run,
+    gravity: Gravity,
+    section: Section,
+}
+
+impl Rank {
+    fn new(reading: Reading, max_bytes: usize, has_flame: bool) -> Result<Self> {
+        let section = Section::new(&reading, max_bytes, has_flame)?;
+        Ok(Self { gravity: reading.gravity(), run: reading.run, section })
+    }
 }
 
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page {
     title: String,
-    verdicts: Vec<Verdict>,
-    comparison: Option<RankTable>,
-    sections: Vec<Section>,
+    subtitle: String,
+    lead: Entry,
+    /// The table, of a job with several runs.
+    ranks: Option<String>,
+    others: Vec<Entry>,
 }
 
-struct Verdict {
-    /// The class that colours it.
-    tone: &'static str,
-    rank: Option<String>,
-    text: String,
-}
-
-/// One run's chart and tree.
-struct Section {
+/// A section, and what it is known by.
+struct Entry {
+    /// The run's place in the job.
+    index: usize,
+    label: String,
     heading: String,
-    expanded: bool,
-    peaks: Vec<(String, String)>,
-    chart: Chart,
-    tree: Tree,
+    section: Section,
+}
+
+#[derive(Template)]
+#[template(path = "ranks.html")]
+struct Ranks<'a> {
+    summary: &'a str,
+    header: &'a [String],
+    rows: Vec<RankRow<'a>>,
+    hidden_rows: usize,
+    hidden_sections: usize,
+}
+
+struct RankRow<'a> {
+    index: usize,
+    /// How many runs are graver.
+    place: usize,
+    died: bool,
+    leaks: bool,
+    cells: &'a [String],
 }
 
 impl Page {
-    fn new(job: &Job, charts: Vec<Chart>) -> Self {
-        let several = job.runs.len() > 1;
-        let expanded = job.fullest().map_or(0, |fullest| fullest.index);
-        let section = |(index, (run, chart)): (usize, (&Run, Chart))| Section {
-            heading: run.heading(),
-            expanded: index == expanded,
-            peaks: run.memory.iter().map(|it| (it.space.label(), it.peak_of_limit())).collect(),
-            chart,
-            tree: Tree::new(&run.overview, PAGE_ROWS / job.runs.len()),
+    /// The first of `ranks` leads.
+    fn new(mut ranks: Vec<Rank>) -> Result<Self> {
+        ranks.sort_by_key(|rank| Reverse(rank.gravity));
+        let mut ranks: Vec<_> = ranks.into_iter().enumerate().collect();
+        ranks.sort_by_key(|(_, rank)| Job::order(&rank.run));
+        let (places, (runs, sections)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            ranks.into_iter().map(|(place, rank)| (place, (rank.run, rank.section))).unzip();
+        let job = Job::new(runs);
+
+        let entry = |(index, section): (usize, Section)| {
+            let run = &job.runs[index];
+            let [label, heading] = [job.label(run), run.heading()].map(|text| one_line(&text));
+            Entry { index, label, heading, section }
         };
-        Self {
-            title: match &job.runs[..] {
-                [run] => Printable(&run.file).to_string(),
-                runs => format!("{} ranks", runs.len()),
-            },
-            verdicts: verdicts(job, several),
-            comparison: several.then(|| job.comparison()),
-            sections: job.runs.iter().zip(charts).enumerate().map(section).collect(),
-        }
-    }
-}
-
-/// The gravest first.
-fn verdicts(job: &Job, several: bool) -> Vec<Verdict> {
-    let of_each_run = |tone, lines: fn(&Run) -> Vec<String>| {
-        job.runs.iter().filter_map(move |run| {
-            let text = lines(run).join("\n");
-            (!text.is_empty()).then(|| Verdict {
-                tone,
-                rank: several.then(|| job.label(run)),
-                text,
-            })
-        })
-    };
-    let leaks = |run: &Run| run.overview.leaks.iter().map(ToString::to_string).collect();
-
-    let deaths = |run: &Run| failures(run, false);
-    let recoveries = |run: &Run| failures(run, true);
-
-    let mut verdicts: Vec<_> = of_each_run("bad", deaths).collect();
-    verdicts.extend(of_each_run("bad", leaks));
-    let no_leak = job.runs.iter().all(|run| run.overview.leaks.is_empty());
-    verdicts.extend(of_each_run("warn", Run::ending));
-    if no_leak {
-        let has_memory = job.runs.iter().any(|run| !run.memory.is_empty());
-        let (tone, text) = if !has_memory {
-            ("note", "no memory figures to judge")
-        } else if job.runs.iter().all(|run| run.overview.is_conclusive()) {
-            ("good", "no leak found")
+        let shown = sections.into_iter().enumerate().filter(|it| places[it.0] < MAX_SECTIONS);
+        let mut others: Vec<_> = shown.map(entry).collect();
+        let lead = others.extract_if(.., |entry| places[entry.index] == 0).next();
+        let lead = lead.context("no recording was given")?;
+        Ok(if let [run] = &job.runs[..] {
+            let title = one_line(&Printable(&run.file).to_string());
+            Self { title, subtitle: lead.heading.clone(), lead, ranks: None, others }
         } else {
-            ("note", "too few calls to judge leaks by")
-        };
-        verdicts.push(Verdict { tone, rank: None, text: text.to_owned() });
+            let (title, ranks) = (format!("{} ranks", job.runs.len()), table(&job, &places)?);
+            Self { subtitle: title.clone(), title, lead, ranks: Some(ranks), others }
+        })
     }
-    verdicts.extend(of_each_run("note", |run| run.overview.findings()));
-    verdicts.extend(job.verdict().map(|text| Verdict { tone: "note", rank: None, text }));
-    // Of many ranks, only the one whose section is open.
-    let fullest = job.fullest().map_or(job.runs.first(), |fullest| Some(fullest.run));
-    verdicts.extend(fullest.into_iter().flat_map(|run| {
-        let rank = several.then(|| job.label(run));
-        let verdict =
-            move |peak: &Peak| Verdict { tone: "note", rank: rank.clone(), text: peak.to_string() };
-        run.overview.explained_peaks().map(verdict)
-    }));
-    verdicts.extend(of_each_run("note", recoveries));
-    verdicts.extend(of_each_run("note", Run::caveats));
-    verdicts
 }
 
-fn failures(run: &Run, recovered: bool) -> Vec<String> {
-    let failures = run.overview.out_of_memory.iter();
-    failures.filter(|failure| failure.recovered == recovered).map(ToString::to_string).collect()
-}
-
-struct Tree {
-    columns: Vec<Column>,
-    rows: Vec<Row>,
-    hidden_rows: usize,
-}
-
-struct Row {
-    name: String,
-    depth: usize,
-    cells: Vec<Option<Cell>>,
-}
-
-impl Tree {
-    fn new(overview: &Overview, max_rows: usize) -> Self {
-        let columns = render::columns(Medium::Page, &overview.scopes);
-        let row = |stats: &ScopeStats| Row {
-            name: Printable(&stats.scope).to_string(),
-            depth: stats.depth,
-            cells: columns.iter().map(|column| column.cell(stats)).collect(),
+/// The table of as many of the gravest ranks as fit.
+fn table(job: &Job, places: &[usize]) -> askama::Result<String> {
+    let (comparison, summary) = (job.comparison(), summary(job));
+    let row = |index: usize| {
+        let run = &job.runs[index];
+        let (died, leaks) =
+            (!run.ended || deaths(run).next().is_some(), !run.overview.leaks.is_empty());
+        RankRow { index, place: places[index], died, leaks, cells: &comparison.rows[index] }
+    };
+    let mut max_rows = places.len();
+    loop {
+        let html = Ranks {
+            summary: &summary,
+            header: &comparison.header,
+            rows: (0..places.len()).filter(|&index| places[index] < max_rows).map(row).collect(),
+            hidden_rows: places.len() - max_rows,
+            hidden_sections: places.len().saturating_sub(MAX_SECTIONS),
         };
-        let rows: Vec<_> = overview.scopes.iter().take(max_rows.max(1)).map(row).collect();
-        Self { hidden_rows: overview.scopes.len() - rows.len(), columns, rows }
+        let html = html.render()?;
+        if html.len() <= RANKS_BYTES || max_rows == 0 {
+            return Ok(html);
+        }
+        max_rows /= 2;
     }
+}
+
+/// `1 out of memory; 31 cut short; fullest: rank 2, heap peak 50.2 GiB (63.1% of 79.6 GiB)`.
+fn summary(job: &Job) -> String {
+    let ran_out = |run: &Run| deaths(run).next().is_some();
+    let count = |is: &dyn Fn(&Run) -> bool| job.runs.iter().filter(|run| is(run)).count();
+    let counts = [
+        (count(&ran_out), "out of memory"),
+        (count(&|run| !run.ended && !ran_out(run)), "cut short"),
+        (count(&|run| !run.overview.leaks.is_empty()), "with a leak"),
+    ];
+    let counts = counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}"));
+    one_line(&counts.chain(job.verdict()).collect::<Vec<_>>().join("; "))
 }

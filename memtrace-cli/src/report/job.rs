@@ -71,8 +71,11 @@ impl Job {
             row.extend(resources.iter().map(|&resource| {
                 run.fullest(resource).map_or_else(|| "-".to_owned(), Memory::peak_with_share)
             }));
-            let leaks = run.overview.leaks.len();
-            row.push(if leaks == 0 { "none".into() } else { leaks.to_string() });
+            row.push(match run.overview.leaks.len() {
+                0 if run.overview.is_conclusive() => "none".into(),
+                0 => "too few calls".into(),
+                leaks => leaks.to_string(),
+            });
             let ran_out = run.overview.out_of_memory.iter().any(|failure| !failure.recovered);
             let ending = if run.ended { "orderly" } else { "cut short" };
             row.push(if ran_out { "out of memory" } else { ending }.into());

@@ -9,12 +9,13 @@ use std::io;
 use memtrace::__private::analysis::{self, Checkpoint, Observation, OpenCalls, PerSpace};
 use memtrace::__private::recording::{Header, Opening, Record, Refusal};
 use memtrace::__private::render::describe_process;
-use memtrace::__private::timeline::{Mark, Spikes};
-use serde::Serialize;
+use memtrace::__private::timeline::{Mark, Spikes, Timeline};
 use serde_json::json;
 
+use super::device::DeviceTracks;
 use super::event::{Events, Phase};
 use super::gap::Gaps;
+use super::owners;
 use super::writer::{Slice, Writer};
 use crate::input::Recording;
 use crate::output;
@@ -34,6 +35,9 @@ pub struct Process<'a, 'out> {
     gaps: Gaps,
     merged_slices: u64,
     refusals: PerSpace<Option<Refusal>>,
+    devices: DeviceTracks,
+    /// For its owners.
+    timeline: Timeline,
 }
 
 impl<'a, 'out> Process<'a, 'out> {
@@ -58,11 +62,14 @@ impl<'a, 'out> Process<'a, 'out> {
             gaps: Gaps::default(),
             merged_slices: 0,
             refusals,
+            devices: DeviceTracks::default(),
+            timeline: Timeline::new(owners::DETAIL),
         }
     }
 
     pub fn add(&mut self, record: Record<'_>) -> io::Result<()> {
         self.gaps.add(record);
+        self.timeline.add(record);
         match record {
             Record::Open(opening) => {
                 self.count(analysis::at_entry(opening), opening.start_ns)?;
@@ -78,6 +85,7 @@ impl<'a, 'out> Process<'a, 'out> {
             }
             Record::Report(report) => {
                 self.header.rank = report.rank.unwrap_or(self.header.rank);
+                self.devices.note(report);
                 let thread = self.open.close(report.id).and_then(|opening| self.leave(&opening));
                 let (start_ns, end_ns) = (report.start_ns, Some(analysis::end_ns(report)));
                 let slice = Slice { name: &report.scope, id: report.id, thread, start_ns, end_ns };
@@ -95,7 +103,7 @@ impl<'a, 'out> Process<'a, 'out> {
                 self.open.forget_all();
                 self.stacks.clear();
             }
-            Record::DeviceTime(time) => self.track.device_time(time)?,
+            Record::DeviceTime(time) => self.devices.write(&mut self.track, time)?,
             Record::Sample(sample) => self.count(analysis::levels_in(sample), sample.at_ns)?,
             Record::Refusal(refusal) => self.refuse(refusal)?,
             Record::Header(_) | Record::Checkpoint(_) | Record::End(_) | Record::Peak(_) => {}
@@ -106,6 +114,7 @@ impl<'a, 'out> Process<'a, 'out> {
     /// Draws the part of a checkpoint's timeline for which records are missing: the last
     /// failures, the levels, and each stretch of merged calls as one slice.
     pub fn restore(&mut self, Checkpoint { analysis, past }: &Checkpoint) -> io::Result<()> {
+        self.timeline.restore(past);
         for record in analysis.latest_records() {
             if let Record::Refusal(refusal) = record {
                 self.refuse(refusal)?;
@@ -122,8 +131,7 @@ impl<'a, 'out> Process<'a, 'out> {
             for point in &line.points {
                 counter.spikes.mark(point.into());
                 if self.gaps.contain(point.at_ns) {
-                    let args = CounterArgs { bytes: point.bytes };
-                    self.track.write(&name, Phase::Counter, point.at_ns, args)?;
+                    self.track.counter(&name, point.at_ns, point.bytes)?;
                 }
             }
         }
@@ -149,7 +157,7 @@ impl<'a, 'out> Process<'a, 'out> {
         self.stacks.clear();
     }
 
-    /// Writes the calls that never ended, the last failures, and the names.
+    /// Writes the calls that never ended, the last failures, the owners, and the names.
     pub fn finish(mut self) -> io::Result<()> {
         for note in self.gaps.notes() {
             output::tell("note", format_args!("{}: {note}", self.file));
@@ -161,6 +169,8 @@ impl<'a, 'out> Process<'a, 'out> {
         for refusal in self.refusals.into_vec().into_iter().filter_map(|(_, last)| last) {
             self.track.refusal(&refusal)?;
         }
+        owners::write(&mut self.track, &self.timeline)?;
+        self.devices.write_names(&mut self.track)?;
         let Header { rank, pid, host, .. } = self.header;
         let name = describe_process(rank, pid, host.as_deref());
         self.track.write(
@@ -171,10 +181,7 @@ impl<'a, 'out> Process<'a, 'out> {
         )?;
         let order = json!({ "sort_index": rank });
         self.track.write("process_sort_index", Phase::Metadata { tid: None }, 0, order)?;
-        self.threads.iter().try_for_each(|&thread| {
-            let name = json!({ "name": "thread" });
-            self.track.write("thread_name", Phase::Metadata { tid: Some(thread) }, 0, name)
-        })
+        self.threads.iter().try_for_each(|&thread| self.track.thread_name(thread, "thread"))
     }
 
     /// A failure is recorded again when more is known of it, so it is marked only once another
@@ -213,7 +220,7 @@ impl<'a, 'out> Process<'a, 'out> {
             for mark @ Mark { at_ns, bytes } in spike.into_iter().chain(edge) {
                 if counter.moves_to(mark) {
                     let name = counter.name.get_or_insert_with(|| space.label());
-                    self.track.write(name, Phase::Counter, at_ns, CounterArgs { bytes })?;
+                    self.track.counter(name, at_ns, bytes)?;
                 }
             }
         }
@@ -239,11 +246,6 @@ impl Counter {
         }
         true
     }
-}
-
-#[derive(Serialize)]
-struct CounterArgs {
-    bytes: u64,
 }
 
 /// Orders open calls by thread, and on each thread from the outermost to the innermost.

@@ -37,8 +37,13 @@ impl Writer<'_, '_> {
         self.slice(&Slice { name: &opening.scope, id, thread, start_ns, end_ns }, opening)
     }
 
-    /// When the device began on a call's work is not on record, so it is drawn from the call's start.
-    pub fn device_time(&mut self, time: &DeviceTime) -> io::Result<()> {
+    /// On the track and from the moment that `place` gives, or else on a track of its own from the
+    /// call's start.
+    pub fn device_time(&mut self, time: &DeviceTime, place: Option<(u64, u64)>) -> io::Result<()> {
+        if let Some((tid, start_ns)) = place {
+            let phase = Phase::Complete { tid, dur: Time(time.device_elapsed_ns) };
+            return self.write(&time.scope, phase, start_ns, time);
+        }
         let name = format!("{} on {}", time.scope, time.device);
         let track = OwnTrack { call: time.id, device: Some(&time.device) };
         let end_ns = time.start_ns.saturating_add(time.device_elapsed_ns);
@@ -66,6 +71,19 @@ impl Writer<'_, '_> {
             (None, Some(end_ns)) => self.write(name, Phase::AsyncEnd(track), end_ns, json!({})),
             _ => Ok(()),
         }
+    }
+
+    pub fn counter(&mut self, name: &str, at_ns: u64, bytes: u64) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Args {
+            bytes: u64,
+        }
+
+        self.write(name, Phase::Counter, at_ns, Args { bytes })
+    }
+
+    pub fn thread_name(&mut self, tid: u64, name: &str) -> io::Result<()> {
+        self.write("thread_name", Phase::Metadata { tid: Some(tid) }, 0, json!({ "name": name }))
     }
 
     pub fn write(

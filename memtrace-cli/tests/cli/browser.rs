@@ -46,7 +46,7 @@ impl Browser {
         for domain in ["Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), &json!({}));
         }
-        browser.resize(1200);
+        browser.resize(1200, 2400);
         browser.call("Page.navigate", &json!({ "url": format!("file://{}", page.display()) }));
         browser.wait_for("document.querySelector('figure[data-drawn]') !== null");
         Some(browser)
@@ -70,9 +70,9 @@ impl Browser {
         Self { child, commands, messages, session: None, trouble: Vec::new(), _profile: profile }
     }
 
-    pub fn resize(&mut self, width: u32) {
+    pub fn resize(&mut self, width: u32, height: u32) {
         let metrics =
-            json!({ "width": width, "height": 1400, "deviceScaleFactor": 1, "mobile": false });
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
         self.call("Emulation.setDeviceMetricsOverride", &metrics);
     }
 
@@ -106,7 +106,36 @@ impl Browser {
 
     /// Clicks the middle of the first element that a selector matches.
     pub fn click(&mut self, selector: &str) {
-        self.mouse(&["mousePressed", "mouseReleased"], &middle_of(selector));
+        self.click_at(&middle_of(selector));
+    }
+
+    pub fn click_at(&mut self, point: &str) {
+        self.mouse(&["mousePressed", "mouseReleased"], point);
+    }
+
+    pub fn drag(&mut self, from: &str, to: &str) {
+        self.mouse(&["mousePressed"], from);
+        let to = self.eval(to);
+        let event =
+            json!({ "type": "mouseMoved", "x": to[0], "y": to[1], "button": "left", "buttons": 1 });
+        self.call("Input.dispatchMouseEvent", &event);
+        self.mouse(&["mouseReleased"], &to.to_string());
+    }
+
+    /// Moves a finger 150 pixels up from a point.
+    pub fn swipe_up(&mut self, point: &str) {
+        self.call("Emulation.setTouchEmulationEnabled", &json!({ "enabled": true }));
+        let point = self.eval(point);
+        let finger =
+            |up: u32| json!([{ "x": point[0], "y": point[1].as_f64().unwrap() - f64::from(up) }]);
+        let moves = (1..=10).map(|step| ("touchMove", finger(15 * step)));
+        let end = ("touchEnd", json!([]));
+        for (action, fingers) in [("touchStart", finger(0))].into_iter().chain(moves).chain([end]) {
+            self.call(
+                "Input.dispatchTouchEvent",
+                &json!({ "type": action, "touchPoints": fingers }),
+            );
+        }
     }
 
     fn mouse(&mut self, actions: &[&str], point: &str) {

@@ -113,8 +113,7 @@ fn the_chart_and_the_trace_show_the_past_that_the_cap_removed() {
         let spikes: Vec<_> = points.iter().filter(|it| it[1].as_u64() > Some(SPIKE)).collect();
         assert!(chart["start_ns"] == 0 && past.count() > 20, "{chart}");
         assert!(spikes.len() == 1 && spikes[0][0].as_u64() < Some(kept_from_ns), "{spikes:?}");
-        let path = |lane: &Value| chart["paths"][lane["path"].to_string()].clone();
-        let lane = chart["lanes"].as_array().unwrap().iter().find(|lane| path(lane) == "step");
+        let lane = chart["lanes"].as_array().unwrap().iter().find(|lane| lane["path"] == "step");
         let bars = lane.unwrap()["bars"].as_array().unwrap();
         assert_eq!(bars.iter().filter_map(|bar| bar[2].as_u64()).sum::<u64>(), STEPS);
 

@@ -1,16 +1,40 @@
-//! `memtrace report --html`: the data that the page holds, and the page in a browser.
+//! `memtrace report --html`: what the page says, and the data that it holds.
 
+use std::hint::black_box;
+
+use memtrace::layer::Recorder;
+use memtrace::resource_scope;
 use serde_json::{Value, json};
-use test_support::{GIB, MIB};
+use test_support::{GIB, MIB, isolated};
+use tracing_subscriber::prelude::*;
 
-use crate::browser::{Browser, middle_of};
-use crate::support::{Folder, HOSTILE, Story, assert_contains, device, pluck};
+use crate::support::{Folder, Story, assert_contains, card, device, pluck, refusal, sample};
+
+fn page(folder: &Folder, files: &str) -> String {
+    folder.run(&format!("report --html - {files}")).quiet().stdout
+}
+
+/// The data of each figure of a class.
+fn figures(page: &str, class: &str) -> Vec<Value> {
+    let data = |figure: &str| {
+        let (_, data) = figure.split_once(r#"<script type="application/json">"#).unwrap();
+        serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
+    };
+    page.split(&format!(r#"<figure class="{class} "#)).skip(1).map(data).collect()
+}
 
 /// The page's size, and the data for its first chart.
 pub fn chart(folder: &Folder, files: &str) -> (usize, Value) {
-    let page = folder.run(&format!("report --html - {files}")).quiet().stdout;
-    let (_, data) = page.split_once(r#"<script type="application/json">"#).unwrap();
-    (page.len(), serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap())
+    let page = page(folder, files);
+    (page.len(), figures(&page, "timeline").remove(0))
+}
+
+/// What the page says before its first chart, without the markup.
+fn answer(page: &str) -> String {
+    let (_, rest) = page.split_once(r#"<section class="answer">"#).unwrap();
+    let pieces = rest.split_once("</section>").unwrap().0.split('<');
+    let texts = pieces.filter_map(|piece| Some(piece.split_once('>')?.1.trim()));
+    texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// The bytes and the scope of each point of the heap's line that is above `floor`.
@@ -20,29 +44,171 @@ fn spikes(chart: &Value, floor: u64) -> Value {
     high.map(|point| json!([point[1], chart["paths"][point[3].to_string()]])).collect()
 }
 
-fn browse(folder: &Folder, files: &str) -> Option<Browser> {
-    folder.run(&format!("report --html report.html {files}")).quiet();
-    Browser::open(&folder.path("report.html"))
+/// What `path` held at each of a line's moments, with the moment's time and basis.
+fn held_by<'a>(line: &'a Value, path: &str) -> Vec<(u64, &'a str, u64)> {
+    let owner = line["names"].as_array().unwrap().iter().position(|name| name["path"] == path);
+    let held = |moment: &'a Value| {
+        let portion = moment[3].as_array().unwrap().iter().find(|it| it[0] == json!(owner));
+        let bytes = portion.map_or(0, |it| it[1].as_u64().unwrap());
+        (moment[0].as_u64().unwrap(), moment[2].as_str().unwrap(), bytes)
+    };
+    line["snapshots"].as_array().unwrap().iter().map(held).collect()
 }
 
-/// The tooltip, once the mouse is on the highest point of the heap's line.
-fn hover_on_the_peak(browser: &mut Browser) -> String {
-    browser.hover(
-        "(chart => {
-            const { x, y } = chart.data.find(trace => trace.name === 'heap');
-            const peak = y.indexOf(Math.max(...y));
-            const { xaxis, yaxis2: yaxis } = chart._fullLayout, box = chart.getBoundingClientRect();
-            return [box.x + xaxis._offset + xaxis.l2p(x[peak]), box.y + yaxis._offset + yaxis.l2p(y[peak])];
-        })(document.querySelector('.chart'))",
+#[test]
+fn the_death_comes_before_the_leak_and_the_leak_before_the_peak() {
+    let said = |recording| answer(&page(&Folder::with(recording), "run.jsonl"));
+    let healthy = said(Story::training(40, MIB, 0).ended());
+    assert_eq!(
+        healthy,
+        "PEAK\nheap: 2.00 MiB (0.0% of 8.00 GiB) seen in step/forward\nno leak found"
     );
-    tooltip(browser, "peak in")
+
+    let leak = said(Story::training(40, MIB, 4 * MIB).ended());
+    assert!(leak.starts_with("LEAK\nstep: heap +4.00 MiB a call\n39 of 39 calls"), "{leak}");
+    assert!(!leak.contains("PEAK") && !leak.contains("no leak"), "{leak}");
+
+    let killed = said(Story::training(40, MIB, 4 * MIB).enter("save").killed());
+    assert!(killed.starts_with("CUT SHORT\nafter 160.0 ms in save\n"), "{killed}");
+    assert_contains(&killed, "LEAK\nstep");
+
+    let held = card(&[("load", 12 * GIB), ("step", 3 * GIB)], &json!({}));
+    let died = said(Story::training(40, MIB, 4 * MIB).line(&refusal(1, false, &held)).killed());
+    let expected = "OUT OF MEMORY
+on cuda:0 in step/forward, batch=24: 1.50 GiB was refused
+with 15.0 GiB in use and a limit of 16.0 GiB, set by the card
+largest owner: load (src/model.rs:41), with 12.0 GiB (80%)
+LEAK";
+    assert!(died.starts_with(expected) && !died.contains("PEAK"), "{died}");
 }
 
-fn tooltip(browser: &mut Browser, awaited: &str) -> String {
-    browser.wait_for(&format!(
-        "document.querySelector('.hoverlayer').textContent.includes({awaited:?})"
-    ));
-    browser.texts(".hoverlayer")[0].as_str().unwrap().to_owned()
+#[test]
+fn a_run_too_short_to_judge_gets_no_clean_bill() {
+    let folder = Folder::with(Story::training(4, MIB, 200 * MIB).killed());
+    folder.write("other", Story::of_rank(1).enter("step").leave().ended());
+    let short = page(&folder, "run.jsonl other");
+    assert_contains(&short, "too few calls to judge: heap +200 MiB a call");
+    assert_eq!(short.matches("<td>too few calls</td>").count(), 2);
+    assert!(!short.contains("no leak found") && !short.contains("<td>none</td>"));
+}
+
+#[test]
+fn a_short_runs_owners_are_estimated_at_every_call() {
+    isolated(|| {
+        let block = |bytes: u64| black_box(Vec::<u8>::with_capacity(bytes as usize));
+        let folder = Folder::new();
+        let recorder = Recorder::new(folder.path("run.jsonl"));
+        tracing_subscriber::registry().with(recorder.clone()).init();
+        let (_weights, mut kept) = (resource_scope!("load", { block(50 * MIB) }), Vec::new());
+        for _ in 0..30 {
+            let _step = resource_scope!("step");
+            // Freed after a later allocation, which is not the order that the estimate assumes.
+            let batch = resource_scope!("batch", { block(2 * MIB) });
+            kept.push(resource_scope!("forward", { block(4 * MIB) }));
+            drop(batch);
+            resource_scope!("backward", { drop(block(16 * MIB)) });
+        }
+        recorder.finish();
+
+        let (_, chart) = chart(&folder, "run.jsonl");
+        let mib = |path| -> Vec<_> {
+            let held = held_by(&chart["lines"][0], path).into_iter();
+            held.map(|(_, _, bytes)| (bytes + MIB / 2) / MIB).collect()
+        };
+        let (load, forward, backward) = (mib("load"), mib("step/forward"), mib("step/backward"));
+        assert!(load[2..].iter().all(|&held| held == 50), "{load:?}");
+        assert!(mib("step/batch").iter().all(|&held| held <= 4), "{:?}", mib("step/batch"));
+        // At each of backward's spikes, forward has 4 MiB for every step so far, less at most the batch.
+        let mut at_spikes: Vec<_> =
+            forward.iter().zip(&backward).filter(|it| *it.1 == 16).collect();
+        at_spikes.dedup();
+        assert_eq!(at_spikes.len(), 30, "{backward:?}");
+        for (step, (&held, _)) in (1..).zip(at_spikes) {
+            assert!((4 * step - 2..=4 * step).contains(&held), "step {step}: {forward:?}");
+        }
+        let peaks = held_by(&chart["lines"][0], "step/backward");
+        let peaks: Vec<_> = peaks.iter().filter(|it| it.1 == "peak").map(|it| it.2).collect();
+        assert_eq!(peaks, [16 * MIB]);
+    });
+}
+
+#[test]
+#[expect(clippy::unused_self, reason = "only methods have a type")]
+fn methods_of_one_name_have_their_types_in_every_part() {
+    struct Attention;
+    struct Mlp;
+    impl Attention {
+        #[memtrace::track_resources]
+        fn forward(&self) -> Vec<u8> {
+            black_box(Vec::with_capacity(8 << 20))
+        }
+    }
+    impl Mlp {
+        #[memtrace::track_resources]
+        fn forward(&self) -> Vec<u8> {
+            black_box(Vec::with_capacity(4 << 20))
+        }
+    }
+    isolated(|| {
+        let folder = Folder::new();
+        let recorder = Recorder::new(folder.path("run.jsonl"));
+        tracing_subscriber::registry().with(recorder.clone()).init();
+        let _outputs = (Attention.forward(), Mlp.forward());
+        recorder.finish();
+
+        let page = page(&folder, "run.jsonl");
+        let (chart, names) =
+            (&figures(&page, "timeline")[0], ["Attention::forward", "Mlp::forward"]);
+        assert_eq!(pluck(&chart["lanes"], "path"), json!(names));
+        let bars = pluck(&figures(&page, "flame")[0]["labels"], "name");
+        for (name, bytes) in names.into_iter().zip([8 * MIB, 4 * MIB]) {
+            assert_eq!(held_by(&chart["lines"][0], name).last().unwrap().2, bytes);
+            assert!(bars.as_array().unwrap().contains(&json!(name)), "{bars}");
+        }
+    });
+}
+
+#[test]
+fn a_long_run_has_only_readings_and_thinning_keeps_the_highest() {
+    let mut story = Story::training(40, MIB, 0);
+    for second in 1..=5000 {
+        let heap = if second == 3210 { 900 * MIB } else { (100 + second % 7) * MIB };
+        story.line(&sample(second * 1_000_000_000, heap, GIB));
+    }
+    let (_, chart) = chart(&Folder::with(story.ended()), "run.jsonl");
+    let held = held_by(&chart["lines"][0], "load");
+    assert!((512..=1026).contains(&held.len()), "{}", held.len());
+    assert!(held.iter().all(|moment| moment.1 == "sample"));
+    assert!(held.contains(&(3_210_000_000_000, "sample", 899 * MIB)));
+}
+
+#[test]
+fn totals_alone_give_a_line_and_no_owners() {
+    let page = page(&Folder::with(Story::training(40, MIB, MIB).ended()), "run.jsonl");
+    let heap = &figures(&page, "timeline")[0]["lines"][0];
+    assert_eq!((&heap["snapshots"], heap["points"].as_array().unwrap().len()), (&json!([]), 200));
+    assert!(figures(&page, "flame").is_empty());
+}
+
+#[test]
+fn the_peak_is_plotted_against_a_field_that_it_grows_with_and_no_other() {
+    let mut story = Story::new();
+    for (step, batch) in (0..).zip([8, 1, 4, 2, 8, 1, 4, 2]) {
+        let fields = json!({ "step": step, "batch": batch, "seed": step * 5 % 3, "name": "x" });
+        story
+            .enter("my step")
+            .keep(MIB)
+            .spike(batch * 64 * MIB)
+            .leave_with(&json!({ "fields": fields }));
+    }
+    let page = page(&Folder::with(story.ended()), "run.jsonl");
+    let dot = |batch: u64, first_step: u64| {
+        let low = (batch * 64 + first_step + 2) * MIB;
+        json!([batch as f64, low, low + 4 * MIB, 2, true])
+    };
+    let dots = [dot(8, 0), dot(4, 2), dot(2, 3), dot(1, 1)];
+    assert_eq!(figures(&page, "growth"), [json!({ "field": "batch", "dots": dots })]);
+    assert_contains(&page, "memtrace fit run.jsonl --scope &#39;my step&#39; --by batch");
 }
 
 #[test]
@@ -57,33 +223,75 @@ fn thinning_keeps_every_lone_peak_once_and_counts_every_call() {
 
     let expected = [1234, 3734, 6234, 8734].map(|step| json!([MIB + GIB + step, "epoch/step"]));
     assert_eq!(spikes(&chart, GIB), json!(expected));
-    assert!(chart["lines"][0]["points"].as_array().unwrap().len() <= 4096);
+    assert!(chart["lines"][0]["points"].as_array().unwrap().len() <= 8192);
     let bars = chart["lanes"][1]["bars"].as_array().unwrap();
-    assert!(bars.len() <= 1024);
+    assert!(bars.len() <= 2048);
     assert_eq!(bars.iter().map(|bar| bar[2].as_u64().unwrap()).sum::<u64>(), 10_000);
 }
 
-#[test]
-fn a_page_of_many_ranks_and_names_stays_under_five_megabytes_and_keeps_the_peak() {
-    let folder = Folder::new();
+/// Long names that every escape makes longer, and owners that are new in each reading.
+fn crowded_run(calls: u64, samples: u64) -> String {
+    let name = |number: u64| format!("{}{number}", "<&'".repeat(60));
     let mut story = Story::new();
-    for step in 0..1500 {
-        let scratch = if step == 1400 { GIB } else { step % 7 * MIB };
-        let name = format!("layer {}", if step % 2 == 0 { step % 50 } else { step });
-        story.enter(&name).spike(scratch).leave();
+    for call in 0..calls {
+        let figures = json!({ "line": call, "fields": { "size": call * 7 % 300 } });
+        let scope = if call % 2 == 0 { "step".to_owned() } else { name(call) };
+        let scratch = if call == calls - 2 { GIB } else { call * 7 % 300 * MIB };
+        story.enter(&scope).spike(scratch).leave_with(&figures);
     }
-    let recording = story.ended();
-    let ranks = (0..16).map(|rank| {
-        folder.write(
-            &rank.to_string(),
-            recording.replacen("\"rank\":0", &format!("\"rank\":{rank}"), 1),
-        );
-        rank.to_string()
-    });
+    for second in 0..samples {
+        let names: Vec<_> = (0..20).map(|owner| name(second * 20 + owner)).collect();
+        let mut held = card(&names.iter().map(|it| (&**it, MIB)).collect::<Vec<_>>(), &json!({}));
+        held["device"] = json!(format!("cuda:{}", second % 8));
+        let at_ns = (40 + second) * 1_000_000_000;
+        story.line(&json!({ "type": "sample", "at_ns": at_ns, "holdings": [held] }));
+    }
+    story.enter(&"<".repeat(100_000)).killed()
+}
 
-    let (bytes, chart) = chart(&folder, &ranks.collect::<Vec<_>>().join(" "));
-    assert!(bytes < 5_000_000, "{bytes}");
-    assert_eq!(spikes(&chart, GIB), json!([[GIB + MIB, "layer 0"]]));
+#[test]
+fn no_number_of_ranks_owners_or_paths_takes_the_page_to_five_megabytes() {
+    let tiny = Story::new().enter("step").leave().ended();
+    let jobs = [vec![(3, crowded_run(1500, 400))], vec![(66, crowded_run(200, 24)), (1500, tiny)]];
+    for job in jobs {
+        let folder = Folder::new();
+        let recordings = job.iter().flat_map(|(ranks, it)| std::iter::repeat_n(it, *ranks));
+        let files = recordings.enumerate().map(|(rank, recording)| {
+            let recording = recording.replacen("\"rank\":0", &format!("\"rank\":{rank}"), 1);
+            folder.write(&rank.to_string(), recording);
+            rank.to_string()
+        });
+        let (bytes, chart) = chart(&folder, &files.collect::<Vec<_>>().join(" "));
+        assert!((3_000_000..5_000_000).contains(&bytes), "{bytes}");
+        let heap = json!({ "lines": [chart["lines"][8]], "paths": chart["paths"] });
+        assert_eq!(spikes(&heap, GIB), json!([[GIB + MIB, "step"]]));
+    }
+}
+
+#[test]
+fn lanes_and_rows_go_to_the_largest_and_the_open_scopes_and_not_the_first() {
+    let folder = Folder::new();
+    for rank in 0..32 {
+        let mut story = Story::of_rank(rank);
+        for layer in 0..451 {
+            story.enter(&format!("load {layer}")).keep(MIB).leave_with(&json!({ "line": layer }));
+        }
+        for _ in 0..10 {
+            story.enter("step").enter("forward").spike(100 * MIB).leave().leave();
+        }
+        folder.write(&rank.to_string(), story.enter("save").enter("write").killed());
+    }
+    let page = page(&folder, &(0..32).map(|rank| rank.to_string()).collect::<Vec<_>>().join(" "));
+    let last = page.rsplit_once("<details").unwrap().1;
+    assert_contains(last, "Smaller scopes left out");
+    for row in ["0\">step<", "1\">forward<", "0\">save<", "1\">write<"] {
+        assert_contains(last, &format!("--depth:{row}"));
+    }
+    let lanes = figures(last, "timeline").remove(0)["lanes"].take();
+    let paths = pluck(&lanes, "path");
+    assert_eq!(paths.as_array().unwrap()[8..], ["step", "step/forward", "save", "save/write"]);
+    let calls = lanes[9]["bars"].as_array().unwrap().iter().map(|bar| bar[2].as_u64().unwrap());
+    assert_eq!(calls.sum::<u64>(), 10);
 }
 
 #[test]
@@ -103,89 +311,7 @@ fn a_device_has_its_own_limit_and_a_lower_bound_is_marked() {
     let (_, chart) = chart(&folder, "run.jsonl");
     assert_eq!(pluck(&chart["lines"], "limit_bytes"), json!([4 * GIB, 8 * GIB, 8 * GIB]));
     assert_eq!(chart["lines"][0]["points"][0], json!([500_000, 3 * GIB, "bound", 0]));
-    let page = folder.run("report --html - run.jsonl").stdout;
+    let page = page(&folder, "run.jsonl");
     assert_contains(&page, ">≥3.00 GiB</td>");
     assert_contains(&page, ">≥75.00%</td>");
-}
-
-#[test]
-fn the_page_works_offline_with_verdicts_first_values_on_hover_and_a_sortable_tree() {
-    let mut story = Story::new();
-    story.enter("load").spike(8 * MIB).leave();
-    for step in 0..60 {
-        story.enter("step").enter("forward").keep(4 * MIB).leave();
-        story.enter("backward").spike(if step == 30 { 899 * MIB } else { MIB }).leave().leave();
-    }
-    story.enter("save").enter("write").leave();
-    let folder = Folder::with(story.killed());
-    let Some(mut browser) = browse(&folder, "run.jsonl") else { return };
-
-    let verdicts = browser.texts("h1 + .verdicts li");
-    assert_contains(verdicts[0].as_str().unwrap(), "LEAK step: heap +4.00 MiB a call");
-    assert_contains(
-        verdicts[1].as_str().unwrap(),
-        "open when the run ended: save\nlast known memory",
-    );
-    assert_contains(&browser.texts("footer").to_string(), "Plotly, Inc.");
-
-    assert_contains(&hover_on_the_peak(&mut browser), "heap 1.00 GiB (12.5%)peak in step/backward");
-    browser.hover(&middle_of(".barlayer .point"));
-    assert_eq!(tooltip(&mut browser, "load"), "load1.00 ms");
-
-    assert_eq!(browser.texts(".annotation"), json!(["↑ limit 8.00 GiB"]));
-    browser.click("figcaption input");
-    browser.wait_for("document.querySelector('.annotation').textContent === 'limit 8.00 GiB'");
-
-    // `save` has no figures, so it comes last either way.
-    let (peak_heap, scope) = ("button[title^='The most that one call']", ".tree button");
-    let orders = [
-        (peak_heap, ["step", "backward", "forward", "load", "save", "write"]),
-        (peak_heap, ["load", "step", "forward", "backward", "save", "write"]),
-        ("button[title^='Finished']", ["step", "forward", "backward", "load", "save", "write"]),
-        (scope, ["load", "step", "forward", "backward", "save", "write"]),
-    ];
-    for (button, order) in orders {
-        browser.click(button);
-        assert_eq!(browser.texts(".tree tbody th"), json!(order));
-    }
-
-    browser.resize(380);
-    browser.wait_for("document.documentElement.scrollWidth <= 380");
-    assert_eq!(browser.trouble, [] as [Value; 0]);
-}
-
-#[test]
-fn names_stay_text_in_the_page_and_each_rank_is_drawn_when_opened() {
-    let folder = Folder::new();
-    for (rank, name) in [(0, HOSTILE), (1, "<b>x</b>&lt;")] {
-        let mut story = Story::of_rank(rank);
-        story.enter(name).spike((2 - u64::from(rank)) * GIB).leave().enter(name);
-        folder.write(
-            &rank.to_string(),
-            story.killed().replace("\"node\"", &json!(HOSTILE).to_string()),
-        );
-    }
-    let Some(mut browser) = browse(&folder, "1 0") else { return };
-
-    let shown = r#"</script><img src=x onerror="window.ran=1">&amp;'\n\u{1b}[31m\u{9b}"#;
-    assert_eq!(browser.texts("details[open] .tree tbody th"), json!([shown]));
-    assert_contains(browser.texts(".verdicts li")[0].as_str().unwrap(), shown);
-    assert_contains(&browser.texts(".verdicts").to_string(), "fullest: rank 0");
-    assert_contains(&hover_on_the_peak(&mut browser), shown);
-
-    browser.click("details:not([open]) summary");
-    browser.wait_for("document.querySelectorAll('figure[data-drawn]').length === 2");
-    assert_eq!(browser.texts("details + details .ytick"), json!(["<b>x</b>&lt;"]));
-    assert_eq!(browser.eval("[document.images.length, 'ran' in window]"), json!([0, false]));
-    assert_eq!(browser.trouble, [] as [Value; 0]);
-}
-
-#[test]
-fn a_run_too_short_to_judge_gets_no_clean_bill() {
-    let page =
-        |story: &mut Story| Folder::with(story.killed()).run("report --html - run.jsonl").stdout;
-    let short = page(&mut Story::training(4, MIB, 200 * MIB));
-    assert_contains(&short, "too few calls to judge: heap +200 MiB a call");
-    assert!(!short.contains("no leak found"));
-    assert_contains(&page(&mut Story::training(40, MIB, 0)), "no leak found");
 }

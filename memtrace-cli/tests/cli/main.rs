@@ -13,6 +13,8 @@ mod flame_stacks;
 mod format_2;
 mod html;
 mod input;
+mod methods;
+mod page;
 mod peaks;
 mod real_runs;
 mod report;

@@ -49,7 +49,7 @@ PEAK VRAM on cuda:0: 4.00 GiB (25.0% of 16.0 GiB) in step/backward, step=3
     assert_eq!((&run["peaks"][0], &run["out_of_memory"]), (&expected, &json!([])));
     assert_contains(
         &folder.run("report --html - run.jsonl").stdout,
-        "<samp>PEAK VRAM on cuda:0: 4.00",
+        "PEAK</mark> VRAM on cuda:0: 4.00 GiB (25.0% of 16.0 GiB) in step/backward, step=3</h2>",
     );
 }
 
@@ -144,7 +144,7 @@ OUT OF MEMORY on cuda:0 in step/forward, batch=24: 1.50 GiB was refused,
     assert_eq!(pluck(&failure["owners"], "bytes"), json!([12 * GIB, 3 * GIB]));
     assert_contains(
         &folder.run("report --html - run.jsonl").stdout,
-        "\"bad\"><samp>OUT OF MEMORY on",
+        "OUT OF MEMORY</mark> on cuda:0",
     );
 }
 
@@ -166,8 +166,9 @@ fn a_recovered_failure_is_one_calm_note() {
     let recording =
         Story::new().line(&refusal(1, false, &held)).line(&refusal(1, true, &held)).ended();
     let note =
-        "note: 1.50 GiB was refused on cuda:0 in step/forward, batch=24, and the program recovered";
+        "1.50 GiB was refused on cuda:0 in step/forward, batch=24, and the program recovered";
     let folder = Folder::with(recording);
+    assert_contains(&folder.run("report run.jsonl").stdout, &format!("note: {note}"));
     for command in ["report run.jsonl", "report --html - run.jsonl"] {
         let output = folder.run(command).quiet().stdout;
         assert_contains(&output, note);

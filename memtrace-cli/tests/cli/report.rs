@@ -108,7 +108,9 @@ fn the_fullest_rank_is_the_one_nearest_its_limit_not_the_one_with_most_bytes() {
 
     let ran = folder.run("report 2 0 1").quiet();
     ran.assert_line("rank time VRAM peak whole card peak heap peak RSS peak leaks ending");
-    ran.assert_line("1 2.0 ms - ≥18.0 GiB (75.0%) 1.00 MiB (0.0%) ≥40.0 MiB (0.5%) none orderly");
+    ran.assert_line(
+        "1 2.0 ms - ≥18.0 GiB (75.0%) 1.00 MiB (0.0%) ≥40.0 MiB (0.5%) too few calls orderly",
+    );
     ran.assert_line("fullest: rank 1, cuda:0 whole card peak ≥18.0 GiB (75.0% of 24.0 GiB)");
 
     let job = folder.run("report --json 2 0 1").json();

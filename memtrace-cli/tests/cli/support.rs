@@ -201,6 +201,11 @@ impl Story {
         self
     }
 
+    pub fn wait(&mut self, millis: u64) -> &mut Self {
+        self.now_ns += millis * 1_000_000;
+        self
+    }
+
     pub fn leave(&mut self) -> &mut Self {
         self.leave_with(&json!({}))
     }

@@ -142,7 +142,49 @@ fn samples_move_the_counters_inside_one_long_call() {
     let counters = select(&events(&story.killed()), "C", &["/name", "/ts", "/args/bytes"]);
     assert_eq!(counters[2], json!(["heap", 1e6, 200 * MIB]));
     assert_eq!(counters[3], json!(["RSS", 1e6, 208 * MIB]));
-    assert_eq!(counters.as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn each_owner_has_a_counter_that_is_written_when_it_changes() {
+    let mut story = Story::new();
+    for (second, heap) in [(40, 200 * MIB), (41, 200 * MIB), (42, 301 * MIB)] {
+        story.line(&sample(second * 1_000_000_000, heap, GIB));
+    }
+    let mut counters = select(&events(&story.killed()), "C", &["/name", "/ts", "/args/bytes"]);
+    counters.as_array_mut().unwrap().retain(|it| it[0] != "heap" && it[0] != "RSS");
+    let expected = json!([
+        ["heap held by load", 40e6, 199 * MIB],
+        ["heap held by (outside scopes)", 40e6, MIB],
+        ["heap held by load", 42e6, 300 * MIB],
+    ]);
+    assert_eq!(counters, expected);
+}
+
+#[test]
+fn a_short_runs_owners_are_marked_as_estimates() {
+    let mut story = Story::new();
+    story.enter("load").keep(9 * MIB).leave_with(&json!({ "heap_held": {} }));
+    let counters = select(&events(&story.ended()), "C", &["/name", "/ts", "/args/bytes"]);
+    assert_eq!(counters[4], json!(["heap held by load ≈", 1000.0, 9 * MIB]));
+}
+
+#[test]
+fn a_device_has_a_track_on_which_queued_calls_follow_one_another() {
+    let mut deferred = device(GIB, 2 * GIB, true);
+    deferred["devices"][0]["synced"] = json!(false);
+    let mut story = Story::new();
+    story.enter("forward").leave_with(&deferred).enter("forward").leave_with(&deferred);
+    let mut second = device_time("cuda:0", 9_000_000);
+    (second["id"], second["start_ns"]) = (json!(2), json!(2_000_000));
+    let events = events(&story.line(&device_time("cuda:0", 40_000_000)).line(&second).ended());
+
+    let (slices, tid) = (select(&events, "X", &["/tid", "/ts", "/dur"]), 1 << 30);
+    let expected = [json!([tid, 0.0, 40_000.0]), json!([tid, 40_000.0, 9000.0])];
+    assert_eq!(slices.as_array().unwrap()[2..], expected);
+    assert_eq!(
+        select(&events, "M", &["/tid", "/args/name"])[0],
+        json!([tid, "cuda:0 time, thread 1, depth 0"])
+    );
 }
 
 #[test]
@@ -175,7 +217,7 @@ fn a_job_may_have_more_ranks_than_the_process_has_descriptors() {
 }
 
 #[test]
-fn each_devices_time_for_a_deferred_call_is_a_slice_on_a_track_of_its_own() {
+fn a_devices_time_that_has_no_place_on_its_track_is_a_slice_of_its_own() {
     let mut story = Story::new();
     story.enter("forward").leave();
     story.line(&device_time("cuda:0", 40_000_000)).line(&device_time("cuda:1", 9_000_000));

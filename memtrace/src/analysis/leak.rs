@@ -1,4 +1,4 @@
-//! From rises to verdicts. `docs/leaks.md` explains the rules to users.
+//! From rises to verdicts. `docs/verdicts.md` explains the rules to users.
 //!
 //! Each row shows some [`Pile`]s. What the other scopes did gives each its [`Standing`], and the
 //! other piles its [`Reading`]. Those that are one leak make a [`Case`].

@@ -1,4 +1,4 @@
-//! What became of a rise that was not freed, by what the other scopes did. `docs/leaks.md` explains it to users.
+//! What became of a rise that was not freed, by what the other scopes did. `docs/verdicts.md` explains it to users.
 
 use super::pile::Pile;
 use super::row::Row;

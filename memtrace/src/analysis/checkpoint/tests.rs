@@ -7,7 +7,7 @@ use super::text::MAX_BYTES;
 use super::writing::Findings;
 use crate::analysis::run::Analysis;
 use crate::analysis::timeline::drawing::{Detail, Timeline};
-use crate::model::record::{CheckpointPart, Dropped, HighPoint, Record, Refusal};
+use crate::model::record::{CheckpointPart, Dropped, HighPoint, Record, Refusal, Sample};
 use crate::model::report::Report;
 
 const MIB: u64 = 1 << 20;
@@ -108,6 +108,32 @@ fn the_checkpoint_of_a_week_is_small_and_has_all_of_its_timeline() {
 }
 
 #[test]
+fn a_checkpoint_keeps_the_owners_of_a_whole_day_and_their_highest_moment() {
+    const SECOND: u64 = 1_000_000_000;
+    let mut day = Findings::new();
+    for minute in 0..24 * 60 {
+        let bytes = if minute == 100 { 900 * MIB } else { MIB + minute };
+        let owners = [json!({ "path": format!("epoch {minute}"), "bytes": bytes })];
+        let holdings = [json!({ "resource": "heap", "bytes": bytes, "owners": owners })];
+        let sample = json!({ "at_ns": minute * 60 * SECOND, "holdings": holdings });
+        day.add(Record::Sample(&from_value::<Sample>(sample).unwrap()));
+    }
+    assert!(day.draft(u64::MAX).unwrap().bytes < 64 << 10);
+
+    let mut reader =
+        Timeline::new(Detail { each: 4, all_lanes: 8, owners: 512, estimates_owners: true });
+    reader.restore(&assemble(&parts(&day, MIB)).remove(0).unwrap().past);
+    let heap = reader.owners(512).remove(0);
+    let owner = |index: usize| &heap.names[heap.snapshots[index].portions[0].owner].path;
+    let highest = heap.snapshots.iter().position(|moment| moment.bytes == 900 * MIB).unwrap();
+    assert!(heap.snapshots.len() >= 64);
+    assert_eq!(
+        [0, highest, heap.snapshots.len() - 1].map(owner),
+        ["epoch 0", "epoch 100", "epoch 1439"]
+    );
+}
+
+#[test]
 fn each_flaw_is_told_once() {
     let whole = parts(&findings(reports(0, 200, 1, 1000)), MIB);
     assert!(whole.len() > 3);
@@ -170,7 +196,12 @@ fn no_value_in_a_checkpoint_makes_its_reader_panic() {
             accepted += 1;
             let go_on = std::panic::AssertUnwindSafe(|| {
                 let Checkpoint { mut analysis, past } = *checkpoint;
-                let mut timeline = Timeline::new(Detail { each: 4, all_lanes: 8 });
+                let mut timeline = Timeline::new(Detail {
+                    each: 4,
+                    all_lanes: 8,
+                    owners: 4,
+                    estimates_owners: true,
+                });
                 timeline.restore(&past);
                 drop(analysis.overview().to_string());
                 for report in &later {

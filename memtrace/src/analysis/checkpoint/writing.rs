@@ -12,7 +12,7 @@ use crate::analysis::timeline::past::Past;
 use crate::model::record::{CheckpointPart, Record};
 
 /// Less than a page shows, since this timeline lives in the program that is being measured.
-const DETAIL: Detail = Detail { each: 512, all_lanes: 4096 };
+const DETAIL: Detail = Detail { each: 512, all_lanes: 4096, owners: 128, estimates_owners: false };
 /// A checkpoint is written a part at a time, so that it is never whole in that program's memory.
 const PART_BYTES: usize = 16 << 10;
 

@@ -97,14 +97,14 @@ fn a_thousand_of_each(memories: &[Memory]) -> [usize; 2] {
 }
 
 #[test]
-#[ignore = "takes minutes unless optimised: see docs/leaks.md"]
+#[ignore = "takes minutes unless optimised: see docs/verdicts.md"]
 fn a_thousand_runs_with_owners() {
     let [healthy, leaking] = a_thousand_of_each(WITH_OWNERS);
     assert!(healthy == 0 && leaking <= 20);
 }
 
 #[test]
-#[ignore = "takes minutes unless optimised: see docs/leaks.md"]
+#[ignore = "takes minutes unless optimised: see docs/verdicts.md"]
 fn a_thousand_runs_with_a_total_alone() {
     let [healthy, leaking] = a_thousand_of_each(&[Memory::Probe]);
     assert!(healthy <= 52 && leaking <= 279);

@@ -58,6 +58,14 @@ impl Extremes {
     pub(super) fn points(&self) -> [Point; 4] {
         [self.first, self.low, self.high, self.last]
     }
+
+    pub(super) fn points_mut(&mut self) -> [&mut Point; 4] {
+        [&mut self.first, &mut self.low, &mut self.high, &mut self.last]
+    }
+
+    pub(super) fn high(&self) -> Point {
+        self.high
+    }
 }
 
 impl Merge for Extremes {

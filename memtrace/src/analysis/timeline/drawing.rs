@@ -1,28 +1,22 @@
-//! Draws records as a line for each space and a lane for each path.
+//! Draws records as a track for each space and a lane for each path.
 
-use std::collections::HashMap;
-
-use super::buckets::{Calls, Extremes, Moment, Point};
-use super::past::{Lane, Line, Past};
-use super::spikes::{Mark, Spikes};
-use super::thinned::Thinned;
+use super::buckets::{Calls, Moment};
+use super::lanes::Lanes;
+use super::past::{Basis, Lane, Line, Ownership, Past};
+use super::track::Track;
 use crate::analysis::observation::{self, Observation};
 use crate::analysis::space::{PerSpace, Space};
-use crate::model::record::Record;
+use crate::model::holdings::Holdings;
+use crate::model::record::{Opening, Record};
 use crate::model::report::Report;
-
-/// The paths that are followed.
-const MAX_PATHS: usize = 256;
+use crate::model::resource::Resource;
 
 /// A run's records so far.
 #[derive(Debug)]
 pub struct Timeline {
     detail: Detail,
-    lines: PerSpace<(Thinned<Extremes>, Spikes)>,
-    path_numbers: HashMap<String, usize>,
-    lanes: Vec<(String, Thinned<Calls>)>,
-    /// The path of the latest record, which is often the next one's too.
-    latest_path: usize,
+    tracks: PerSpace<Track>,
+    lanes: Lanes,
     /// Later than 0 once the size cap has removed the beginning.
     start_ns: u64,
     /// Set from a `dropped` line at the start until the next report. The openings between the two
@@ -38,39 +32,42 @@ pub struct Detail {
     pub each: usize,
     /// For the lanes to share.
     pub all_lanes: usize,
+    /// For one space's owners.
+    pub owners: usize,
+    /// Whether to work out a short run's owners between their readings, at a cost for every call.
+    pub estimates_owners: bool,
+}
+
+impl Detail {
+    fn estimates(self, observation: &Observation<'_>) -> bool {
+        self.estimates_owners && matches!(observation.resource, Resource::Heap | Resource::Vram)
+    }
 }
 
 impl Timeline {
     /// An empty one.
     pub fn new(detail: Detail) -> Self {
-        Self {
-            detail,
-            lines: PerSpace::default(),
-            path_numbers: HashMap::new(),
-            lanes: Vec::new(),
-            latest_path: 0,
-            start_ns: 0,
-            in_gap: false,
-        }
+        let (tracks, lanes) = Default::default();
+        Self { detail, tracks, lanes, start_ns: 0, in_gap: false }
     }
 
     /// Adds the next record.
     pub fn add(&mut self, record: Record<'_>) {
         match record {
-            Record::Open(opening) => {
-                let (path, is_drawn) = (self.path_number(&opening.path), !self.in_gap);
-                for observation in observation::at_entry(opening).filter(|_| is_drawn) {
-                    self.draw(&observation, Moment::Entry, opening.start_ns, path);
+            Record::Open(opening) => self.add_opening(opening),
+            Record::Report(report) => self.add_report(report),
+            Record::Sample(sample) if !self.in_gap => {
+                observation::levels_in(sample).for_each(|it| self.draw_sample(&it));
+                for holdings in &sample.holdings {
+                    self.add_owners(holdings, sample.at_ns, Basis::Sample);
                 }
             }
-            Record::Report(report) => self.add_report(report),
-            Record::Sample(sample) => {
-                observation::levels_in(sample).for_each(|it| self.draw_sample(&it));
-            }
-            Record::Refusal(refusal) => {
+            Record::Refusal(refusal) if !self.in_gap => {
                 self.draw_sample(&observation::of_holdings(&refusal.holdings, refusal.at_ns));
+                self.add_owners(&refusal.holdings, refusal.at_ns, Basis::Refusal);
             }
-            Record::Dropped(_) => self.in_gap = self.lanes.is_empty(),
+            Record::Peak(peak) => self.add_owners(&peak.holdings, peak.at_ns, Basis::Peak),
+            Record::Dropped(_) => self.in_gap = self.lanes.all().is_empty(),
             _ => {}
         }
     }
@@ -78,30 +75,22 @@ impl Timeline {
     /// Takes `past` for all that has happened so far.
     pub fn restore(&mut self, past: &Past) {
         (self.start_ns, self.in_gap) = (0, false);
-        self.lanes.iter_mut().for_each(|(_, bars)| *bars = Thinned::default());
-        let numbers: Vec<_> = past.lanes.iter().map(|lane| self.path_number(&lane.path)).collect();
+        let newest = std::mem::take(&mut self.lanes);
+        let numbers: Vec<_> = past.lanes.iter().map(|it| self.lanes.number(&it.path)).collect();
+        let kept: Vec<_> = newest.all().iter().map(|it| self.lanes.number(&it.path)).collect();
+        self.renumber(&kept);
         for (lane, number) in past.lanes.iter().zip(&numbers) {
-            lane.bars.iter().for_each(|calls| self.add_calls(*number, calls));
+            lane.bars.iter().for_each(|calls| self.add_calls(*number, calls, 0));
         }
-        for Line { space, points } in &past.lines {
-            let Some((_, (line, spikes))) = self.lines.of(space.resource, space.device.as_deref())
-            else {
-                continue;
-            };
-            // The newest records are finer than the past, but their peaks were placed without it.
-            let newest = std::mem::take(line).thinned_to(usize::MAX).flat_map(|it| it.points());
-            let newest =
-                newest.filter(|point| !matches!(point.moment, Moment::Peak | Moment::Bound));
-            let renumber = |point: &Point| Point {
-                path: point.path.and_then(|path| *numbers.get(path)?),
-                ..*point
-            };
-            for point in points.iter().map(renumber).chain(newest) {
-                line.add(point.at_ns, &Extremes::of(point), self.detail.each);
+        let detail = self.detail;
+        for line in &past.lines {
+            if let Some(track) = self.track(&line.space) {
+                track.restore(line, &numbers, detail.each);
             }
-            *spikes = Spikes::default();
-            for point in points {
-                spikes.mark(Mark::from(point));
+        }
+        for ownership in &past.owners {
+            if let Some(track) = self.track(&ownership.space) {
+                track.owners.restore(ownership, detail.owners);
             }
         }
     }
@@ -110,15 +99,17 @@ impl Timeline {
     pub(crate) fn past(&self, max_bytes: usize) -> Past {
         const LINE_BUCKET_BYTES: usize = 160;
         const LANE_BUCKET_BYTES: usize = 56;
+        const OWNERS_BUCKET_BYTES: usize = 400;
 
-        let each = |bucket_bytes, count: usize| max_bytes / 2 / bucket_bytes / count.max(1);
+        let each = |bucket_bytes, count: usize| max_bytes / 3 / bucket_bytes / count.max(1);
         let lane = |(number, path): (usize, &str)| Lane {
             path: path.to_owned(),
-            bars: self.bars(number, each(LANE_BUCKET_BYTES, self.lanes.len())),
+            bars: self.bars(number, each(LANE_BUCKET_BYTES, self.lanes.all().len())),
         };
         Past {
             lanes: self.paths().enumerate().map(lane).collect(),
             lines: self.lines(each(LINE_BUCKET_BYTES, self.spaces())),
+            owners: self.owners(each(OWNERS_BUCKET_BYTES, self.spaces())),
         }
     }
 
@@ -129,29 +120,42 @@ impl Timeline {
 
     /// The paths, in the order of their numbers.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.lanes.iter().map(|(path, _)| &**path)
+        self.lanes.all().iter().map(|lane| &*lane.path)
     }
 
     /// The calls with the path of this number, as at most `max_buckets` bars.
     pub fn bars(&self, path: usize, max_buckets: usize) -> Vec<Calls> {
-        self.lanes[path].1.thinned_to(max_buckets).collect()
+        self.lanes.all()[path].bars.thinned_to(max_buckets).values().copied().collect()
     }
 
     /// How many lines there are.
     pub fn spaces(&self) -> usize {
-        self.lines.iter().count()
+        self.tracks.iter().count()
     }
 
     /// Each line, as the points of at most `max_buckets` buckets.
     pub fn lines(&self, max_buckets: usize) -> Vec<Line> {
-        let line = |(space, (line, _)): &(Space, (Thinned<Extremes>, Spikes))| {
-            let mut points: Vec<_> =
-                line.thinned_to(max_buckets).flat_map(|it| it.points()).collect();
-            points.sort_by_key(|point| (point.at_ns, point.bytes));
-            points.dedup();
-            Line { space: space.clone(), points }
+        self.tracks.iter().map(|(space, track)| track.line(space, max_buckets)).collect()
+    }
+
+    /// For each space whose owners are known, the moments of at most `max_buckets` buckets, with
+    /// the peak and the last failed allocation.
+    pub fn owners(&self, max_buckets: usize) -> Vec<Ownership> {
+        let list = |(space, track): &(Space, Track)| {
+            track.owners.list(space, track.highest(), max_buckets)
         };
-        self.lines.iter().map(line).collect()
+        self.tracks.iter().filter_map(list).collect()
+    }
+
+    fn add_opening(&mut self, opening: &Opening) {
+        let (path, detail) = (self.path_number(&opening.path), self.detail);
+        for observation in observation::at_entry(opening).filter(|_| !self.in_gap) {
+            let Some((_, track)) = self.tracks.entry(&observation) else { continue };
+            track.draw(&observation, Moment::Entry, opening.start_ns, path, detail.each);
+            if let Some(level) = observation.bytes.filter(|_| detail.estimates(&observation)) {
+                track.estimate_at_entry(opening, level, detail.owners);
+            }
+        }
     }
 
     fn add_report(&mut self, report: &Report) {
@@ -159,63 +163,62 @@ impl Timeline {
         if std::mem::take(&mut self.in_gap) || end_ns < self.start_ns {
             self.start_ns = end_ns;
         }
+        let (detail, drawn_from_ns) = (self.detail, report.start_ns.max(self.start_ns));
         for observation in observation::at_exit(report) {
-            self.draw(&observation, Moment::Exit, report.start_ns, path);
+            let Some((_, track)) = self.tracks.entry(&observation) else { continue };
+            let spike = track.draw(&observation, Moment::Exit, drawn_from_ns, path, detail.each);
+            if detail.estimates(&observation) {
+                track.estimate_at_exit(report, &observation, spike, detail.owners);
+            }
         }
         if !report.recursive {
             let (start_ns, total_ns) = (report.start_ns, report.elapsed_ns);
-            self.add_calls(path, &Calls { start_ns, end_ns, count: 1, total_ns });
+            let bytes = report.heap_peak_delta_bytes.max(report.vram_own_peak_bytes).unwrap_or(0);
+            self.add_calls(path, &Calls { start_ns, end_ns, count: 1, total_ns }, bytes);
         }
     }
 
-    fn add_calls(&mut self, path: Option<usize>, calls: &Calls) {
+    fn add_calls(&mut self, path: Option<usize>, calls: &Calls, added_bytes: u64) {
         if let Some(path) = path {
-            let max_buckets = self.detail.each.min(self.detail.all_lanes / self.lanes.len());
-            self.lanes[path].1.add(calls.start_ns, calls, max_buckets);
+            let lanes = self.lanes.all_mut();
+            let max_buckets = self.detail.each.min(self.detail.all_lanes / lanes.len());
+            lanes[path].bars.add(calls.start_ns, calls, max_buckets);
+            lanes[path].most_bytes = lanes[path].most_bytes.max(added_bytes);
         }
     }
 
-    fn path_number(&mut self, path: &str) -> Option<usize> {
-        if self.lanes.get(self.latest_path).is_none_or(|(latest, _)| latest != path) {
-            let known = self.path_numbers.get(path).copied();
-            self.latest_path = known.or_else(|| self.new_lane(path))?;
+    fn add_owners(&mut self, holdings: &Holdings, at_ns: u64, basis: Basis) {
+        if let Some((_, track)) = self.tracks.of(holdings.resource, holdings.device.as_deref()) {
+            track.owners.add_reading(holdings, at_ns, basis, self.detail.owners);
         }
-        Some(self.latest_path)
-    }
-
-    fn new_lane(&mut self, path: &str) -> Option<usize> {
-        let number = self.lanes.len();
-        (number < MAX_PATHS).then(|| {
-            self.path_numbers.insert(path.to_owned(), number);
-            self.lanes.push((path.to_owned(), Thinned::default()));
-            number
-        })
     }
 
     fn draw_sample(&mut self, observation: &Observation<'_>) {
-        if !self.in_gap {
-            self.draw(observation, Moment::Sample, observation.at_ns, None);
+        if let Some((_, track)) = self.tracks.entry(observation) {
+            track.draw(observation, Moment::Sample, observation.at_ns, None, self.detail.each);
         }
     }
 
-    /// Draws an observation at one edge of the call that began at `start_ns`.
+    fn track(&mut self, space: &Space) -> Option<&mut Track> {
+        self.tracks.of(space.resource, space.device.as_deref()).map(|(_, track)| track)
+    }
+
+    fn renumber(&mut self, numbers: &[Option<usize>]) {
+        let spaces: Vec<_> = self.tracks.iter().map(|(space, _)| space.clone()).collect();
+        for space in &spaces {
+            if let Some(track) = self.track(space) {
+                track.renumber(numbers);
+            }
+        }
+    }
+
     #[inline]
-    fn draw(
-        &mut self,
-        observation: &Observation<'_>,
-        edge: Moment,
-        start_ns: u64,
-        path: Option<usize>,
-    ) {
-        let Some((_, (line, spikes))) = self.lines.entry(observation) else { return };
-        let mut add = |at_ns, bytes, moment| {
-            line.add(at_ns, &Extremes::of(Point { at_ns, bytes, moment, path }), self.detail.each);
-        };
-        if let Some((at_ns, peak)) = spikes.add(observation, start_ns.max(self.start_ns)) {
-            add(at_ns, peak.bytes, if peak.exact { Moment::Peak } else { Moment::Bound });
-        }
-        if let Some(bytes) = observation.bytes {
-            add(observation.at_ns, bytes, edge);
-        }
+    fn path_number(&mut self, path: &str) -> Option<usize> {
+        self.lanes.number(path).or_else(|| {
+            let peaks = self.tracks.iter().filter_map(|(_, track)| track.highest()?.path);
+            let numbers = self.lanes.make_room(&peaks.collect::<Vec<_>>());
+            self.renumber(&numbers);
+            self.lanes.number(path)
+        })
     }
 }

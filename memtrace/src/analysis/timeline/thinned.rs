@@ -1,7 +1,7 @@
 //! Values over time, merged into ever wider buckets so that their number stays bounded.
 
 /// A summary of some stretch of time.
-pub(super) trait Merge: Copy {
+pub(super) trait Merge: Clone {
     /// Makes this a summary of `other`'s stretch as well.
     fn merge(&mut self, other: &Self);
 }
@@ -38,13 +38,27 @@ impl<T: Merge> Thinned<T> {
         }
     }
 
-    /// The values of at most `max_buckets` buckets, or two, in order.
-    pub(super) fn thinned_to(&self, max_buckets: usize) -> impl Iterator<Item = T> + use<T> {
+    /// A copy with at most `max_buckets` buckets, or two.
+    pub(super) fn thinned_to(&self, max_buckets: usize) -> Self {
         let mut copy = self.clone();
         while copy.buckets.len() > max_buckets.max(2) {
             copy.widen();
         }
-        copy.buckets.into_iter().map(|bucket| bucket.value)
+        copy
+    }
+
+    /// The buckets' values, in order.
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.buckets.iter().map(|bucket| &bucket.value)
+    }
+
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.buckets.iter_mut().map(|bucket| &mut bucket.value)
+    }
+
+    /// How much time a bucket stands for, or 0 while every value has one of its own.
+    pub(super) fn stretch_ns(&self) -> u64 {
+        if self.shift == 0 { 0 } else { 1 << self.shift }
     }
 
     fn insert(&mut self, at_ns: u64, value: &T, max_buckets: usize) {
@@ -53,7 +67,9 @@ impl<T: Merge> Thinned<T> {
             match self.buckets.binary_search_by_key(&index, |bucket| bucket.index) {
                 Ok(found) => return self.buckets[found].value.merge(value),
                 Err(_) if self.buckets.len() >= max_buckets.max(2) => self.widen(),
-                Err(place) => return self.buckets.insert(place, Bucket { index, value: *value }),
+                Err(place) => {
+                    return self.buckets.insert(place, Bucket { index, value: value.clone() });
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-// Sorts the tree of scopes by a column. Only siblings change places, so it stays a tree.
+// Sorts the tree of scopes by a column, and leads from a rank's row to its section.
 
 /** The rows as nested nodes, from their depths. */
 function nest(rows) {
@@ -12,6 +12,7 @@ function nest(rows) {
   return ancestors[0].children;
 }
 
+/** Only siblings change places, so it stays a tree. */
 function flatten(nodes, compare) {
   return [...nodes].sort(compare).flatMap((node) => [node.row, ...flatten(node.children, compare)]);
 }
@@ -40,3 +41,17 @@ for (const table of document.querySelectorAll("table.tree")) {
     });
   });
 }
+
+function openSection(id) {
+  const section = document.getElementById(id);
+  if (section?.matches("details")) section.open = true;
+}
+
+for (const link of document.querySelectorAll("a[href^='#']")) {
+  link.addEventListener("click", () => openSection(link.hash.slice(1)));
+}
+openSection(location.hash.slice(1));
+
+const leadRow = document.querySelector(".ranks .lead");
+if (leadRow) leadRow.closest(".scroll").scrollTop = leadRow.offsetTop - 3 * leadRow.offsetHeight;
+

@@ -1,0 +1,173 @@
+//! What a page says first of a run: the death, the leak or the peak, in the summary's own words.
+//!
+//! The owners are left to the list beside the chart, so that the page has them once.
+
+use askama::Template;
+use memtrace::__private::analysis::Run;
+use memtrace::__private::render::{self, scope_name};
+use memtrace::__private::units::{Bytes, Nanos, Printable};
+use memtrace::summary::{OutOfMemory, Owner, Peak};
+
+use super::reading::Reading;
+
+const BESIDE: &str = "beside it:";
+const CUT_SHORT: &str = "CUT SHORT";
+const MAX_LINE_BYTES: usize = 400;
+
+#[derive(Template)]
+#[template(path = "answer.html")]
+pub struct Answer {
+    /// The gravest first.
+    cards: Vec<Card>,
+    notes: Vec<Note>,
+    hidden: usize,
+}
+
+struct Card {
+    /// The class that colours it.
+    tone: &'static str,
+    word: &'static str,
+    title: String,
+    lines: Vec<String>,
+}
+
+struct Note {
+    tone: &'static str,
+    text: String,
+}
+
+impl Answer {
+    /// With at most `max_items` cards, notes, and lines to a card.
+    pub fn new(reading: &Reading, max_items: usize) -> Self {
+        let (run, subject) = (&reading.run, reading.subject());
+        let mut verdicts = render::verdicts(&run.overview).into_iter();
+        let (mut cards, mut remarks) = (Vec::new(), Vec::new());
+        for (failure, paragraphs) in run.overview.out_of_memory.iter().zip(&mut verdicts) {
+            if failure.recovered {
+                remarks.extend(paragraphs);
+            } else {
+                cards.push(Card::of_death(failure, &paragraphs));
+            }
+        }
+        if !run.ended && cards.is_empty() {
+            cards.push(Card::of_ending(run, subject.map_or(&[], |it| &it.last_owners)));
+        }
+        let tells_the_ending = cards.iter().any(|card| card.word == CUT_SHORT);
+        let leaks = verdicts.by_ref().take(run.overview.leaks.len());
+        cards.extend(leaks.map(|leak| Card::of_verdict("LEAK", &leak, " a call")));
+        if cards.is_empty() {
+            cards.extend(subject.and_then(|it| reading.peak(&it.space)).map(Card::of_peak));
+        }
+
+        let remarks = (verdicts.flatten().chain(remarks))
+            .chain(ending(run).filter(|_| !tells_the_ending))
+            .chain(run.caveats())
+            .map(|text| Note { tone: "note", text: one_line(text.trim_start_matches("note: ")) });
+        let mut notes: Vec<_> = bill_of_health(run).into_iter().chain(remarks).collect();
+
+        let hidden = [cards.len(), notes.len()].map(|count| count.saturating_sub(max_items));
+        cards.truncate(max_items);
+        notes.truncate(max_items);
+        for card in &mut cards {
+            card.lines.truncate(max_items);
+        }
+        Self { cards, notes, hidden: hidden.iter().sum() }
+    }
+}
+
+impl Card {
+    fn of_death(death: &OutOfMemory, paragraphs: &[String]) -> Self {
+        let mut card = Self::of_verdict("OUT OF MEMORY", paragraphs, " was refused");
+        let causes = card.lines.split_off(card.lines.len().min(1));
+        card.lines.extend(largest(&death.owners).into_iter().chain(beside(&death.to_string())));
+        card.lines.extend(causes);
+        card
+    }
+
+    fn of_ending(run: &Run, last_owners: &[Owner]) -> Self {
+        let innermost = run.open.iter().rfind(|call| call.innermost && call.certain);
+        let place = innermost.map(|call| format!(" in {}", Printable(&call.path)));
+        let title = format!("after {}{}", Nanos(run.duration_ns), place.unwrap_or_default());
+        let lines = ending(run).map(|line| one_line(&line)).chain(largest(last_owners)).collect();
+        Self { tone: "bad", word: CUT_SHORT, title: one_line(&title), lines }
+    }
+
+    fn of_peak(peak: &Peak) -> Self {
+        // An owner of nothing gets no line, and the scope is still said to have reached the peak.
+        let mut bare = peak.clone();
+        bare.owners.iter_mut().for_each(|owner| owner.bytes = 0);
+        let block = bare.to_string();
+        let title = block.rsplit_once(BESIDE).map_or(&*block, |(title, _)| title);
+        let lines = largest(&peak.owners).into_iter().chain(beside(&block)).collect();
+        Self {
+            tone: "plain",
+            word: "PEAK",
+            title: one_line(title.trim_start_matches("PEAK")),
+            lines,
+        }
+    }
+
+    /// Of a verdict that starts with `word`, and whose first clause ends in `last_words`.
+    fn of_verdict(word: &'static str, paragraphs: &[String], last_words: &str) -> Self {
+        let first = paragraphs.first().map_or("", |first| first.trim_start_matches(word));
+        let clause = first.rfind(&format!("{last_words},"));
+        let (title, rest) = first.split_at(clause.map_or(first.len(), |at| at + last_words.len()));
+        let rest = rest.trim_start_matches(',').replace(" -> ", " → ");
+        let lines = [&rest].into_iter().chain(paragraphs.iter().skip(1)).map(|it| one_line(it));
+        Self { tone: "bad", word, title: one_line(title), lines: lines.collect() }
+    }
+}
+
+/// Too few calls to judge by are no clean bill.
+fn bill_of_health(run: &Run) -> Option<Note> {
+    let (tone, text) = if !run.overview.leaks.is_empty() {
+        return None;
+    } else if run.memory.is_empty() {
+        ("warn", "no memory figures to judge")
+    } else if run.overview.is_conclusive() {
+        ("good", "no leak found")
+    } else {
+        ("warn", "too few calls to judge leaks by")
+    };
+    Some(Note { tone, text: text.to_owned() })
+}
+
+/// The open scopes and the last known memory.
+fn ending(run: &Run) -> impl Iterator<Item = String> {
+    let blocks = run.ending().into_iter().filter(|block| !block.starts_with("last known owners"));
+    // Many figures have a line each.
+    blocks.map(|block| block.replace(":\n", ":").replace('\n', ",\n"))
+}
+
+/// `largest owner: train_step/backward (src/main.rs:24), with 41.6 MiB (65%)`.
+fn largest(owners: &[Owner]) -> Option<String> {
+    let owner = owners.iter().max_by_key(|owner| owner.bytes).filter(|owner| owner.bytes > 0)?;
+    let total: f64 = owners.iter().map(|owner| owner.bytes as f64).sum();
+    let source = owner.file.as_deref().zip(owner.line);
+    let source = source.map(|(file, line)| format!(" ({}:{line})", Printable(file)));
+    Some(one_line(&format!(
+        "largest owner: {}{}, with {}{} ({:.0}%)",
+        scope_name(&owner.path),
+        source.unwrap_or_default(),
+        if owner.estimated { "≈" } else { "" },
+        Bytes(owner.bytes),
+        owner.bytes as f64 * 100.0 / total,
+    )))
+}
+
+/// What a block says of the memory that has no owner.
+fn beside(block: &str) -> Option<String> {
+    let rest = &block[block.rfind(BESIDE)?..];
+    Some(one_line(rest.split_once("note:").map_or(rest, |(beside, _)| beside)))
+}
+
+/// Text as one line, without its middle if it is very long, as a path can make it.
+pub fn one_line(text: &str) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.len() <= MAX_LINE_BYTES {
+        return line;
+    }
+    let head = line.floor_char_boundary(MAX_LINE_BYTES / 2);
+    let tail = line.ceil_char_boundary(line.len() - MAX_LINE_BYTES / 2);
+    format!("{}…{}", &line[..head], &line[tail..])
+}
