@@ -1,11 +1,11 @@
 //! Your own subscriber instead of `memtrace::init()`: it collects typed reports, and prints
-//! memtrace's one-line form beside the program's ordinary log.
+//! memtrace's lines and its summary beside the program's ordinary log.
 //!
 //! ```text
 //! cargo run --release --example subscriber
 //! ```
 
-use memtrace::layer::{Collector, Console};
+use memtrace::layer::Collector;
 use memtrace::{Budget, BudgetError, track_resources};
 use network::{Batch, Network};
 use tracing_subscriber::filter::filter_fn;
@@ -20,11 +20,12 @@ fn evaluate(network: &Network, batch_size: usize) -> f32 {
 }
 
 fn main() -> Result<(), BudgetError> {
+    let (memtrace, _summary_at_exit) = memtrace::builder().build();
     let collector = Collector::new();
     let others = filter_fn(|event| event.target().split("::").next() != Some("memtrace"));
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().with_filter(others))
-        .with(Console::new())
+        .with(memtrace)
         .with(collector.clone())
         .init();
 

@@ -4,7 +4,7 @@
 //! cargo run --release --example workers
 //! ```
 
-use memtrace::{ScopeHandle, resource_scope, track_resources};
+use memtrace::{carry_each, resource_scope, track_resources};
 use network::{Batch, Network};
 use rayon::prelude::*;
 
@@ -13,13 +13,10 @@ static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
 
 #[track_resources]
 fn evaluate(network: &Network, shards: u32) -> f32 {
-    let handle = ScopeHandle::current();
-    let loss_of = |shard| {
-        // Without this line `evaluate` would miss the workers' heap, and `shard` have no parent.
-        let _entered = handle.enter();
-        resource_scope!("shard", { network.forward(&Batch::new(8192, shard)).loss() })
-    };
-    (0..shards).into_par_iter().map(loss_of).sum::<f32>() / shards as f32
+    let loss_of =
+        |shard| resource_scope!("shard", { network.forward(&Batch::new(8192, shard)).loss() });
+    // Without `carry_each`, `evaluate` would miss the workers' heap, and `shard` have no parent.
+    (0..shards).into_par_iter().map(carry_each(loss_of)).sum::<f32>() / shards as f32
 }
 
 fn main() {
