@@ -139,6 +139,7 @@ class Timeline {
     const isListed = (band) => band.bytes >= memory.peakBytes / 200;
     return [
       ...(memory?.bands ?? []).filter(isListed).map(({ path }) => item(swatch(memory.colorOf(path)), path)),
+      memory?.hasOtherOwners && item(swatch(color("lane")), OTHER_OWNERS),
       memory?.hasOwners && item(swatch(faded(color("lane"), 0.35)), "owner not known"),
       beside && !isZoomed && item(swatch(color("muted"), "dotted"), "RSS"),
       anyLane("open_since_ns") && item(swatch(color("bad")), "open when the run ended"),

@@ -36,6 +36,8 @@ class Memory {
     this.moments = this.hasOwners ? this.snapshots : this.points;
     this.peakBytes = Math.max(highestOf(this.points)?.bytes ?? 0, highestOf(this.moments)?.bytes ?? 0);
     this.bands = this.chooseBands(color("owners").split(" ").length);
+    const isBanded = ({ path }) => this.bands.some((band) => band.path === path);
+    this.hasOtherOwners = this.snapshots.some(({ owners }) => !owners.every(isBanded));
     this.landmarks = this.findLandmarks(run.ended);
   }
 
@@ -112,7 +114,7 @@ class Memory {
         "li",
         {},
         swatch(this.colorOf(path)),
-        element("span", {}, path),
+        element("span", {}, ...breakable(path)),
         element("b", {}, `${estimated ? "≈" : ""}${size(bytes)}`),
         element("small", { title: source ?? "" }, tail(source ?? "", 28)),
         element("small", {}, share < 0.5 ? "<1%" : `${share.toFixed(0)}%`),
@@ -124,6 +126,11 @@ class Memory {
 /** `entering train_step`, or nothing for a level that was read apart from any call. */
 function whereabouts({ kind, scope }) {
   return kind === "sample" ? "" : `${EDGES[kind] ?? "peak in"} ${scope ?? "a scope"}`;
+}
+
+/** A path that wraps after a slash rather than inside a name. */
+function breakable(path) {
+  return path.split(/(?<=\/)/).flatMap((segment) => [segment, element("wbr", {})]);
 }
 
 function swatch(fill, style = "") {

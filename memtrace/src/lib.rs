@@ -162,7 +162,9 @@ pub mod __private {
         pub use crate::render::owners::size_and_share;
         pub use crate::render::run::describe_process;
         pub use crate::render::verdict::{time_left, verdicts};
-        pub use crate::render::words::{at_least, counted, resource_name, scope_name, space_name};
+        pub use crate::render::words::{
+            at_least, counted, resource_name, scope_name, source_of, space_name,
+        };
     }
 
     pub mod recording {

@@ -11,4 +11,5 @@ pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod resource;
 pub(crate) mod self_type;
+pub(crate) mod source;
 pub(crate) mod spec;

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use memtrace::__private::render::scope_name;
+use memtrace::__private::render::{scope_name, source_of};
 use memtrace::__private::units::{Bytes, Printable};
 
 use super::change::{Change, Judgement};
@@ -39,8 +39,7 @@ pub fn blame(peak: &PeakChange<'_>) -> Option<String> {
 }
 
 fn describe(OwnerChange { owner, growth, .. }: &OwnerChange<'_>) -> String {
-    let source = owner.file.as_deref().zip(owner.line);
-    let source = source.map(|(file, line)| format!(" ({}:{line})", Printable(file)));
+    let source = source_of(owner).map(|source| format!(" ({source})"));
     let (name, sign) = (scope_name(&owner.path), if owner.estimated { "≈" } else { "" });
     format!("{name}{} holds {sign}{} more", source.unwrap_or_default(), Bytes(*growth as u64))
 }

@@ -4,7 +4,7 @@
 
 use askama::Template;
 use memtrace::__private::analysis::Run;
-use memtrace::__private::render::{self, scope_name};
+use memtrace::__private::render::{self, scope_name, source_of};
 use memtrace::__private::units::{Bytes, Nanos, Printable};
 use memtrace::summary::{OutOfMemory, Owner, Peak};
 
@@ -143,8 +143,7 @@ fn ending(run: &Run) -> impl Iterator<Item = String> {
 fn largest(owners: &[Owner]) -> Option<String> {
     let owner = owners.iter().max_by_key(|owner| owner.bytes).filter(|owner| owner.bytes > 0)?;
     let total: f64 = owners.iter().map(|owner| owner.bytes as f64).sum();
-    let source = owner.file.as_deref().zip(owner.line);
-    let source = source.map(|(file, line)| format!(" ({}:{line})", Printable(file)));
+    let source = source_of(owner).map(|source| format!(" ({source})"));
     Some(one_line(&format!(
         "largest owner: {}{}, with {}{} ({:.0}%)",
         scope_name(&owner.path),

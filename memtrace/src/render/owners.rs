@@ -1,7 +1,7 @@
 //! Who holds some memory, and what stands beside it, as lines under a heading.
 
-use super::words::{INDENT, counted, scope_name, wrapped};
-use crate::base::units::{Bytes, Printable};
+use super::words::{INDENT, counted, scope_name, source_of, wrapped};
+use crate::base::units::Bytes;
 use crate::model::holdings::{Beside, Owner};
 
 /// The JSON has them all.
@@ -18,8 +18,7 @@ pub(super) fn owner_lines(owners: &[Owner]) -> Vec<String> {
 
     let line = |owner: &&Owner| {
         let figures = figures(owner.bytes, owner.estimated, total);
-        let source = (owner.file.as_deref().zip(owner.line))
-            .map(|(file, line)| format!("({}:{line})", Printable(file)));
+        let source = source_of(owner).map(|source| format!("({source})"));
         let indent = " ".repeat(figures.chars().count());
         wrapped([figures + &scope_name(&owner.path)].into_iter().chain(source), &indent)
     };

@@ -7,6 +7,7 @@ use crate::analysis::overview::Overview;
 use crate::analysis::peak::OutOfMemory;
 use crate::analysis::verdict::{Cause, Finding, FindingKind, Leak, MIN_CALLS, StillLive};
 use crate::base::units::{Bytes, Printable};
+use crate::model::source;
 
 /// The failed allocations without their owners, the leaks and the findings. Each is a list of
 /// paragraphs, for a screen to wrap to its own width.
@@ -78,7 +79,7 @@ impl StillLive {
             format!("{INDENT}still live: {}{bytes} allocated in", about(self.estimated)),
             Printable(&self.path).to_string(),
         ];
-        let source = format!("({}:{})", Printable(&self.file), self.line);
+        let source = format!("({})", Printable(&source::place(&self.file, self.line)));
         wrapped(clauses.into_iter().chain((!self.file.is_empty()).then_some(source)), INDENT)
     }
 }

@@ -6,8 +6,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::base::units::{Printable, shortened};
 use crate::model::fields::Fields;
-use crate::model::holdings::LimitKind;
+use crate::model::holdings::{LimitKind, Owner};
 use crate::model::resource::{Resource, is_host_pool};
+use crate::model::source;
 
 /// The columns that text for a terminal stays within.
 pub(super) const WIDTH: usize = 100;
@@ -85,6 +86,11 @@ pub(super) fn limit_name(kind: LimitKind) -> &'static str {
 /// A path as an owner's name.
 pub fn scope_name(path: &str) -> String {
     if path.is_empty() { "(outside scopes)".to_owned() } else { Printable(path).to_string() }
+}
+
+/// Where an owner's scope is: `src/main.rs:14`.
+pub fn source_of(owner: &Owner) -> Option<String> {
+    Some(Printable(&source::place(owner.file.as_deref()?, owner.line?)).to_string())
 }
 
 /// `in train_step/backward, step=3`, as one clause for the scope and one for each field.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use memtrace::__private::analysis::{Memory, Run};
 use memtrace::__private::recording::Owner;
-use memtrace::__private::render::{counted, scope_name, size_and_share};
+use memtrace::__private::render::{counted, scope_name, size_and_share, source_of};
 use memtrace::__private::units::{Nanos, Printable};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
@@ -45,8 +45,8 @@ pub fn owners(rank: &Rank, space: usize, width: usize, rows: usize) -> Lines {
         let figures = figures(&[owner]);
         let room = width.saturating_sub(width_of(&figures));
         let name = end_of(&scope_name(&owner.path), room);
-        let source = (owner.file.as_deref().zip(owner.line))
-            .map(|(file, line)| format!(" {}:{line}", Printable(file)))
+        let source = source_of(owner)
+            .map(|source| format!(" {source}"))
             .filter(|source| width_of(&name) + width_of(source) <= room);
         Line::from(vec![figures.into(), name.into(), source.unwrap_or_default().dim()])
     }));

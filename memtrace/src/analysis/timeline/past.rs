@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::buckets::{Calls, Point};
 use crate::analysis::space::Space;
+use crate::model::source;
 
 /// Memory, its owners and scopes up to some moment, thinned.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -60,7 +61,7 @@ pub struct Name {
 
 impl Name {
     pub(super) fn new(path: &str, source: Option<(&str, u32)>) -> Self {
-        Self { path: path.to_owned(), source: source.map(|(file, line)| format!("{file}:{line}")) }
+        Self { path: path.to_owned(), source: source.map(|(file, line)| source::place(file, line)) }
     }
 }
 
