@@ -2,7 +2,7 @@
 //!
 //! A live summary's tree is behind one lock, which costs a microsecond a call once two threads
 //! contend for it. So each thread's shard adds up a hot scope's reports, and passes the totals on
-//! with one report a millisecond, or sooner if memory has moved. Only the reports that are passed
+//! with one report in ten milliseconds, or sooner if memory has moved. Only the reports that are passed
 //! on, and the very latest, are sampled for leaks.
 //!
 //! Which reports those are affects a leak's figures, so a recording is thinned too, and every
@@ -24,7 +24,8 @@ pub(crate) const SHARDS: usize = 32;
 
 /// A scope's first reports are all passed on, so that a short run loses no sample.
 const REPORTS_UNTIL_HOT: u32 = 256;
-const MAX_AGE_NS: u64 = 1_000_000;
+/// Between a model's layers the tree falls out of the cache, so each look at it takes microseconds.
+const MAX_AGE_NS: u64 = 10_000_000;
 const MAX_MOVE_BYTES: u64 = MIN_BYTES / 2;
 const MAX_PATHS: usize = 128;
 /// A longer path is never thinned, so that a damaged recording cannot use up memory.
