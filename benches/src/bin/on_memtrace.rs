@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::task::{Context, Waker};
 use std::time::Instant;
 
-use memtrace::layer::{Recorder, Summary};
+use memtrace::layer::{Recorder, Spans, Summary};
 use memtrace::{ScopeGuard, resource_scope, track_resources};
 use memtrace_benches::{
     allocate, allocation_case, case, cpu_time_a_call, listen_idly, listen_to_warnings, time_a_call,
@@ -95,6 +95,27 @@ fn first_scope() -> (f64, f64) {
     (took, summary.overview().scopes[0].total_ns.unwrap() as f64)
 }
 
+/// An entry of a span that is kept, or the whole life of a `-fresh` one.
+fn time_a_span(how: &str) -> f64 {
+    let (how, is_fresh) = how.strip_suffix("-fresh").map_or((how, false), |how| (how, true));
+    match how {
+        "alone" => {}
+        "by-hand" => drop(summarise()),
+        "chosen" => {
+            tracing_subscriber::registry().with(Spans::new("model")).with(Summary::new()).init()
+        }
+        _ => std::mem::forget(memtrace::builder().spans(Spans::new("another_model")).init()),
+    }
+    let is_by_hand = how == "by-hand";
+    let call = |span: &tracing::Span| black_box(span).in_scope(|| is_by_hand.then(call_fast));
+    let kept = tracing::trace_span!(target: "model", "layer");
+    if is_fresh {
+        time_a_call(1, || _ = call(&tracing::info_span!(target: "model", "request")))
+    } else {
+        time_a_call(1, || _ = call(&kept))
+    }
+}
+
 fn main() {
     let case = case();
     let nanos = match case.split_once(':').unwrap_or((&case, "")) {
@@ -135,6 +156,7 @@ fn main() {
         }
         ("open", count) => beside_open_scopes(count.parse().unwrap()),
         ("recursion", levels) => time_a_level(levels.parse().unwrap()),
+        ("span", how) => time_a_span(how),
         ("first", _) => first_scope().0,
         ("first-billed", _) => first_scope().1,
         _ => allocation_case(&case),

@@ -9,7 +9,7 @@
 
 mod pairs;
 
-use self::pairs::{Case, Comparison, Effort, Result, compare};
+use self::pairs::{Case, Effort, Result, compare};
 
 const ON_A_GPU: bool = cfg!(feature = "cuda");
 const SMALL_BATCH: usize = if ON_A_GPU { 8 } else { 1 };
@@ -44,18 +44,15 @@ fn main() -> Result<()> {
         (large, "Default", &[], 1.10),
         (large, "Deferred", DEFERRED, 1.01),
     ] {
-        let case = Case { batch: Some(batch), steps_a_turn: STEPS_A_TURN, variables };
-        let Comparison { with_ns, without_ns, ratio, low, high } =
-            compare(&case, &Effort::asked_for())?;
-        let target = match (ON_A_GPU, ratio > most) {
+        let programs = [env!("CARGO_BIN_EXE_with"), env!("CARGO_BIN_EXE_without")];
+        let case = Case { programs, batch: Some(batch), steps_a_turn: STEPS_A_TURN, variables };
+        let comparison = compare(&case, &Effort::asked_for())?;
+        let target = match (ON_A_GPU, comparison.ratio > most) {
             (false, _) => String::new(),
             (true, false) => format!("{most:.2}×"),
             (true, true) => format!("{most:.2}×, **missed**"),
         };
-        let [with, without] = [with_ns, without_ns].map(|ns| format!("{:.2} ms", ns / 1e6));
-        println!(
-            "| {batch} | {scopes} | {with} | {without} | {ratio:.3}× | {low:.3} to {high:.3} | {target} |"
-        );
+        println!("| {batch} | {scopes} | {comparison} | {target} |");
     }
     Ok(())
 }

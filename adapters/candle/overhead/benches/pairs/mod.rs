@@ -1,19 +1,21 @@
-//! Times the example's step with memtrace and without.
+//! Times a step with memtrace and without.
 //!
 //! The difference is smaller than the noise between two runs, so two processes take steps in
 //! turn, and whatever slows the machine slows both. A process also has luck of its own, in its
 //! address layout and its random weights, that no number of steps averages out. So the unit of
 //! the statistic is a pair of fresh processes, and the interval is over such pairs.
 
-use std::env;
 use std::error::Error;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::{env, fmt};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What is timed.
 pub struct Case {
+    /// The workers with memtrace and without.
+    pub programs: [&'static str; 2],
     /// The sequences in a batch, if not the example's number.
     pub batch: Option<usize>,
     /// How many steps are queued before the device is waited for.
@@ -32,9 +34,13 @@ pub struct Effort {
 }
 
 impl Effort {
-    /// In full under `cargo bench`, and otherwise only enough to run everything once.
+    /// In full under `cargo bench`, in fewer pairs with `--short`, and otherwise only enough to run everything once.
     pub fn asked_for() -> Self {
-        if env::args().any(|argument| argument == "--bench") {
+        let is_given = |flag| env::args().any(|argument| argument == flag);
+        if is_given("--short") {
+            // A process takes seconds to start on a GPU, and its turns vary less.
+            Self { pairs: 8, t_95: 2.365, warm_up_turns: 4, timed_turns: 20 }
+        } else if is_given("--bench") {
             Self { pairs: 30, t_95: 2.045, warm_up_turns: 4, timed_turns: 20 }
         } else {
             Self { pairs: 2, t_95: 12.706, warm_up_turns: 0, timed_turns: 1 }
@@ -49,6 +55,15 @@ pub struct Comparison {
     /// The ends of the ratio's 95% confidence interval.
     pub low: f64,
     pub high: f64,
+}
+
+/// As cells of a table.
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { with_ns, without_ns, ratio, low, high } = self;
+        let [with, without] = [with_ns, without_ns].map(|ns| ns / 1e6);
+        write!(f, "{with:.2} ms | {without:.2} ms | {ratio:.3}× | {low:.3} to {high:.3}")
+    }
 }
 
 pub fn compare(case: &Case, effort: &Effort) -> Result<Comparison> {
@@ -68,10 +83,8 @@ pub fn compare(case: &Case, effort: &Effort) -> Result<Comparison> {
 /// The mean nanoseconds of a step with memtrace and without. A median would hide a cost that is
 /// paid only now and then.
 fn time_pair(case: &Case, effort: &Effort, first: usize) -> Result<[f64; 2]> {
-    let mut workers = [
-        Worker::start(env!("CARGO_BIN_EXE_with"), case)?,
-        Worker::start(env!("CARGO_BIN_EXE_without"), case)?,
-    ];
+    let [with, without] = case.programs;
+    let mut workers = [Worker::start(with, case)?, Worker::start(without, case)?];
     let mut totals = [0.0; 2];
     for turn in 0..effort.warm_up_turns + effort.timed_turns {
         // Strictly in turn, so that each always finds the caches as the other left them.
