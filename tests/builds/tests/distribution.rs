@@ -8,6 +8,7 @@ use build_tests::{App, cargo, checkout, succeed, target_directory};
 use tempfile::TempDir;
 use test_support::skip;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const HELLO: &str = include_str!("apps/hello.rs");
 
 #[track_caller]
@@ -52,6 +53,27 @@ fn file_url(path: &Path) -> String {
     format!("file:///{}", path.trim_start_matches('/'))
 }
 
+/// Packages crates as for a registry, and unpacks them in `directory`.
+fn unpack_packages(packages: &[&str], directory: &Path) {
+    fs::create_dir_all(directory).unwrap();
+    let mut package = cargo(checkout(), &["package", "--offline", "--allow-dirty", "--no-verify"]);
+    succeed(package.args(packages.iter().map(|name| format!("--package={name}"))));
+    for name in packages {
+        let archive = target_directory().join(format!("package/{name}-{VERSION}.crate"));
+        // With the archive's own fixed dates, cargo would take an earlier run's build for fresh.
+        succeed(Command::new("tar").arg("-xmzf").arg(archive).current_dir(directory));
+    }
+}
+
+/// Installs the tool from `source`, and has it draw a page, which takes all of its templates.
+fn assert_installs(directory: &Path, source: &[&str]) {
+    succeed(cargo(directory, &["install", "--debug", "--root", "."]).args(source));
+    let recording = checkout().join("memtrace-cli/tests/fixtures/h200/recording-leak.jsonl.gz");
+    let mut tool = Command::new(directory.join("bin/memtrace"));
+    let page = succeed(tool.args(["report", "--html", "-"]).arg(recording));
+    assert!(page.contains("LEAK") && page.contains("</html>"));
+}
+
 #[test]
 fn a_git_url_is_all_that_a_new_crate_needs() {
     let Some(url) = publish("library.git") else { return };
@@ -63,28 +85,17 @@ fn a_git_url_is_all_that_a_new_crate_needs() {
 
 #[test]
 fn the_packaged_crates_hold_all_that_they_need() {
-    let version = env!("CARGO_PKG_VERSION");
     let tables = format!(
         r#"
         [dependencies]
-        memtrace.path = "crates/memtrace-{version}"
+        memtrace.path = "crates/memtrace-{VERSION}"
 
         [patch.crates-io]
-        memtrace-macros.path = "crates/memtrace-macros-{version}"
+        memtrace-macros.path = "crates/memtrace-macros-{VERSION}"
         "#
     );
     let app = App::new("from-package", &tables, HELLO);
-    let crates = app.path().join("crates");
-    fs::create_dir(&crates).unwrap();
-
-    let packages = ["memtrace-macros", "memtrace"];
-    let mut package = cargo(checkout(), &["package", "--offline", "--allow-dirty", "--no-verify"]);
-    succeed(package.args(packages.map(|name| format!("--package={name}"))));
-    for name in packages {
-        let archive = target_directory().join(format!("package/{name}-{version}.crate"));
-        // With the archive's own fixed dates, cargo would take an earlier run's build for fresh.
-        succeed(Command::new("tar").arg("-xmzf").arg(archive).current_dir(&crates));
-    }
+    unpack_packages(&["memtrace-macros", "memtrace"], &app.path().join("crates"));
     assert_reports(app.build());
 }
 
@@ -92,10 +103,17 @@ fn the_packaged_crates_hold_all_that_they_need() {
 #[ignore = "builds the command line's dependencies a second time"]
 fn the_command_line_installs_from_a_git_url() {
     let Some(url) = publish("cli.git") else { return };
-    let root = TempDir::new().unwrap();
-    let arguments = ["install", "--debug", "--locked", "--git", &url, "memtrace-cli", "--root"];
-    succeed(cargo(root.path(), &arguments).arg(root.path()));
+    assert_installs(TempDir::new().unwrap().path(), &["--locked", "--git", &url, "memtrace-cli"]);
+}
 
-    let printed = succeed(Command::new(root.path().join("bin/memtrace")).arg("--version"));
-    assert_eq!(printed.trim(), concat!("memtrace ", env!("CARGO_PKG_VERSION")));
+#[test]
+#[ignore = "builds the command line's dependencies a second time"]
+fn the_command_line_installs_from_its_package() {
+    let root = TempDir::new().unwrap();
+    unpack_packages(&["memtrace-macros", "memtrace", "memtrace-cli"], root.path());
+    let [library, macros] = ["memtrace", "memtrace-macros"].map(|name| {
+        let unpacked = root.path().join(format!("{name}-{VERSION}"));
+        format!("--config=patch.crates-io.{name}.path='{}'", unpacked.display())
+    });
+    assert_installs(root.path(), &[&format!("--path=memtrace-cli-{VERSION}"), &library, &macros]);
 }
