@@ -132,4 +132,5 @@ impl Network {
 #[doc = include_str!("../docs/macros.md")]
 #[doc = include_str!("../docs/peaks.md")]
 #[doc = include_str!("../docs/setup.md")]
+#[doc = include_str!("../docs/spans.md")]
 struct Manual;
