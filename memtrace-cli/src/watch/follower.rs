@@ -13,6 +13,11 @@ use super::status::{Status, Vigil};
 use crate::input::{self, Entry, Look, Tail};
 use crate::run;
 
+/// What judging a run may take for each look at its file. One with hundreds of paths takes longer,
+/// and so is judged at every few looks.
+const TIME_TO_JUDGE: Duration = Duration::from_millis(4);
+const MAX_LOOKS_UNJUDGED: u32 = 10;
+
 pub struct Follower {
     path: PathBuf,
     timeout: Duration,
@@ -22,6 +27,10 @@ pub struct Follower {
     header: Option<Header>,
     writer: Option<Writer>,
     rank: Rank,
+    /// Whether `rank` lacks some of the entries.
+    is_behind: bool,
+    /// For how many more looks it may stay so, while the file grows.
+    looks_to_skip: u32,
 }
 
 /// The run that is being followed. It stays the same when the cap replaces its file.
@@ -45,6 +54,8 @@ impl Follower {
             header: None,
             writer: None,
             rank: Rank::unread(path),
+            is_behind: false,
+            looks_to_skip: 0,
         }
     }
 
@@ -60,6 +71,9 @@ impl Follower {
             if let Entry::Record(Record::Header(header)) = entry {
                 (self.analysis, self.header) = (Analysis::default(), Some(header.clone()));
             }
+            if let Entry::Record(Record::Header(_) | Record::Refusal(_) | Record::End(_)) = entry {
+                self.looks_to_skip = 0;
+            }
             run::add(&mut self.analysis, entry);
         });
         self.rank.notes = Vec::from_iter(self.tail.warning().map(str::to_owned));
@@ -74,11 +88,23 @@ impl Follower {
             }
             other => other?,
         };
-        if matches!(look, Look::Changed { .. }) {
-            self.rank.run = Some(Arc::new(self.analysis.run(self.rank.file.clone())));
-        }
+        let has_grown = matches!(look, Look::Changed { .. });
+        self.is_behind |= has_grown;
+        self.catch_up(has_grown && presence != Some(Presence::Exited));
         self.rank.status = self.judge(look, presence.unwrap_or(Presence::Unknown));
         Ok(())
+    }
+
+    /// A file that is not growing may be a dead job's, whose last figures must not wait.
+    fn catch_up(&mut self, is_growing: bool) {
+        if is_growing && self.looks_to_skip > 0 {
+            self.looks_to_skip -= 1;
+        } else if std::mem::take(&mut self.is_behind) {
+            let start = Instant::now();
+            self.rank.run = Some(Arc::new(self.analysis.run(self.rank.file.clone())));
+            let looks = start.elapsed().div_duration_f64(TIME_TO_JUDGE) as u32;
+            self.looks_to_skip = looks.min(MAX_LOOKS_UNJUDGED);
+        }
     }
 
     fn judge(&mut self, look: Look, presence: Presence) -> Status {
