@@ -17,8 +17,8 @@ const STEADY_HEAP: (&str, &str) = (
     "GLIBC_TUNABLES",
     "glibc.malloc.trim_threshold=0x40000000:glibc.malloc.mmap_threshold=0x2000000",
 );
-const CHOSEN: &[(&str, &str)] = &[("MEMTRACE_SPANS", "candle_transformers"), QUIET, STEADY_HEAP];
-const NOT_CHOSEN: &[(&str, &str)] = &[("MEMTRACE_SPANS", "another_model"), QUIET, STEADY_HEAP];
+const CHOSEN: (&str, &str) = ("MEMTRACE_SPANS", "candle_transformers");
+const NOT_CHOSEN: (&str, &str) = ("MEMTRACE_SPANS", "another_model");
 
 fn main() -> Result<()> {
     let programs = [env!("CARGO_BIN_EXE_forward-with"), env!("CARGO_BIN_EXE_forward-without")];
@@ -26,10 +26,10 @@ fn main() -> Result<()> {
     println!("| Model | Spans | Pass | Without memtrace | Ratio | 95% interval |");
     println!("|---|---|--:|--:|--:|--:|");
     for (batch, steps_a_turn, spans, variables) in [
-        (Some(large), 1, "Scopes", CHOSEN),
-        (Some(1), if ON_A_GPU { 8 } else { 1 }, "Scopes", CHOSEN),
-        (None, 8, "Scopes", CHOSEN),
-        (None, 8, "Not chosen", NOT_CHOSEN),
+        (Some(large), 1, "Scopes", &[CHOSEN, QUIET, STEADY_HEAP][..]),
+        (Some(1), if ON_A_GPU { 8 } else { 1 }, "Scopes", &[CHOSEN, QUIET, STEADY_HEAP]),
+        (None, 8, "Scopes", &[CHOSEN, QUIET]),
+        (None, 8, "Not chosen", &[NOT_CHOSEN, QUIET]),
     ] {
         let model = batch.map_or("Llama, a token".into(), |it| format!("BERT, a batch of {it}"));
         let case = Case { programs, batch, steps_a_turn, variables };
