@@ -102,7 +102,7 @@ fn time_a_span(how: &str) -> f64 {
         "alone" => {}
         "by-hand" => drop(summarise()),
         "chosen" => {
-            tracing_subscriber::registry().with(Spans::new("model")).with(Summary::new()).init()
+            tracing_subscriber::registry().with(Spans::new("model")).with(Summary::new()).init();
         }
         _ => std::mem::forget(memtrace::builder().spans(Spans::new("another_model")).init()),
     }
