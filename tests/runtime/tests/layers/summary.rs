@@ -101,7 +101,7 @@ fn thinning_depends_neither_on_where_a_path_is_stored_nor_on_being_read() {
     assert_eq!(Some(expected.leaks[0].to_bytes), owned[4999].process_heap_bytes);
     let mut too_slow_to_thin = owned.clone();
     for report in &mut too_slow_to_thin {
-        report.start_ns *= 100;
+        report.start_ns *= 1000;
     }
     assert_ne!(overview(&too_slow_to_thin).leaks, expected.leaks);
 
