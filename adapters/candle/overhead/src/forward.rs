@@ -15,7 +15,7 @@ pub fn serve() -> Result<()> {
     // Each reads its result back, and so waits for the device.
     let turn: Box<dyn Fn() -> Result<()>> = if let Some(size) = argument(2)? {
         let (embedder, batch) = (Embedder::load()?, vec!["The job ran out of memory."; size]);
-        let pass = move |_| Ok(drop(embedder.embed(&batch)?.to_vec2::<f32>()?));
+        let pass = move |_| Ok(embedder.embed(&batch)?.to_vec2::<f32>().map(drop)?);
         Box::new(move || (0..passes).try_for_each(&pass))
     } else {
         let generator = Generator::new()?;
