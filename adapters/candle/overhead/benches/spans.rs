@@ -21,7 +21,7 @@ const CHOSEN: (&str, &str) = ("MEMTRACE_SPANS", "candle_transformers");
 const NOT_CHOSEN: (&str, &str) = ("MEMTRACE_SPANS", "another_model");
 
 fn main() -> Result<()> {
-    let programs = [env!("CARGO_BIN_EXE_forward-with"), env!("CARGO_BIN_EXE_forward-without")];
+    let programs = [env!("CARGO_BIN_EXE_forward_with"), env!("CARGO_BIN_EXE_forward_without")];
     let large = if ON_A_GPU { 256 } else { 4 };
     println!("| Model | Spans | Pass | Without memtrace | Ratio | 95% interval |");
     println!("|---|---|--:|--:|--:|--:|");
