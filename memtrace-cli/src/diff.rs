@@ -17,7 +17,7 @@ use change::{Percent, Thresholds};
 use compare::Comparison;
 use conclusion::Conclusion;
 
-/// Compare two runs. Exit with 1 if memory grew, or the new one leaks or dies, and with 2 on an error.
+/// Compare two runs. Exit with 1 if memory grew, or the new one leaks or dies, and with 2 if that cannot be decided.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The recording to compare against, or - for standard input.
@@ -36,10 +36,11 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     input::check_stdin_once([&args.base, &args.new])?;
     let (base, new) = (run::read(&args.base, |_| {})?, run::read(&args.new, |_| {})?);
+    let is_broken = conclusion::is_broken(&base, &new);
     // A check that compared nothing must not pass.
     for run in [&base, &new] {
         ensure!(
-            run.overview.scopes.iter().any(|stats| stats.reports > 0),
+            is_broken || run.overview.scopes.iter().any(|stats| stats.reports > 0),
             "no scope reported in {}, so nothing can be judged: {}",
             run.file,
             if run.ended {
@@ -52,7 +53,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let limits = Thresholds { memory: args.fail_above, time: args.fail_time_above };
     let comparison = Comparison::new(&base, &new, limits);
     ensure!(
-        comparison.judged_anything(),
+        is_broken || comparison.judged_anything(),
         "{} and {} have no memory figure of any scope in common, so nothing can be judged",
         base.file,
         new.file
@@ -69,5 +70,5 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let time = limits.time.map(|time| format!(", time {time}")).unwrap_or_default();
         writeln!(out, "{conclusion} (allowed growth: memory {}{time})", limits.memory)
     })?;
-    Ok(if conclusion.fails() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(conclusion.status())
 }

@@ -17,7 +17,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The status for every error, as for clap's own. 1 is kept for a check that fails.
+/// The status for every error, as for clap's own, and for a check that cannot be decided. 1 is kept
+/// for a check that fails.
 const ERROR: u8 = 2;
 
 /// Reads memtrace recordings: what each step cost, which one leaks, and where a job died.
@@ -42,7 +43,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Report(args) => report::run(&args)?,
+            Self::Report(args) => return report::run(&args),
             Self::Watch(args) => watch::run(&args)?,
             Self::Flame(args) => flame::run(&args)?,
             Self::Trace(args) => trace::run(&args)?,

@@ -2,6 +2,7 @@
 
 mod answer;
 mod chart;
+mod check;
 mod html;
 mod importance;
 mod job;
@@ -12,6 +13,7 @@ mod tree;
 
 use std::io;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::Result;
 
@@ -31,15 +33,22 @@ pub struct Args {
     /// Write one page with charts, which works offline, to OUT (- for standard output).
     #[arg(long, value_name = "OUT", conflicts_with = "json")]
     html: Option<PathBuf>,
+    /// Exit with 1 if a run leaks, runs out of memory, panics or is cut short, and with 2 if records are missing.
+    #[arg(long)]
+    check: bool,
 }
 
 /// Reads every file, then reports on them together.
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &Args) -> Result<ExitCode> {
     input::check_stdin_once(&args.files)?;
-    if let Some(page) = &args.html {
-        return html::write(Destination::new(page)?, &args.files);
-    }
+    let job = match &args.html {
+        Some(page) => html::write(Destination::new(page)?, &args.files)?,
+        None => print(args)?,
+    };
+    Ok(if args.check { check::status(&job) } else { ExitCode::SUCCESS })
+}
 
+fn print(args: &Args) -> Result<Job> {
     let runs = args.files.iter().map(|file| run::read(file, |_| {}));
     let job = Job::new(runs.collect::<Result<_, _>>()?);
     output::print(|out| {
@@ -49,5 +58,6 @@ pub fn run(args: &Args) -> Result<()> {
         } else {
             text::write(out, &job, memtrace::__private::wants_color(&io::stdout()))
         }
-    })
+    })?;
+    Ok(job)
 }

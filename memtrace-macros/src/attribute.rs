@@ -1,7 +1,7 @@
 //! `#[track_resources]`: picks the expansion that suits the function.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::Result;
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
@@ -33,6 +33,13 @@ fn instrument(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         options,
     };
 
+    if let Name::Fixed(name) | Name::OfTheFunction(name) = &scope.name
+        && (function.name == "main" || calls_init(&function.body.to_token_stream()))
+    {
+        let runtime = &scope.runtime;
+        function.body =
+            body::prepend(&function.body, &quote!(#runtime::__private::note_entry(#name);));
+    }
     if function.is_async() {
         async_fn::instrument(&scope, &mut function)?;
     } else {
@@ -40,4 +47,9 @@ fn instrument(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
             .unwrap_or_else(|| body::prepend(&function.body, &scope.guard_statement()));
     }
     Ok(function.into_tokens())
+}
+
+fn calls_init(body: &TokenStream) -> bool {
+    let text = body.to_string().replace(char::is_whitespace, "");
+    text.contains("memtrace::init(") || text.contains("memtrace::builder(")
 }

@@ -28,14 +28,14 @@ mod stock;
 mod tally;
 
 pub(crate) use self::current::{
-    Enclosing, Joined, Lineage, Moment, NewCall, Suspended, catch_up, close, close_plain, is_muted,
-    open, open_futures, open_plain, path_here,
+    Enclosing, Figures, Joined, Lineage, Moment, NewCall, Suspended, catch_up, close, close_plain,
+    is_muted, open, open_futures, open_plain, path_here,
 };
 pub(crate) use self::frame::SiteId;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::owner::Owner;
 pub(crate) use self::ownership::{
-    charge, credit, credit_calls, disown, enter, holder_here, move_level, own_vram_is_known,
-    set_own_vram_known, witness,
+    charge, credit, credit_calls, credit_sample, disown, enter, move_level, own_vram_is_known,
+    owner_here, set_own_vram_known, witness,
 };
 pub(crate) use self::tally::Tallies;

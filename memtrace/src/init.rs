@@ -8,7 +8,8 @@ pub use self::builder::Builder;
 pub use self::guard::InitGuard;
 
 /// Installs a global subscriber with a console and a summary, a recorder if `MEMTRACE_RECORD` is
-/// set, and scopes for the spans in `MEMTRACE_SPANS`. Dropping the guard prints the summary.
+/// set, and scopes for the spans in `MEMTRACE_SPANS`. Dropping the guard prints the summary, and
+/// so does an exit or a fatal signal that comes first.
 ///
 /// ```
 /// let _memtrace = memtrace::init();

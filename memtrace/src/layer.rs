@@ -21,10 +21,10 @@
 //!
 //! None of them filters: give each the filter that you want for it.
 
+pub(crate) mod background;
 mod collector;
 mod console;
 pub(crate) mod directives;
-mod heartbeat;
 #[cfg(feature = "metrics")]
 mod metrics;
 pub(crate) mod out_of_memory;

@@ -125,7 +125,7 @@ pub mod __private {
     pub use crate::base::env::wants_color;
     pub use crate::meter::system::memory_limit;
     pub use crate::model::spec::{Spec, Waiting};
-    pub use crate::scope::{Entry, Prepared, Scoped, Site, no_scope};
+    pub use crate::scope::{Entry, Prepared, Scoped, Site, no_scope, note_entry};
 
     pub mod cuda {
         pub use crate::cuda::api::*;

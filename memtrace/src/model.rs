@@ -2,6 +2,7 @@
 
 pub(crate) mod budget;
 pub(crate) mod call_stacks;
+pub(crate) mod ending;
 pub(crate) mod error;
 pub(crate) mod event_fields;
 pub(crate) mod fields;

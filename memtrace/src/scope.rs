@@ -24,9 +24,12 @@ mod meters;
 mod opening;
 mod site;
 pub(crate) mod span;
+mod too_early;
 
 pub use self::entry::{Entry, Prepared};
 pub use self::future::Scoped;
 pub use self::guard::{ScopeGuard, measure, no_scope};
 pub use self::handle::{HandleGuard, ScopeHandle, carry, carry_each};
 pub use self::site::Site;
+pub use self::too_early::note_entry;
+pub(crate) use self::too_early::warn_if_opened_too_early;

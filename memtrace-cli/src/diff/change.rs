@@ -61,7 +61,7 @@ pub enum Kind {
     NetHeap,
     /// The process's heap and a device's pool, which other threads move too.
     Shared,
-    /// An owner's bytes, of which some are judged by a sample.
+    /// Bytes of which some are judged by a sample.
     Estimated,
     /// RSS and a whole card, which the system and other processes move.
     Sampled,
@@ -152,6 +152,7 @@ impl Change {
             Some(Value { amount, exact }) => match self.kind {
                 Kind::Time => Nanos(amount as u64).to_string(),
                 Kind::NetHeap => SignedBytes(amount as i64).to_string(),
+                Kind::Estimated if amount < 0 => format!("≈{}", SignedBytes(amount as i64)),
                 Kind::Estimated => format!("≈{}", Bytes(amount as u64)),
                 _ => at_least(Bytes(amount as u64), exact),
             },

@@ -77,7 +77,7 @@ impl<'a> PeakChange<'a> {
         let values = runs.map(|run| {
             let level = run.highest(resource).map(|it| (it.peak_bytes, it.peak_exact));
             let peak = highest_peak(run, resource).map(|it| (it.bytes, it.exact));
-            level.max(peak).map(|(bytes, exact)| Value { amount: bytes.into(), exact })
+            peak.or(level).map(|(bytes, exact)| Value { amount: bytes.into(), exact })
         });
         let kind = match resource {
             Resource::Heap | Resource::Vram => Kind::Shared,
@@ -110,10 +110,20 @@ fn scope_changes(scopes: [&ScopeStats; 2], limits: Thresholds) -> Vec<Change> {
         .map(|it| Some(Value { amount: it.vram_peak_bytes?.into(), exact: it.vram_peak_exact? }));
     let vram_kind =
         if vram.iter().flatten().all(|it| it.exact) { Kind::Shared } else { Kind::Sampled };
+    let or_estimated =
+        |kind| if scopes.iter().any(|it| it.heap_estimated) { Kind::Estimated } else { kind };
     let figures = [
         ("VRAM peak", vram_kind, vram),
-        ("heap peak", Kind::OwnHeap, scopes.map(|it| it.heap_peak_delta_bytes.map(Value::exact))),
-        ("heap net", Kind::NetHeap, scopes.map(|it| it.heap_delta_bytes.map(Value::exact))),
+        (
+            "heap peak",
+            or_estimated(Kind::OwnHeap),
+            scopes.map(|it| it.heap_peak_delta_bytes.map(Value::exact)),
+        ),
+        (
+            "heap net",
+            or_estimated(Kind::NetHeap),
+            scopes.map(|it| it.heap_delta_bytes.map(Value::exact)),
+        ),
         ("median time", Kind::Time, scopes.map(|it| it.median_ns.map(Value::exact))),
     ];
     let change = |(figure, kind, values)| Change::new(figure, kind, values, limits);

@@ -1,45 +1,92 @@
-//! What a comparison comes to.
+//! What a comparison comes to. Only two whole runs can pass.
 
 use std::fmt::{self, Display, Formatter};
+use std::process::ExitCode;
 
 use memtrace::__private::analysis::Run;
+use memtrace::__private::recording::Ending;
 use memtrace::__private::render::counted;
+use memtrace::__private::units::Printable;
+use memtrace::summary::ScopeStats;
 
 pub enum Conclusion {
     Regressions(u64),
-    /// The base ran to its end, and the new run did not.
-    CutOff,
+    /// The new run did not get to its end.
+    Broken(Ending),
     /// Nothing has grown, as far as the recordings go. This says why that is not all of the runs.
-    Inconclusive(&'static str),
+    Inconclusive(String),
     NoRegression,
 }
 
 impl Conclusion {
     pub fn new(failures: u64, base: &Run, new: &Run) -> Self {
-        match (base.ended, new.ended) {
-            _ if failures > 0 => Self::Regressions(failures),
-            (true, false) => Self::CutOff,
-            (false, true) => Self::Inconclusive("the base was cut off"),
-            // As they are by a program that always leaves through `process::exit`.
-            (false, false) => Self::Inconclusive("both runs were cut off"),
-            _ if new.partial => Self::Inconclusive("records of the new run are missing"),
-            _ if base.partial => Self::Inconclusive("records of the base are missing"),
-            _ => Self::NoRegression,
+        if failures > 0 {
+            Self::Regressions(failures)
+        } else if is_broken(base, new) {
+            Self::Broken(new.ending)
+        } else {
+            let doubt = flaw("the base", base).or_else(|| flaw("the new run", new));
+            doubt.or_else(|| shortfall(base, new)).map_or(Self::NoRegression, Self::Inconclusive)
         }
     }
 
-    pub fn fails(&self) -> bool {
-        matches!(self, Self::Regressions(_) | Self::CutOff)
+    pub fn status(&self) -> ExitCode {
+        match self {
+            Self::Regressions(_) | Self::Broken(_) => ExitCode::FAILURE,
+            Self::Inconclusive(_) => ExitCode::from(crate::ERROR),
+            Self::NoRegression => ExitCode::SUCCESS,
+        }
     }
+}
+
+/// Where both runs were killed, that may be how the job is stopped.
+pub fn is_broken(base: &Run, new: &Run) -> bool {
+    new.ending == Ending::Panic || (!new.ending.is_deliberate() && base.ending.is_deliberate())
+}
+
+/// Why a run is not whole.
+fn flaw(name: &str, run: &Run) -> Option<String> {
+    if run.ending.is_success() {
+        run.lacks_records().then(|| format!("records of {name} are missing"))
+    } else {
+        Some(format!("{name} {}", run.ending))
+    }
+}
+
+/// A `main` that returns an error ends in order, and only the work that it left undone shows it.
+/// Inner loops are left alone, since a change may well do the same work in fewer of their calls.
+fn shortfall(base: &Run, new: &Run) -> Option<String> {
+    let (base, new) = (&base.overview, &new.overview);
+    let has_new_names = new.scopes.iter().any(|it| base.scope(&it.path).is_none());
+    outermost_loops(&base.scopes).find_map(|old| {
+        let calls = match new.scope(&old.path) {
+            Some(stats) => stats.calls,
+            None if has_new_names => return None,
+            None => 0,
+        };
+        (calls < old.calls.div_ceil(2)).then(|| {
+            let (path, calls) = (Printable(&old.path), counted(calls, "call"));
+            format!("{path} had {calls} in the new run and {} in the base", old.calls)
+        })
+    })
+}
+
+fn outermost_loops(scopes: &[ScopeStats]) -> impl Iterator<Item = &ScopeStats> {
+    let mut loop_depth = None;
+    scopes.iter().filter(move |stats| {
+        if loop_depth.is_some_and(|depth| stats.depth > depth) {
+            return false;
+        }
+        loop_depth = (stats.calls > 1).then_some(stats.depth);
+        loop_depth.is_some()
+    })
 }
 
 impl Display for Conclusion {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Regressions(count) => write!(f, "FAIL: {}", counted(*count, "regression")),
-            Self::CutOff => {
-                f.write_str("FAIL: the new run was cut off, and the base ran to its end")
-            }
+            Self::Broken(ending) => write!(f, "FAIL: the new run {ending}"),
             Self::Inconclusive(why) => write!(f, "inconclusive: nothing on record grew, but {why}"),
             Self::NoRegression => f.write_str("ok: no regression"),
         }

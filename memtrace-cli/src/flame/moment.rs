@@ -139,7 +139,7 @@ impl Moments {
             return Ok(Moment { title, at_ns: *at_ns, holdings, only: None });
         }
         ensure!(
-            !run.ended,
+            !run.ending.is_success(),
             "the run ended in order, and no allocation of this memory failed for good: \
              leave out --death to draw the peak"
         );

@@ -26,8 +26,19 @@ pub(super) enum Cause {
     TornHeader,
     BadHeader(String),
     NewerFormat(u64),
-    LongFirstLine(u64),
+    LongLine(u64),
     SecondHeader(u64),
+}
+
+impl Cause {
+    /// Of a failure to read the line with this number.
+    pub(super) fn of_line(error: io::Error, number: u64) -> Self {
+        if error.kind() == io::ErrorKind::FileTooLarge {
+            Self::LongLine(number)
+        } else {
+            Self::Io(error)
+        }
+    }
 }
 
 impl Error {
@@ -81,7 +92,7 @@ impl Display for Error {
                  reads: install a newer memtrace",
                 env!("CARGO_PKG_VERSION")
             ),
-            Cause::LongFirstLine(number) => write!(f, "{FOREIGN}: line {number} is {TooLong}"),
+            Cause::LongLine(number) => write!(f, "{FOREIGN}: line {number} is {TooLong}"),
             Cause::SecondHeader(number) => write!(
                 f,
                 "line {number} starts a second recording: name the files one by one, instead of \

@@ -5,6 +5,10 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use memtrace::__private::recording::MAX_LINE_BYTES;
 use serde::de::IgnoredAny;
 
+/// Past this much without a line of content, the text is no recording, and may have no end. It is
+/// the default cap of a whole one, whose tail a power cut can leave as zeros.
+const MAX_GAP_BYTES: usize = 256 << 20;
+
 /// A line that is not blank.
 pub struct Line<'a> {
     /// Counted from 1, as an editor does.
@@ -18,12 +22,14 @@ pub struct Line<'a> {
 /// Lines end with LF, CRLF or CR, none of which JSON allows inside a string.
 ///
 /// Text that is still being written ends in `WouldBlock`. So does `next` then, and the call after
-/// it goes on in the middle of the line.
+/// it goes on in the middle of the line. Text that goes on and on without a line is `FileTooLarge`.
 pub struct Lines {
     reader: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
     /// How much of the line was over the limit, padding aside.
     excess_bytes: usize,
+    /// How much more may be read before a line has to come.
+    allowance: usize,
     /// Whether `line` still lacks its rest.
     is_unfinished: bool,
     endings: u64,
@@ -37,6 +43,7 @@ impl Lines {
             reader: BufReader::with_capacity(1 << 16, text),
             line: Vec::new(),
             excess_bytes: 0,
+            allowance: 2 * MAX_LINE_BYTES,
             is_unfinished: false,
             endings: 0,
             after_cr: false,
@@ -55,11 +62,12 @@ impl Lines {
                 Err(error) if error.kind() == ErrorKind::WouldBlock && self.is_an_object() => false,
                 other => other?,
             };
-            let number = self.endings + 1;
+            let number = self.number();
             self.endings += u64::from(ended);
             self.is_unfinished = false;
             let too_long = self.excess_bytes > 0;
             if too_long || !trim(&self.line).is_empty() {
+                self.allowance = MAX_GAP_BYTES;
                 let text = (!too_long).then(|| trim(&self.line));
                 return Ok(Some(Line { number, text, ended }));
             }
@@ -67,6 +75,11 @@ impl Lines {
                 return Ok(None);
             }
         }
+    }
+
+    /// The number of the line that is being read.
+    pub fn number(&self) -> u64 {
+        self.endings + 1
     }
 
     /// Whether compressed data ended before it said that it would.
@@ -108,6 +121,7 @@ impl Lines {
             self.after_cr = end.is_some_and(|end| chunk[end] == b'\r');
             let used = part.len() + usize::from(end.is_some());
             self.reader.consume(used);
+            self.allowance = self.allowance.checked_sub(used).ok_or(ErrorKind::FileTooLarge)?;
             if end.is_some() {
                 return Ok(true);
             }

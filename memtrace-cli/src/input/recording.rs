@@ -109,7 +109,10 @@ impl Recording {
         mut warn: impl FnMut(fmt::Arguments<'_>),
     ) -> Result<(), E> {
         let error = |cause| Error { name: self.name.clone(), cause };
-        while let Some(line) = self.lines.next().map_err(|it| error(Cause::Io(it)))? {
+        loop {
+            let number = self.lines.number();
+            let next = self.lines.next().map_err(|it| error(Cause::of_line(it, number)))?;
+            let Some(line) = next else { return Ok(()) };
             let (number, parsed) = (line.number, self.parser.parse(&line));
             if let Some(number) = self.torn.take() {
                 self.warnings.skip_line(number, "it is cut short", &mut warn);
@@ -133,7 +136,6 @@ impl Recording {
                 }
             }
         }
-        Ok(())
     }
 }
 
@@ -178,9 +180,9 @@ pub fn check_stdin_once<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> any
 }
 
 fn read_header(lines: &mut Lines) -> Result<Header, Cause> {
-    match lines.next().map_err(Cause::Io)? {
+    match lines.next().map_err(|it| Cause::of_line(it, 1))? {
         None => Err(Cause::Empty),
-        Some(Line { text: None, number, .. }) => Err(Cause::LongFirstLine(number)),
+        Some(Line { text: None, number, .. }) => Err(Cause::LongLine(number)),
         Some(Line { text: Some(text), .. }) => parser::parse_header(text),
     }
 }

@@ -4,6 +4,7 @@
 
 use askama::Template;
 use memtrace::__private::analysis::Run;
+use memtrace::__private::recording::Ending;
 use memtrace::__private::render::{self, scope_name, source_of};
 use memtrace::__private::units::{Bytes, Nanos, Printable};
 use memtrace::summary::{OutOfMemory, Owner, Peak};
@@ -11,7 +12,7 @@ use memtrace::summary::{OutOfMemory, Owner, Peak};
 use super::reading::Reading;
 
 const BESIDE: &str = "beside it:";
-const CUT_SHORT: &str = "CUT SHORT";
+
 const MAX_LINE_BYTES: usize = 400;
 
 #[derive(Template)]
@@ -49,10 +50,11 @@ impl Answer {
                 cards.push(Card::of_death(failure, &paragraphs));
             }
         }
-        if !run.ended && cards.is_empty() {
+        let tells_the_ending = !run.ending.is_deliberate() && cards.is_empty();
+        if tells_the_ending {
             cards.push(Card::of_ending(run, subject.map_or(&[], |it| &it.last_owners)));
         }
-        let tells_the_ending = cards.iter().any(|card| card.word == CUT_SHORT);
+
         let leaks = verdicts.by_ref().take(run.overview.leaks.len());
         cards.extend(leaks.map(|leak| Card::of_verdict("LEAK", &leak, " a call")));
         if cards.is_empty() {
@@ -89,7 +91,8 @@ impl Card {
         let place = innermost.map(|call| format!(" in {}", Printable(&call.path)));
         let title = format!("after {}{}", Nanos(run.duration_ns), place.unwrap_or_default());
         let lines = ending(run).map(|line| one_line(&line)).chain(largest(last_owners)).collect();
-        Self { tone: "bad", word: CUT_SHORT, title: one_line(&title), lines }
+        let word = if run.ending == Ending::Panic { "PANIC" } else { "CUT SHORT" };
+        Self { tone: "bad", word, title: one_line(&title), lines }
     }
 
     fn of_peak(peak: &Peak) -> Self {
@@ -134,7 +137,8 @@ fn bill_of_health(run: &Run) -> Option<Note> {
 
 /// The open scopes and the last known memory.
 fn ending(run: &Run) -> impl Iterator<Item = String> {
-    let blocks = run.ending().into_iter().filter(|block| !block.starts_with("last known owners"));
+    let blocks =
+        run.last_moments().into_iter().filter(|block| !block.starts_with("last known owners"));
     // Many figures have a line each.
     blocks.map(|block| block.replace(":\n", ":").replace('\n', ",\n"))
 }

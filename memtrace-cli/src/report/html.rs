@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use askama::Template;
 use memtrace::__private::analysis::Run;
+use memtrace::__private::recording::Ending;
 use memtrace::__private::units::Printable;
 
 use super::answer::one_line;
@@ -47,8 +48,8 @@ const SCRIPTS: [&str; 8] = [
     flame::SCRIPT,
 ];
 
-/// Reads the files and writes their page.
-pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<()> {
+/// Reads the files and writes their page. Gives their runs.
+pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<Job> {
     let others = files.len().clamp(2, MAX_SECTIONS) - 1;
     let other_bytes = LEAD_BYTES.min(OTHERS_BYTES / others);
     // Only the gravest run so far is kept whole, since it may get the most room.
@@ -64,8 +65,9 @@ pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<()> {
         }
     }
     ranks.insert(0, Rank::new(gravest.context("no recording was given")?, LEAD_BYTES, true)?);
-    let page = Page::new(ranks)?;
-    destination.write(|out| Ok(page.write_into(out)?))
+    let (page, job) = Page::new(ranks)?;
+    destination.write(|out| Ok(page.write_into(out)?))?;
+    Ok(job)
 }
 
 struct Rank {
@@ -122,7 +124,7 @@ struct RankRow<'a> {
 
 impl Page {
     /// The first of `ranks` leads.
-    fn new(mut ranks: Vec<Rank>) -> Result<Self> {
+    fn new(mut ranks: Vec<Rank>) -> Result<(Self, Job)> {
         ranks.sort_by_key(|rank| Reverse(rank.gravity));
         let mut ranks: Vec<_> = ranks.into_iter().enumerate().collect();
         ranks.sort_by_key(|(_, rank)| Job::order(&rank.run));
@@ -139,13 +141,14 @@ impl Page {
         let mut others: Vec<_> = shown.map(entry).collect();
         let lead = others.extract_if(.., |entry| places[entry.index] == 0).next();
         let lead = lead.context("no recording was given")?;
-        Ok(if let [run] = &job.runs[..] {
+        let page = if let [run] = &job.runs[..] {
             let title = one_line(&Printable(&run.file).to_string());
             Self { title, subtitle: lead.heading.clone(), lead, ranks: None, others }
         } else {
             let (title, ranks) = (format!("{} ranks", job.runs.len()), table(&job, &places)?);
             Self { subtitle: title.clone(), title, lead, ranks: Some(ranks), others }
-        })
+        };
+        Ok((page, job))
     }
 }
 
@@ -154,8 +157,10 @@ fn table(job: &Job, places: &[usize]) -> askama::Result<String> {
     let (comparison, summary) = (job.comparison(), summary(job));
     let row = |index: usize| {
         let run = &job.runs[index];
-        let (died, leaks) =
-            (!run.ended || deaths(run).next().is_some(), !run.overview.leaks.is_empty());
+        let (died, leaks) = (
+            !run.ending.is_deliberate() || deaths(run).next().is_some(),
+            !run.overview.leaks.is_empty(),
+        );
         RankRow { index, place: places[index], died, leaks, cells: &comparison.rows[index] }
     };
     let mut max_rows = places.len();
@@ -181,6 +186,7 @@ fn summary(job: &Job) -> String {
     let count = |is: &dyn Fn(&Run) -> bool| job.runs.iter().filter(|run| is(run)).count();
     let counts = [
         (count(&ran_out), "out of memory"),
+        (count(&|run| run.ending == Ending::Panic && !ran_out(run)), "panicked"),
         (count(&|run| !run.ended && !ran_out(run)), "cut short"),
         (count(&|run| !run.overview.leaks.is_empty()), "with a leak"),
     ];

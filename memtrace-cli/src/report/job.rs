@@ -77,8 +77,8 @@ impl Job {
                 leaks => leaks.to_string(),
             });
             let ran_out = run.overview.out_of_memory.iter().any(|failure| !failure.recovered);
-            let ending = if run.ended { "orderly" } else { "cut short" };
-            row.push(if ran_out { "out of memory" } else { ending }.into());
+
+            row.push(if ran_out { "out of memory" } else { run.ending.word() }.into());
             row
         };
         RankTable { header, rows: self.runs.iter().map(row).collect() }

@@ -58,7 +58,7 @@ impl Reading {
         let run = &self.run;
         Gravity {
             ran_out: deaths(run).next().is_some(),
-            was_cut_short: !run.ended,
+            was_cut_short: !run.ending.is_deliberate(),
             leaks: !run.overview.leaks.is_empty(),
             fullness: self.fullest().map(|memory| self.fullness(memory)),
             rank: std::cmp::Reverse(run.rank),

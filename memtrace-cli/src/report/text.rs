@@ -32,7 +32,7 @@ fn write_run(out: &mut dyn Write, run: &Run, color: bool) -> io::Result<()> {
     writeln!(out, "{}", run.overview.styled(color))?;
 
     let notes = run.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
-    let closing: Vec<_> = notes.chain(run.ending()).collect();
+    let closing: Vec<_> = notes.chain(run.last_moments()).collect();
     if !closing.is_empty() {
         writeln!(out, "\n{}", closing.join("\n"))?;
     }

@@ -79,7 +79,7 @@ impl<'a, 'out> Process<'a, 'out> {
                         self.threads.insert(opening.thread);
                     }
                 }
-                if let Some(unfollowed) = self.open.open(opening) {
+                for unfollowed in self.open.open(opening) {
                     self.stacks.remove(&StackKey::of(&unfollowed));
                 }
             }

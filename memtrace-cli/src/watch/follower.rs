@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memtrace::__private::analysis::Analysis;
-use memtrace::__private::recording::{Header, Record};
+use memtrace::__private::recording::{Ending, Header, Record};
 
 use super::job::Rank;
 use super::process::{Presence, Process};
@@ -134,6 +134,10 @@ impl Follower {
             (Some(writer), _) => writer.vigil.judge(now, presence, false),
             (None, _) => Status::Waiting,
         };
-        if run.ended { Status::Ended } else { status }
+        match run.ending {
+            Ending::CutShort => status,
+            Ending::Panic | Ending::Signal { .. } => Status::Died,
+            Ending::Orderly | Ending::Exit { .. } => Status::Ended,
+        }
     }
 }

@@ -46,7 +46,7 @@ fn write_summaries(out: &mut dyn Write, ranks: &[Rank]) -> io::Result<()> {
     for run in job::order(ranks).into_iter().filter_map(|index| ranks[index].run.as_ref()) {
         writeln!(out, "{}\n\n{}\n", run.heading(), run.overview)?;
         let notes = run.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
-        let closing: Vec<_> = notes.chain(run.ending()).collect();
+        let closing: Vec<_> = notes.chain(run.last_moments()).collect();
         if !closing.is_empty() {
             writeln!(out, "{}\n", closing.join("\n"))?;
         }

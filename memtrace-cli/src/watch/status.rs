@@ -21,7 +21,7 @@ pub enum Status {
     Silent(Duration),
     /// It has been silent for longer than the timeout.
     PresumedDead(Duration),
-    /// Its process is gone, and the recording has no end.
+    /// It ended in a panic or by a signal, or its process is gone and the recording has no end.
     Died,
     Ended,
 }

@@ -1,10 +1,4 @@
 //! A recording of format 2 with every type of record, which every later release must open whole.
-//!
-//! Until the format is released, this writes the fixture anew:
-//!
-//! ```text
-//! WRITE_FIXTURE=1 cargo test -p memtrace-cli --test cli format_2::a_fresh
-//! ```
 
 use std::collections::BTreeSet;
 
@@ -13,7 +7,6 @@ use test_support::MIB;
 
 use crate::support::{Folder, assert_contains, pluck};
 
-const FIXTURE: &str = "tests/fixtures/format-2.jsonl";
 const STEPS: u64 = 400;
 const SPIKE: u64 = 900 * MIB;
 
@@ -48,8 +41,12 @@ fn assert_is_read_whole(recording: &str) {
 }
 
 #[test]
-fn the_fixture_is_read_whole() {
-    assert_is_read_whole(&std::fs::read_to_string(FIXTURE).unwrap());
+fn the_fixtures_are_read_whole() {
+    for fixture in ["format-2.jsonl", "format-2-checkpoint-1.jsonl"] {
+        assert_is_read_whole(
+            &std::fs::read_to_string(format!("tests/fixtures/{fixture}")).unwrap(),
+        );
+    }
 }
 
 #[test]
@@ -86,10 +83,6 @@ fn a_fresh_recording_of_the_fixtures_job_is_read_whole() {
         }
         recorder.finish();
 
-        let recording = folder.read("run.jsonl");
-        assert_is_read_whole(&recording);
-        if std::env::var_os("WRITE_FIXTURE").is_some() {
-            std::fs::write(FIXTURE, recording).unwrap();
-        }
+        assert_is_read_whole(&folder.read("run.jsonl"));
     });
 }

@@ -65,9 +65,12 @@ impl Latest {
                 take_if_higher(&mut peaks, holdings);
             }
         }
-        for peak in seen.peaks() {
-            if !peaks.iter().any(|known| is_of(known, peak.resource, peak.device.as_deref())) {
-                peaks.push(peak);
+        for highest in seen.peaks() {
+            match peaks.iter_mut().find(|it| is_of(it, highest.resource, highest.device.as_deref()))
+            {
+                Some(peak) if self.end.is_none() => peak.raise_to(highest.bytes),
+                Some(_) => {}
+                None => peaks.push(highest),
             }
         }
         for peak in &mut peaks {

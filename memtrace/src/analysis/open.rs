@@ -8,6 +8,8 @@ use crate::model::record::Opening;
 
 /// Keeps memory bounded for a program that forgets its guards.
 const MAX_OPEN: usize = 1 << 16;
+/// What their names may come to: 512 bytes for each, which is more than a real path takes.
+const MAX_TEXT_BYTES: usize = 32 << 20;
 
 /// A call that was open when its recording ended.
 #[derive(Debug, Serialize)]
@@ -28,6 +30,7 @@ pub struct OpenCall {
 #[derive(Debug, Default)]
 pub struct OpenCalls {
     by_id: BTreeMap<u64, Followed>,
+    text_bytes: usize,
     damaged_lines: u64,
     unfollowed: u64,
 }
@@ -39,25 +42,33 @@ struct Followed {
 }
 
 impl OpenCalls {
-    /// Follows a call. When too many are open, gives up on the oldest and returns it.
-    pub fn open(&mut self, opening: &Opening) -> Option<Opening> {
+    /// Follows a call. When too many are open, gives up on the oldest and returns those.
+    pub fn open(&mut self, opening: &Opening) -> Vec<Opening> {
+        self.close(opening.id);
         let call = Followed { opening: opening.clone(), damaged_lines_before: self.damaged_lines };
         self.by_id.insert(opening.id, call);
-        if self.by_id.len() <= MAX_OPEN {
-            return None;
+        self.text_bytes += text_bytes(opening);
+        let mut given_up = Vec::new();
+        while (self.by_id.len() > MAX_OPEN || self.text_bytes > MAX_TEXT_BYTES)
+            && let Some(&oldest) = self.by_id.keys().next()
+        {
+            given_up.extend(self.close(oldest));
+            self.unfollowed += 1;
         }
-        self.unfollowed += 1;
-        self.by_id.pop_first().map(|(_, call)| call.opening)
+        given_up
     }
 
     /// Ends a call, and returns its opening if that is on record.
     pub fn close(&mut self, id: u64) -> Option<Opening> {
-        self.by_id.remove(&id).map(|call| call.opening)
+        let Followed { opening, .. } = self.by_id.remove(&id)?;
+        self.text_bytes -= text_bytes(&opening);
+        Some(opening)
     }
 
     /// Forgets every call, where records are missing: those still open are listed again.
     pub fn forget_all(&mut self) {
         self.by_id.clear();
+        self.text_bytes = 0;
     }
 
     /// Notes a line that could not be read.
@@ -93,4 +104,9 @@ impl OpenCalls {
         calls.sort_by_key(|call| call.start_ns);
         calls
     }
+}
+
+fn text_bytes(opening: &Opening) -> usize {
+    let devices = opening.devices.iter().map(|level| size_of_val(level) + level.device.len());
+    opening.scope.len() + opening.path.len() + devices.sum::<usize>()
 }

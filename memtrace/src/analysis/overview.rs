@@ -100,9 +100,13 @@ pub struct ScopeStats {
     pub heap_delta_bytes: Option<i64>,
     /// The highest `heap_peak_delta_bytes` of any call.
     pub heap_peak_delta_bytes: Option<u64>,
-    /// Bytes in large blocks that this path allocated and that are still live. For a path that
-    /// leaks, it is the figure at its last exit, before the program began to shut down.
+    /// Whether those two are estimates, as they were for some call.
+    pub heap_estimated: bool,
+    /// What this path allocated and is still live, with small blocks once they come to 256 KiB. For
+    /// a path that leaks, it is the figure at its last exit, before the program began to shut down.
     pub heap_live_bytes: Option<u64>,
+    /// Whether small blocks, which are judged by a sample, are part of that.
+    pub(crate) heap_live_estimated: bool,
     /// The highest resident set at any call's exit.
     pub rss_bytes: Option<u64>,
     /// The device that was fullest during any call, which the `vram_` figures are of.

@@ -62,6 +62,19 @@ impl Peak {
         }
     }
 
+    /// Raises it to a level that a call saw, whose owners are not on record.
+    pub(super) fn raise_to(&mut self, bytes: u64) {
+        if bytes > self.bytes {
+            let (path, rest) = ("(not known)".to_owned(), bytes - self.bytes);
+            let place = self.owners.partition_point(|owner| owner.bytes >= rest);
+            self.owners.insert(
+                place,
+                Owner { path, bytes: rest, estimated: false, file: None, line: None },
+            );
+            self.bytes = bytes;
+        }
+    }
+
     pub(super) fn reached(point: &HighPoint) -> Self {
         let (path, fields) = (Some(point.path.clone()), point.fields.clone());
         Self { exact: true, path, fields, ..Self::held(&point.holdings) }

@@ -9,10 +9,12 @@ use super::names::Names;
 use super::observation::{self, Observation};
 use super::open::{OpenCall, OpenCalls};
 use super::overview::Overview;
+use super::peak::Peak;
 use super::shard::{self, SHARDS, Shard};
 use super::sighting::Sightings;
 use super::space::PerSpace;
 use super::tree::Tree;
+use crate::model::ending::Ending;
 use crate::model::holdings::Holdings;
 use crate::model::record::{Closing, Dropped, Header, Record};
 use crate::model::report::Report;
@@ -33,12 +35,17 @@ pub struct Run {
     pub start_unix_ms: u64,
     /// The latest moment on record.
     pub duration_ns: u64,
-    /// Whether the recorder was shut down in order.
+    /// Whether the recorder was shut down in order, and not by a signal.
     pub ended: bool,
+    /// How the run ended.
+    #[serde(flatten)]
+    pub ending: Ending,
     /// How much the size cap removed.
     pub dropped_bytes: u64,
     /// How much could not be written, as on a full disk.
     pub unwritten_bytes: u64,
+    /// How many calls' reports are among that.
+    pub unwritten_calls: u64,
     /// Whether the figures leave out such records, because no checkpoint stands in for them.
     pub partial: bool,
     /// How many lines were skipped.
@@ -78,6 +85,9 @@ pub struct Analysis {
     open: OpenCalls,
     #[serde(skip)]
     dropped: Dropped,
+    /// How many calls the header says could not be written. A full disk has no room for a notice.
+    #[serde(skip)]
+    unwritten_calls: u64,
     /// Whether records are missing that no checkpoint has made up for.
     #[serde(skip)]
     is_partial: bool,
@@ -90,13 +100,18 @@ pub(crate) fn overview(
     device_times: &DeviceTimes,
     latest: &Latest,
 ) -> Overview {
-    let mut overview = tree.overview(latest.end().map(|end| &end.heap_live_bytes));
+    let mut overview = tree.overview(latest.end());
     overview.scopes.iter_mut().for_each(|stats| device_times.fill_in(stats));
     Overview { peaks: latest.peaks(seen), out_of_memory: latest.out_of_memory(), ..overview }
         .into_shown()
 }
 
 impl Run {
+    /// Whether the figures leave out some of what happened.
+    pub fn lacks_records(&self) -> bool {
+        self.partial || self.damaged_lines > 0
+    }
+
     /// How the paths in the records differ from those here.
     pub fn names(&self) -> &Names {
         &self.overview.names
@@ -120,7 +135,10 @@ impl Analysis {
     pub(super) fn add_to_figures(&mut self, record: Record<'_>) {
         self.latest.add(record);
         match record {
-            Record::Header(header) => self.header.clone_from(header),
+            Record::Header(header) => {
+                self.header.clone_from(header);
+                self.unwritten_calls = header.unwritten_calls;
+            }
             Record::Open(opening) => {
                 self.observe(observation::at_entry(opening));
                 self.reach(opening.start_ns);
@@ -178,6 +196,7 @@ impl Analysis {
     /// Takes a checkpoint's state in the place of what the records so far add up to.
     pub fn restore(&mut self, mut checkpoint: Self) {
         (checkpoint.open, checkpoint.dropped) = (std::mem::take(&mut self.open), self.dropped);
+        checkpoint.unwritten_calls = self.unwritten_calls;
         *self = checkpoint;
     }
 
@@ -212,7 +231,7 @@ impl Analysis {
         }
         let tree = shard::settled(&self.tree, &self.shards);
         let mut overview = overview(&tree, seen, &self.device_times, &self.latest);
-        let is_partial = self.is_partial || self.open.damaged_lines() > 0;
+        let is_partial = self.is_partial() || self.open.damaged_lines() > 0;
         for peak in overview.peaks.iter_mut().filter(|peak| peak.owners.is_empty()) {
             peak.exact &= !is_partial || peak.resource == Resource::Rss;
         }
@@ -222,16 +241,25 @@ impl Analysis {
     /// Everything that the records say, under the name of the `file` that they came from.
     pub fn run(&self, file: String) -> Run {
         let Header { rank, pid, ref host, start_unix_ms, memory_limit_bytes, .. } = self.header;
-        let (ended, mut open) = (self.latest.end().is_some(), self.open.calls());
+        let (has_end, mut open) = (self.latest.end().is_some(), self.open.calls());
+        let ending =
+            self.latest.end().map_or(Ending::CutShort, |it| it.ending.unwrap_or(Ending::Orderly));
         let damaged_lines = self.open.damaged_lines();
         // A call with no record of its end may have gone higher than any that has one.
-        let whole = ended && open.is_empty() && !self.is_partial && damaged_lines == 0;
+        let whole = has_end && open.is_empty() && !self.is_partial() && damaged_lines == 0;
         let mut memory: Vec<_> = (self.levels.iter())
-            .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, ended, whole))
+            .map(|(space, levels)| levels.memory(space.clone(), memory_limit_bytes, has_end, whole))
             .collect();
         let overview = self.overview();
         for memory in &mut memory {
             overview.names.show_owners(&mut memory.last_owners);
+            // So that a run has one peak, wherever it is printed.
+            let is_its = |peak: &&Peak| {
+                (peak.resource, &peak.device) == (memory.space.resource, &memory.space.device)
+            };
+            if let Some(peak) = overview.peaks.iter().find(is_its) {
+                (memory.peak_bytes, memory.peak_exact) = (peak.bytes, peak.exact);
+            }
         }
         for call in &mut open {
             overview.names.show(&mut call.path);
@@ -243,10 +271,12 @@ impl Analysis {
             host: host.clone(),
             start_unix_ms,
             duration_ns: self.latest_ns,
-            ended,
+            ended: !matches!(ending, Ending::CutShort | Ending::Signal { .. }),
+            ending,
             dropped_bytes: self.dropped.bytes,
             unwritten_bytes: self.dropped.unwritten_bytes,
-            partial: self.is_partial,
+            unwritten_calls: self.dropped.unwritten_calls.max(self.unwritten_calls),
+            partial: self.is_partial(),
             damaged_lines,
             memory,
             mapped_file_bytes: self.mapped_file_bytes,
@@ -254,6 +284,10 @@ impl Analysis {
             unfollowed_calls: self.open.unfollowed(),
             overview,
         }
+    }
+
+    fn is_partial(&self) -> bool {
+        self.is_partial || self.unwritten_calls > self.dropped.unwritten_calls
     }
 
     fn observe<'a>(&mut self, observations: impl Iterator<Item = Observation<'a>>) {

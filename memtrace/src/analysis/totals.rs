@@ -23,6 +23,8 @@ pub(super) struct Totals {
     heap_delta_sum: i128,
     heap_delta_count: u64,
     heap_peak: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_heap_estimated: bool,
     /// What was live at the latest exit.
     heap_live: Option<u64>,
     rss: Option<u64>,
@@ -76,6 +78,7 @@ impl Totals {
             self.heap_delta_count += 1;
         }
         self.heap_peak = self.heap_peak.max(report.heap_peak_delta_bytes);
+        self.is_heap_estimated |= report.heap_estimated;
         self.rss = self.rss.max(report.rss_bytes);
         if let Some((delta, peak)) = report.vram_own_delta_bytes.zip(report.vram_own_peak_bytes) {
             OwnVram { delta_sum: delta.into(), count: 1, peak }.add_to(&mut self.own_vram);
@@ -91,6 +94,7 @@ impl Totals {
         self.heap_delta_sum += other.heap_delta_sum;
         self.heap_delta_count += other.heap_delta_count;
         self.heap_peak = self.heap_peak.max(other.heap_peak);
+        self.is_heap_estimated |= other.is_heap_estimated;
         self.rss = self.rss.max(other.rss);
         other.own_vram.inspect(|own| own.add_to(&mut self.own_vram));
         self.ended(other.last_end_ns, other.heap_live);
@@ -134,6 +138,7 @@ impl Totals {
             p99_ns: self.times.percentile(99),
             heap_delta_bytes: mean_heap_delta.map(|mean| mean as i64),
             heap_peak_delta_bytes: self.heap_peak,
+            heap_estimated: self.is_heap_estimated,
             heap_live_bytes: self.heap_live,
             rss_bytes: self.rss,
             device: fullest.map(|device| device.device.clone()),

@@ -1,7 +1,7 @@
 //! A row for each path, and the [`Overview`] that the rows make.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,9 @@ use super::row::{Row, Run, contains};
 use super::totals::Totals;
 use super::verdict::Leak;
 use crate::model::held::Census;
+use crate::model::record::End;
 use crate::model::report::Report;
+use crate::model::resource::Resource;
 
 const MAX_ROWS: usize = 1024;
 /// Keeps a line of source that generates names from taking every row.
@@ -150,25 +152,18 @@ impl Tree {
         Some(self.rows.len() - 1)
     }
 
-    /// The tree and the verdicts. `live_now` is the live bytes of each path, as an end record has
-    /// them. Without it, a path has what was live at its last exit.
-    pub(crate) fn overview(&self, live_now: Option<&BTreeMap<String, u64>>) -> Overview {
+    /// The tree and the verdicts. Without the `end`, a path has what was live at its last exit.
+    pub(crate) fn overview(&self, end: Option<&End>) -> Overview {
         let run = Run {
             rows: &self.rows,
             has_other_names: self.overflow.is_some(),
-            live_at_end: live_now,
+            live_at_end: end.map(|end| &end.heap_live_bytes),
         };
         let Judgement { cases, findings } = leak::judge(run);
         let leaks: Vec<_> = cases.into_iter().map(|case| case.leak).collect();
         let mut scopes = self.scopes();
-        if let Some(live_now) = live_now {
-            // A program frees even what it leaked on its way out, so a leak keeps its last figure.
-            let owners = leaks.iter().flat_map(|leak| &leak.still_live);
-            let leaks = |path: &str| owners.clone().any(|owner| contains(path, &owner.path));
-            for stats in scopes.iter_mut().filter(|stats| !leaks(&stats.path)) {
-                let now = live_now.get(&stats.path).copied().unwrap_or(0);
-                stats.heap_live_bytes = stats.heap_live_bytes.and(Some(now));
-            }
+        for stats in &mut scopes {
+            settle_live_bytes(stats, &leaks, end);
         }
         // The overflow row knows only its latest path's live bytes, which are not the row's.
         let overflow = self.overflow.as_ref().map(|row| row.stats(0));
@@ -225,5 +220,24 @@ impl Tree {
             to_visit.extend(below.map(|child| (Some(child), depth + 1, counts_exact)));
         }
         scopes
+    }
+}
+
+/// Gives a row what is live at the end, or what a verdict says of it: a program frees even what it
+/// leaked on its way out.
+fn settle_live_bytes(stats: &mut ScopeStats, leaks: &[Leak], end: Option<&End>) {
+    let Some(at_last_exit) = stats.heap_live_bytes else { return };
+    let on_the_heap = leaks.iter().filter(|leak| leak.resource == Resource::Heap);
+    let owners = on_the_heap.flat_map(|leak| &leak.still_live);
+    let leaked: Vec<_> = owners.filter(|owner| contains(&stats.path, &owner.path)).collect();
+    if !leaked.is_empty() {
+        let bytes = leaked.iter().fold(0_u64, |sum, owner| sum.saturating_add(owner.bytes));
+        stats.heap_live_estimated = bytes > at_last_exit && leaked.iter().any(|it| it.estimated);
+        stats.heap_live_bytes = Some(bytes.max(at_last_exit));
+    } else if let Some(end) = end {
+        let [large, small] = [&end.heap_live_bytes, &end.heap_small_bytes]
+            .map(|by_path| by_path.get(&stats.path).copied().unwrap_or(0));
+        stats.heap_live_estimated = small > 0;
+        stats.heap_live_bytes = Some(large.saturating_add(small));
     }
 }

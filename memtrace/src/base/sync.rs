@@ -40,6 +40,12 @@ impl<T: Default> Lock<T> {
         }
     }
 
+    /// The value, unless that would mean waiting for it.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.mutex.try_lock().ok()
+    }
+
     /// The value, unless a fork has left it behind.
     #[inline]
     pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
@@ -77,4 +83,27 @@ pub(crate) fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
         cell.get_or_init(|| value)
     }
     cell.get().unwrap_or_else(|| fill(cell, make))
+}
+
+/// A [`Lock`] whose value starts again from the default in a forked child.
+#[derive(Debug, Default)]
+pub(crate) struct PerProcess<T> {
+    value: Lock<T>,
+    fork_generation: AtomicU32,
+}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self { value: Lock::new(value), fork_generation: AtomicU32::new(0) }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        let (mut value, generation) = (self.value.lock(), fork::generation());
+        if self.fork_generation.load(Ordering::Relaxed) != generation {
+            self.fork_generation.store(generation, Ordering::Relaxed);
+            *value = T::default();
+        }
+        value
+    }
 }

@@ -2,8 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use super::fork;
-
 /// The processor's time-stamp counter.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Counter(());
@@ -159,24 +157,4 @@ pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
     }
     #[cfg(not(unix))]
     spawn()
-}
-
-/// Writes to standard error, and drops the text if that fails.
-pub(crate) fn write_stderr(text: &str) {
-    // A thread that did not survive the fork may hold the standard library's lock for ever.
-    if fork::generation() > 0 {
-        return write_stderr_unlocked(text.as_bytes());
-    }
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
-}
-
-/// Like [`write_stderr`], but on Unix it takes no lock, and so is safe in a signal handler.
-pub(crate) fn write_stderr_unlocked(text: &[u8]) {
-    #[cfg(unix)]
-    // SAFETY: the pointer and the length describe `text`, which outlives the call.
-    unsafe {
-        libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
-    }
-    #[cfg(not(unix))]
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), text);
 }

@@ -17,7 +17,7 @@ impl Warning {
 
     #[cold]
     pub(crate) fn give(&self, message: Arguments<'_>) {
-        self.text(message).inspect(|text| super::sys::write_stderr(text));
+        self.text(message).inspect(|text| super::stderr::write(text));
     }
 
     /// The warning's line, for a caller that holds a lock and has it written later.

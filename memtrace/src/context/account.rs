@@ -7,11 +7,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::tally::Tallies;
+use super::tally::{Tallies, Tally};
 use crate::base::sync::{AtomicBool, AtomicU64, Lock};
 
 /// Tells one thread's stack from another's. It is never 0, which stands for none.
 pub(crate) type StackId = u64;
+
+/// Fewer sampled frees than this say too little, and would spoil a figure that is nearly exact.
+const MIN_SAMPLES: u64 = 4;
+const MIN_SAMPLED_BYTES: u64 = 128 << 10;
 
 /// The orderings are relaxed: the program's own joins and channels order a worker's posts before
 /// the call's end, and a post that races with the end may fall on either side.
@@ -22,6 +26,9 @@ pub(crate) struct Account {
     /// None while the call is a future that nothing is polling.
     home: AtomicU64,
     closed: AtomicBool,
+    /// How many sampled small blocks other threads have freed, and the bytes not yet posted.
+    sampled_frees: Lock<(u64, u64)>,
+    is_estimated: AtomicBool,
 }
 
 impl Account {
@@ -30,6 +37,23 @@ impl Account {
         self.posted.lock().append(tallies);
         // After the lock: a thread that moves in meanwhile is either seen here or collects this.
         self.home()
+    }
+
+    /// Notes that another thread has freed a sampled block, and gives what is to be posted for it.
+    pub(crate) fn weigh_sampled_free(&self, bytes: u64) -> Option<Tallies> {
+        let (count, unposted) = &mut *self.sampled_frees.lock();
+        (*count, *unposted) = (*count + 1, *unposted + bytes);
+        (self.is_estimated() || (*count >= MIN_SAMPLES && *unposted >= MIN_SAMPLED_BYTES)).then(
+            || {
+                self.is_estimated.store(true, Relaxed);
+                Tallies::of_heap(Tally::free(std::mem::take(unposted)))
+            },
+        )
+    }
+
+    /// Whether a sample is part of the call's figures for the heap.
+    pub(crate) fn is_estimated(&self) -> bool {
+        self.is_estimated.load(Relaxed)
     }
 
     pub(crate) fn collect(&self) -> Tallies {

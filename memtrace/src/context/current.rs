@@ -12,7 +12,7 @@ use super::frame::{Parent, SiteId, path_inside};
 use super::owner::Owner;
 use super::path::{self, Name, Path, Source};
 use super::stack::{Removed, Stack};
-use super::tally::Tallies;
+use super::tally::{Tallies, Tally};
 use crate::base::guard::{Bookkeeping, Unmetered};
 use crate::base::thread::{self, local};
 use crate::model::fields::Fields;
@@ -159,8 +159,8 @@ pub(crate) fn open_plain(
 
 /// [`close`] for the top call, if it has met nothing but the heap's small blocks.
 #[inline(always)]
-pub(crate) fn close_plain(unmetered: &Unmetered, id: u64) -> Option<Tallies> {
-    with_stack(unmetered, |stack| stack.pop_plain(id))?.map(Tallies::of_heap)
+pub(crate) fn close_plain(unmetered: &Unmetered, id: u64) -> Option<Figures> {
+    with_stack(unmetered, |stack| stack.pop_plain(id))?.map(Figures::of_heap)
 }
 
 impl Lineage {
@@ -176,17 +176,40 @@ fn lineage_inside(outer: Option<&Parent>, new: NewCall<'_>) -> Lineage {
     Lineage { id: next_id(), parent: outer.map(|outer| outer.id), path, is_recursive }
 }
 
+/// What a finished call came to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Figures {
+    pub(crate) tallies: Tallies,
+    /// Whether other threads' frees of its small blocks, known by a sample, are part of them.
+    pub(crate) is_estimated: bool,
+}
+
+impl Figures {
+    #[inline]
+    fn of_heap(tally: Tally) -> Self {
+        Self { tallies: Tallies::of_heap(tally), is_estimated: false }
+    }
+
+    fn closing(tallies: Tallies, account: &Account) -> Self {
+        Self { tallies: tallies.then(account.close()), is_estimated: account.is_estimated() }
+    }
+}
+
 /// Ends a call of this thread's, wherever it stands on the stack, and gives its figures.
 #[inline(always)]
-pub(crate) fn close(unmetered: &Unmetered, id: u64) -> Option<Tallies> {
+pub(crate) fn close(unmetered: &Unmetered, id: u64) -> Option<Figures> {
     #[inline(never)]
-    fn close_shared(stack: &mut Stack, id: u64) -> Option<Tallies> {
+    fn close_shared(stack: &mut Stack, id: u64) -> Option<Figures> {
         let Removed { tallies, account } = stack.remove(stack.index_of(id)?);
-        Some(account.map_or(tallies, |account| tallies.then(account.close())))
+        Some(
+            account.map_or(Figures { tallies, is_estimated: false }, |it| {
+                Figures::closing(tallies, &it)
+            }),
+        )
     }
 
     with_stack(unmetered, |stack| {
-        stack.pop_plain(id).map(Tallies::of_heap).or_else(|| close_shared(stack, id))
+        stack.pop_plain(id).map(Figures::of_heap).or_else(|| close_shared(stack, id))
     })?
 }
 
@@ -273,9 +296,9 @@ impl Suspended {
     }
 
     /// Ends the call, and gives its figures.
-    pub(crate) fn close(mut self, unmetered: &Unmetered) -> Option<Tallies> {
+    pub(crate) fn close(mut self, unmetered: &Unmetered) -> Option<Figures> {
         self.suspend(unmetered);
-        Some(self.tallies.then(self.account.take()?.close()))
+        Some(Figures::closing(self.tallies, &*self.account.take()?))
     }
 }
 

@@ -7,7 +7,7 @@
 
 mod books;
 
-use std::sync::OnceLock;
+use std::sync::{MutexGuard, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
@@ -17,7 +17,7 @@ use super::path::Holder;
 use super::tally::{Tallies, Tally};
 use crate::base::guard::Bookkeeping;
 use crate::base::sync::{Lock, cached};
-use crate::base::thread;
+use crate::base::{fork, thread};
 use crate::model::resource::Resource;
 
 const SHARDS: usize = 32;
@@ -47,12 +47,15 @@ struct Office {
     /// A bit for each open shard.
     open: u32,
     lent: i64,
+    fork_generation: u32,
 }
 
 #[derive(Debug, Default)]
 struct Shard {
     /// How much more it may allocate. `None` while it is closed.
     allowance: Option<i64>,
+    /// An allowance is room below a mark that a forked child does not share.
+    fork_generation: u32,
     changes: [Option<(&'static Holder, Change)>; SHARD_HOLDERS],
 }
 
@@ -60,7 +63,9 @@ impl Shard {
     /// Keeps the change, unless the books have to hear of it now.
     #[inline]
     fn absorbs(&mut self, holder: &'static Holder, change: Change) -> bool {
-        let Some(allowance) = self.allowance.filter(|&left| left >= change.exact) else {
+        let has_room =
+            |&left: &i64| left >= change.exact && self.fork_generation == fork::generation();
+        let Some(allowance) = self.allowance.filter(has_room) else {
             return false;
         };
         let fits = |slot: &&mut Option<(&Holder, Change)>| {
@@ -75,8 +80,15 @@ impl Shard {
 
 impl Ledger {
     const fn new(ordinal: Option<usize>) -> Self {
-        const CLOSED: Shard = Shard { allowance: None, changes: [None; SHARD_HOLDERS] };
-        let office = Office { books: Books::new(), loans: [None; SHARDS], open: 0, lent: 0 };
+        const CLOSED: Shard =
+            Shard { allowance: None, fork_generation: 0, changes: [None; SHARD_HOLDERS] };
+        let office = Office {
+            books: Books::new(),
+            loans: [None; SHARDS],
+            open: 0,
+            lent: 0,
+            fork_generation: 0,
+        };
         Self {
             ordinal,
             shards: [const { CachePadded::new(Lock::new(CLOSED)) }; SHARDS],
@@ -137,7 +149,7 @@ impl Ledger {
         change: Change,
         witness: impl FnOnce() -> Witness,
     ) {
-        let mut office = self.office.lock();
+        let mut office = self.office();
         self.call_in(&mut office, index);
         if change.exact > office.books.room() - office.lent {
             self.call_in_all(&mut office);
@@ -152,11 +164,23 @@ impl Ledger {
             // Half is left for other shards, unless this one needs more to take back what it has
             // just freed: a loop that returns to the mark would otherwise never stay in its shard.
             let loan = (room / 2).max(-change.exact).min(room);
-            self.shards[index].lock().allowance = Some(loan);
+            let mut shard = self.shards[index].lock();
+            (shard.allowance, shard.fork_generation) = (Some(loan), office.fork_generation);
             office.loans[index] = Some(loan);
             office.open |= 1 << index;
             office.lent += loan;
         }
+    }
+
+    /// Locks the books. In a forked child, the peak starts again from the level at the fork.
+    fn office(&self) -> MutexGuard<'_, Office> {
+        let mut office = self.office.lock();
+        if office.fork_generation != fork::generation() {
+            office.fork_generation = fork::generation();
+            self.call_in_all(&mut office);
+            office.books.restart_peak();
+        }
+        office
     }
 
     /// Closes a shard, and enters what it had kept.
@@ -164,7 +188,7 @@ impl Ledger {
         let Some(loan) = office.loans[index].take() else { return };
         office.open &= !(1 << index);
         office.lent -= loan;
-        let Shard { allowance, changes } = std::mem::take(&mut *self.shards[index].lock());
+        let Shard { allowance, changes, .. } = std::mem::take(&mut *self.shards[index].lock());
         if allowance.is_none() {
             // A fork caught another thread inside the shard, and what that held is lost.
             office.books.distrust();
@@ -181,7 +205,7 @@ impl Ledger {
 
     fn with_books<T>(&self, read: impl FnOnce(&mut Books) -> T) -> T {
         let _bookkeeping = Bookkeeping::begin();
-        let mut office = self.office.lock();
+        let mut office = self.office();
         self.call_in_all(&mut office);
         read(&mut office.books)
     }
@@ -194,7 +218,7 @@ impl Ledger {
     /// The highest that the level has been. Shards never pass it, so they can stay open.
     pub(crate) fn peak(&self) -> u64 {
         let _bookkeeping = Bookkeeping::begin();
-        self.office.lock().books.peak()
+        self.office().books.peak()
     }
 
     /// Sets what a holder has whose blocks are not heard one by one.

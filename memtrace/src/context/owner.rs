@@ -46,7 +46,7 @@ impl Owner {
 
     /// Where the block's bytes stand in the ledger: under its call stack, if it has one.
     #[inline]
-    pub(super) fn holder_in_ledger(&self) -> &'static Holder {
+    pub(crate) fn holder_in_ledger(&self) -> &'static Holder {
         self.0.as_ref().map_or(&OUTSIDE, |link| link.holder)
     }
 

@@ -7,7 +7,7 @@ use super::current::with_existing_stack;
 use super::ledger::{Change, Ledger, Witness};
 use super::owner::Owner;
 use super::path::{Holder, OUTSIDE};
-use super::stack::Posting;
+use super::stack::{Posting, Stack};
 use super::tally::Tally;
 use crate::base::guard::Bookkeeping;
 
@@ -110,12 +110,23 @@ pub(crate) fn witness(bookkeeping: &Bookkeeping) -> Witness {
     innermost.flatten().unwrap_or_default()
 }
 
-/// Who holds a small block that this thread is allocating. `None` outside scopes, unless the block
+/// Who owns a small block that this thread is allocating. `None` outside scopes, unless the block
 /// gets a call stack.
-pub(crate) fn holder_here(bookkeeping: &Bookkeeping) -> Option<&'static Holder> {
-    let path = with_existing_stack(bookkeeping, |stack| Some(stack.top()?.path.holder())).flatten();
-    if call_stack::are_on() {
-        return call_stack::traced(bookkeeping, path.unwrap_or(&OUTSIDE), 0).or(path);
+pub(crate) fn owner_here(bookkeeping: &Bookkeeping) -> Option<Owner> {
+    let owner = with_existing_stack(bookkeeping, Stack::owner).flatten();
+    if !call_stack::are_on() {
+        return owner;
     }
-    path
+    let around = owner.clone().unwrap_or_default();
+    let traced = call_stack::traced(bookkeeping, around.holder(), 0);
+    traced.and_then(|holder| around.extended(holder, None)).or(owner)
+}
+
+/// Tells the calls that were open around a sampled block, and that this thread is not in, that
+/// `bytes` of their small blocks have been freed.
+pub(crate) fn credit_sample(bookkeeping: &Bookkeeping, owner: &Owner, bytes: u64) {
+    let post = |stack: &mut Stack| Stack::post_sampled_free(Some(stack), owner, bytes);
+    if with_existing_stack(bookkeeping, post).is_none() {
+        Stack::post_sampled_free(None, owner, bytes);
+    }
 }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use triomphe::Arc;
 
 pub(crate) use self::holder::{BEFORE_LISTENING, GRAPHS, Holder, OUTSIDE, Source};
-pub(crate) use self::interner::{Name, large_bytes_by_path};
+pub(crate) use self::interner::{Name, large_bytes_by_path, small_bytes_by_path};
 pub(super) use self::interner::{for_each, look_up_cached};
 use self::interner::{join, look_up};
 

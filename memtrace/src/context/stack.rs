@@ -354,6 +354,18 @@ impl Stack {
         });
     }
 
+    /// Like [`post_to_the_rest`](Self::post_to_the_rest), for a sampled block that stands for
+    /// `bytes` of small ones.
+    pub(super) fn post_sampled_free(stack: Option<&Self>, owner: &Owner, bytes: u64) {
+        owner.for_each_account(stack.and_then(Self::id), |account| {
+            if !stack.is_some_and(|stack| stack.counts_toward(account))
+                && let Some(free) = account.weigh_sampled_free(bytes)
+            {
+                Posting::of(free).to(account);
+            }
+        });
+    }
+
     /// The owner of a block that is allocated now. `None` outside scopes, and if memory has run out.
     #[inline]
     pub(super) fn owner(&mut self) -> Option<Owner> {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::base::guard::Unmetered;
 use crate::base::units::{Gib, Printable};
-use crate::base::{env, rank, sys};
+use crate::base::{env, rank, stderr};
 use crate::meter::device;
 use crate::model::event_fields::target;
 use crate::publish;
@@ -53,7 +53,7 @@ pub(super) fn log(line: impl Display) {
 pub(super) fn printed_without_subscriber(line: &impl Display) -> bool {
     let has_none = !publish::has_subscriber();
     if has_none && rank::prints() {
-        sys::write_stderr(&format!("{}{line}\n", rank::prefix()));
+        stderr::write_line(&format!("{}{line}\n", rank::prefix()));
     }
     has_none
 }

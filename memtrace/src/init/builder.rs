@@ -8,14 +8,14 @@ use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::{Identity, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::guard::{Ending, InitGuard};
+use super::guard::{InitGuard, Run};
 use super::printing::{self, FilteredConsole};
 use crate::base::env::{self, CuptiChoice, Waiting};
 use crate::base::rank;
 use crate::base::sync::cached;
 use crate::base::warning::warn_once;
 use crate::cuda::listener;
-use crate::layer::{Recorder, Spans, Summary, directives};
+use crate::layer::{Recorder, Spans, directives};
 use crate::model::event_fields::target;
 
 /// memtrace's settings, from [`builder()`](crate::builder()). Each overrides the variable that it names.
@@ -109,9 +109,9 @@ impl Builder {
     /// Like [`init`](Self::init), with one more layer. It gets every scope's event, and the others
     /// that the console prints.
     pub fn init_with(self, layer: impl Layer<Registry> + Send + Sync) -> InitGuard {
-        let (console, ending) = self.start();
-        let is_ours = wanted_by(&console, &ending);
-        let ours = layers(console.clone(), &ending);
+        let (console, run) = self.start();
+        let is_ours = wanted_by(&console, &run);
+        let ours = layers(console.clone(), &run);
         // One filter for all layers. Per-layer filters lose their answer for an event whose arguments
         // emit another, as a tracked call does, and then let the first through whatever its level.
         let wanted = filter_fn(move |metadata| is_ours(metadata) || console.prints(metadata));
@@ -123,10 +123,9 @@ impl Builder {
                 "init() found a global subscriber and left it in place; add the layer from \
                  `memtrace::builder().build()` to that one"
             );
-            ending.recorder.inspect(Recorder::abandon);
-            return InitGuard(None);
+            return InitGuard::none();
         }
-        InitGuard(Some(ending))
+        run.begin()
     }
 
     /// Gives one layer for your own subscriber, and the guard that prints the summary.
@@ -146,24 +145,24 @@ impl Builder {
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
-        let (console, ending) = self.start();
-        let wanted = filter_fn(wanted_by(&console, &ending));
-        (layers(console, &ending).with_filter(wanted), InitGuard(Some(ending)))
+        let (console, run) = self.start();
+        let wanted = filter_fn(wanted_by(&console, &run));
+        (layers(console, &run).with_filter(wanted), run.begin())
     }
 
-    fn start(self) -> (FilteredConsole, Ending) {
+    fn start(self) -> (FilteredConsole, Run) {
         self.set_for_the_process();
         if !env::is_off() {
             listener::start();
         }
-        let (summary, recorder) = (Summary::new(), self.recorder());
+        let recorder = self.recorder();
         let printed = match &self.console {
             Some(chosen) => directives::parse("the console", chosen),
             None => directives::parse("RUST_LOG", &env::log_filter()),
         };
         let printed = printed.unwrap_or_else(|| Targets::new().with_default(Level::INFO));
         let spans = self.spans.or_else(Spans::from_environment).filter(|_| !env::is_off());
-        (FilteredConsole(printed), Ending { summary, recorder, spans, color: self.color })
+        (FilteredConsole(printed), Run::new(recorder, spans, self.color))
     }
 
     fn set_for_the_process(&self) {
@@ -189,7 +188,7 @@ impl Builder {
                 "ignoring MEMTRACE_STACKS=on: call stacks go to a recording, so set MEMTRACE_RECORD"
             );
         }
-        let recorder = Recorder::new(path.filter(|_| !env::is_off())?);
+        let recorder = Recorder::idle(&path.filter(|_| !env::is_off())?);
         let from_environment = || Some(env::recording_max_mib()?.saturating_mul(1 << 20));
         Some(match self.record_max_bytes.or_else(from_environment) {
             Some(bytes) => recorder.with_max_bytes(bytes),
@@ -198,17 +197,17 @@ impl Builder {
     }
 }
 
-fn layers<S>(console: FilteredConsole, ending: &Ending) -> impl Layer<S> + use<S>
+fn layers<S>(console: FilteredConsole, run: &Run) -> impl Layer<S> + use<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    let Ending { summary, recorder, spans, .. } = ending;
+    let Run { summary, recorder, spans, .. } = run;
     Layer::and_then(spans.clone(), recorder.clone()).and_then(summary.clone()).and_then(console)
 }
 
 /// What those layers need to see: every scope, the spans that become scopes, and the lines to print.
-fn wanted_by(console: &FilteredConsole, ending: &Ending) -> impl Fn(&Metadata<'_>) -> bool + use<> {
-    let (console, spans) = (console.clone(), ending.spans.clone());
+fn wanted_by(console: &FilteredConsole, run: &Run) -> impl Fn(&Metadata<'_>) -> bool + use<> {
+    let (console, spans) = (console.clone(), run.spans.clone());
     move |metadata| {
         metadata.target() == target::SCOPE
             || (target::is_ours(metadata.target()) && console.prints(metadata))

@@ -1,7 +1,5 @@
 //! The lines on standard error: memtrace's own, and other crates'.
 
-use std::io;
-
 use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
@@ -10,6 +8,7 @@ use tracing_subscriber::fmt::{self, FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::base::stderr;
 use crate::layer::Console;
 use crate::model::event_fields::target;
 
@@ -36,10 +35,10 @@ pub(super) fn others<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> 
     fmt::layer()
         // Or it would colour even a pipe, in any program that turns its `ansi` feature on.
         .with_ansi(false)
-        // It would report a closed standard error on standard error, and panic.
-        .log_internal_errors(false)
         .map_event_format(OthersOnly)
-        .with_writer(io::stderr.with_filter(|metadata| !target::is_ours(metadata.target())))
+        .with_writer(
+            stderr::Lines::default.with_filter(|metadata| !target::is_ours(metadata.target())),
+        )
 }
 
 /// Spends no time on formatting memtrace's events, which are the console's to print.

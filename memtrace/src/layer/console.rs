@@ -10,8 +10,8 @@ use tracing_subscriber::layer::{Context, Layer};
 use super::out_of_memory;
 use crate::base::sync::cached;
 use crate::base::units::Printable;
-use crate::base::warning::Warning;
-use crate::base::{rank, sys};
+use crate::base::warning::warn_once;
+use crate::base::{rank, stderr};
 use crate::model::event_fields::target;
 use crate::model::record::Record;
 use crate::model::report::Report;
@@ -51,7 +51,7 @@ impl<S: Subscriber> Layer<S> for Console {
         let (lines, label) = if is_warning { (&WARN, "WARN ") } else { (&INFO, "") };
         let lines = cached(lines, || Arc::new(Lines { label }));
         if !sink::claim(event, lines) {
-            sys::write_stderr(&lines.line(&message(event)));
+            stderr::write_line(&lines.line(&message(event)));
         }
     }
 }
@@ -69,16 +69,15 @@ impl Lines {
 
 impl Sink for Lines {
     fn accept(&self, record: Record<'_>) -> Option<String> {
-        static NO_ALLOCATOR: Warning = Warning::new();
-
         let Record::Report(report) = record else { return None };
-        let hint = report.process_heap_bytes.is_none().then(|| {
-            NO_ALLOCATOR.text(format_args!(
+        if report.process_heap_bytes.is_none() {
+            warn_once!(
                 "for heap figures, add to your binary: \
                  #[global_allocator] static ALLOC: memtrace::Allocator = memtrace::Allocator::system();"
-            ))
-        });
-        Some(hint.flatten().unwrap_or_default() + &self.line(&scope_line(report)))
+            );
+        }
+        stderr::write_line(&self.line(&scope_line(report)));
+        None
     }
 }
 

@@ -16,14 +16,14 @@ use tracing_subscriber::layer::{Context, Layer};
 use self::board::Board;
 use self::figures::Figures;
 use self::pace::Pace;
-use super::heartbeat::Heartbeat;
+use super::background::{self, Registration, Task};
 use super::summary::Summary;
 use crate::base::guard::Unmetered;
 use crate::base::sync::Lock;
-use crate::base::warning::warn_once;
 use crate::base::{clock, env, fork};
-use crate::meter::present::Present;
+use crate::meter::present::{Present, Pulse};
 use crate::meter::refusals;
+use crate::model::ending::Ending;
 use crate::model::record::{DeviceLevel, Record, Sample};
 use crate::model::report::{Report, VramSource};
 use crate::publish::silenced;
@@ -48,11 +48,13 @@ pub struct Metrics(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     summary: Summary,
-    /// Each probe's last reading at a scope's exit, since the heartbeat may not read most probes.
+    /// Each probe's last reading at a scope's exit, since memtrace's thread may not read most probes.
     probed: Lock<BTreeMap<String, DeviceLevel>>,
-    /// Only the heartbeat takes it, so it may be held while an exporter runs.
+    /// Only memtrace's thread takes it, so it may be held while an exporter runs.
     updates: Lock<Updates>,
-    heartbeat: Lock<Option<Heartbeat>>,
+    pulse: Lock<Pulse>,
+    registration: Lock<Option<Registration>>,
+    fork_generation: u32,
 }
 
 /// What one update leaves for the next.
@@ -77,22 +79,26 @@ impl Metrics {
             summary: Summary::silent(),
             probed: Lock::default(),
             updates: Lock::default(),
-            heartbeat: Lock::default(),
+            pulse: Lock::default(),
+            registration: Lock::default(),
+            fork_generation: fork::generation(),
         }))
     }
 
     /// Not in `new`, after which a builder may yet turn memtrace off.
     fn start(&self) {
         let _unmetered = Unmetered::begin();
-        let mut heartbeat = self.0.heartbeat.lock();
-        if heartbeat.is_some() || env::is_off() {
-            return;
+        if !env::is_off() {
+            let task: Weak<Shared> = Arc::downgrade(&self.0);
+            self.0.registration.lock().get_or_insert_with(|| background::register(task));
         }
-        let sink: Weak<Shared> = Arc::downgrade(&self.0);
-        let started = Heartbeat::start("memtrace-metrics", sink).map(|new| *heartbeat = Some(new));
-        drop(heartbeat);
-        if let Err(error) = started {
-            warn_once!("cannot start the thread that publishes metrics: {error}");
+    }
+}
+
+impl Task for Shared {
+    fn beat(&self) {
+        if self.fork_generation == fork::generation() {
+            self.pulse.lock().take(|record| drop(self.accept(record)));
         }
     }
 }
@@ -129,7 +135,7 @@ impl Shared {
             return;
         }
         // A child that inherited a ledger locked would lose its owners.
-        let Some(present) = fork::postponed(Present::take) else { return };
+        let Some(present) = fork::postponed(|| Present::take(Ending::Orderly)) else { return };
         let sample = &self.with_probes(sample);
         // Last, so that it takes the place of the present's own, which has read no device.
         let records = present.records().chain([Record::Sample(sample)]);

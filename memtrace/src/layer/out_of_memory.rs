@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use crate::base::guard::Unmetered;
 use crate::base::last_words::{self, Terms};
-use crate::base::{env, rank, sys};
+use crate::base::{env, rank, shutdown, stderr};
 use crate::context::Ledger;
 use crate::context::refusal::{self, Observer};
 use crate::meter::present::Present;
 use crate::meter::refusals::{self, Evidence};
+use crate::model::ending::Ending;
 use crate::model::holdings::Refusal;
 use crate::model::record::Record;
 use crate::model::resource::Resource;
@@ -42,7 +43,7 @@ fn refused(_: &Unmetered, ledger: &'static Ledger, bytes: u64) {
     if let Some(text) = unless_it_can_wait(&refusal)
         && EAGER_PRINTS.fetch_add(1, Ordering::Relaxed) < MAX_EAGER_PRINTS
     {
-        sys::write_stderr_unlocked(text.as_bytes());
+        stderr::write(&text);
     }
     sink::deliver(&followers::all(), Record::Refusal(&refusal));
 }
@@ -59,13 +60,17 @@ fn unless_it_can_wait(refusal: &Refusal) -> Option<String> {
         // A driver's error is returned, and may be logged and take its time to reach `main`.
         Terms { until_ns: u64::MAX, even_after_success: true }
     };
-    (!last_words::prepare(&text, terms)).then_some(text)
+    if !shutdown::catch_abort() {
+        return Some(text);
+    }
+    last_words::keep(&text, terms);
+    None
 }
 
-/// The present of a process that is in good order, as one that ends or sums up is.
-pub(crate) fn present() -> Present {
-    weigh(Evidence::InGoodOrder);
-    Present::take()
+/// The present of a process that ends so. One that is merely asked for its summary is orderly.
+pub(crate) fn present(ending: Ending) -> Present {
+    weigh(if ending.is_success() { Evidence::InGoodOrder } else { Evidence::StillRunning });
+    Present::take(ending)
 }
 
 fn went_on(_: &Unmetered, ledger: Option<&'static Ledger>) {
@@ -83,8 +88,10 @@ pub(super) fn weigh(evidence: Evidence) {
         sink::deliver(&recorders, Record::Refusal(refusal));
     }
     let in_doubt = refusals::all().into_iter().rfind(|refusal| !refusal.recovered);
-    match in_doubt {
-        Some(refusal) => drop(unless_it_can_wait(&refusal)),
-        None => last_words::withdraw(),
+    if let Some(refusal) = in_doubt {
+        drop(unless_it_can_wait(&refusal));
+    } else {
+        last_words::withdraw();
+        shutdown::release_signals();
     }
 }

@@ -11,7 +11,6 @@ mod trimmed;
 
 use std::fmt::Display;
 use std::io::ErrorKind;
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -20,15 +19,17 @@ use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use self::name::Claim;
 use self::recording::Recording;
-use super::heartbeat::Heartbeat;
+use super::background::{self, Registration, Task};
 use super::out_of_memory;
 use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
+use crate::base::sync::{Lock, PerProcess};
 use crate::base::warning::Warning;
-use crate::base::{clock, fork, rank, sys};
-use crate::meter::present::Present;
+use crate::base::{clock, rank, stderr, sys};
+use crate::meter::present::{Present, Pulse};
 use crate::meter::{call_stacks, system};
+use crate::model::ending::Ending;
 use crate::model::record::{FORMAT, Header, Record};
 use crate::publish::followers::Seat;
 use crate::publish::sink::{self, Sink};
@@ -42,9 +43,12 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 /// abort or `process::exit` the file has every scope that finished and those that were open. It
 /// hears of those whatever the log level.
 ///
-/// The file is created at the first scope. One that exists is never overwritten: `run.jsonl`
-/// becomes `run.rank0.4711.jsonl`, with the rank and process id. While it cannot be written, as
-/// on a full disk, the program goes on: there is one warning, and recording resumes when it can.
+/// The newest run has the name, and no recording is overwritten. One that is finished is moved
+/// aside, from `run.jsonl` to `run.rank0.4711.jsonl` with its rank and process id. While another
+/// process is recording to the name, this one takes such a name instead. Either is printed.
+///
+/// While the file cannot be written, as on a full disk, the program goes on: there is one warning,
+/// and recording resumes when it can.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -69,43 +73,59 @@ pub struct Recorder {
 struct Shared {
     path: PathBuf,
     max_bytes: AtomicU64,
-    /// The fork generation that made the recorder.
-    made_in: u32,
-    output: Lock<Output>,
+    output: PerProcess<Output>,
     failure: Warning,
-    heartbeat: Lock<Option<Heartbeat>>,
+    pulse: PerProcess<Pulse>,
+    registration: Lock<Option<Registration>>,
     this: Weak<Shared>,
 }
 
+/// What this process has of the recording.
 #[derive(Debug, Default)]
 enum Output {
+    /// In a forked child until its first record, and in a recorder that is not in use.
     #[default]
-    Unopened,
+    Nothing,
+    /// The name, if it could be had. The header waits, since the program may yet set its rank.
+    Claimed(Option<Claim>),
     Open {
         recording: Box<Recording>,
-        generation: u32,
         is_finished: bool,
     },
-    Abandoned,
 }
 
 impl Recorder {
-    /// A recorder that will write to `path`.
+    /// A recorder that writes to `path`. It takes the name at once.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        let path = path.as_ref();
+        let recorder = Self::idle(path.as_ref());
+        recorder.begin();
+        recorder
+    }
+
+    /// One that touches no file until [`begin`](Self::begin).
+    pub(crate) fn idle(path: &Path) -> Self {
         out_of_memory::record();
         call_stacks::start();
         let shared = Arc::new_cyclic(|this| Shared {
             // The program may change directory before its first scope.
             path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
             max_bytes: AtomicU64::new(DEFAULT_MAX_BYTES),
-            made_in: fork::generation(),
-            output: Lock::default(),
+            output: PerProcess::default(),
             failure: Warning::new(),
-            heartbeat: Lock::default(),
+            pulse: PerProcess::default(),
+            registration: Lock::default(),
             this: this.clone(),
         });
         Self { shared, seat: Seat::new() }
+    }
+
+    pub(crate) fn begin(&self) {
+        let _unmetered = Unmetered::begin();
+        if let output @ Output::Nothing = &mut *self.shared.output.lock() {
+            // A failure is reported with the first record, which tries again.
+            *output = Output::Claimed(recording::claim(&self.shared.path));
+        }
+        self.shared.register();
     }
 
     /// Caps the file, by default at 256 MiB. At the cap it keeps the scopes that are open, the
@@ -116,37 +136,26 @@ impl Recorder {
         self
     }
 
-    /// Notes that the program ended in order, and what is still live. Dropping the last clone does
-    /// the same, but a global subscriber is never dropped.
+    /// Ends the recording, with what is still live. Dropping the last clone does the same, and so
+    /// does the end of the process.
     pub fn finish(&self) {
-        let _unmetered = Unmetered::begin();
-        self.shared.finish(None);
+        self.shared.finish();
     }
 
     /// Like [`finish`](Self::finish), with the very figures that a summary is given.
     pub(crate) fn finish_at(&self, present: &Present) {
-        self.shared.finish(Some(present));
-    }
-
-    /// Leaves no file behind, for a recorder that never got into a subscriber.
-    pub(crate) fn abandon(&self) {
-        *self.shared.output.lock() = Output::Abandoned;
+        self.shared.finish_at(present);
     }
 }
 
 impl Shared {
     /// Adds a record to this process's recording, and gives the warning if that is the first to fail.
-    fn write(&self, record: Record<'_>) -> Option<String> {
-        let mut output = self.output.lock();
-        if let Output::Open { generation, .. } = *output
-            && generation != fork::generation()
-        {
-            // The parent's. The child may have reused its descriptor, so it is not closed either.
-            mem::forget(mem::take(&mut *output));
+    fn write(&self, output: &mut Output, record: Record<'_>) -> Option<String> {
+        if !matches!(output, Output::Open { .. }) {
+            *output = self.open(std::mem::take(output));
         }
-        self.begin(&mut output);
-        let Output::Open { recording, is_finished, .. } = &mut *output else { return None };
-        *is_finished = false;
+        let Output::Open { recording, is_finished } = output else { return None };
+        *is_finished = matches!(record, Record::End(_));
         let error = recording.add(record).err()?;
         // The warning is still to be had once there is the memory to word it.
         sys::has_spare_memory().then_some(())?;
@@ -161,71 +170,91 @@ impl Shared {
         ))
     }
 
-    fn begin(&self, output: &mut Output) {
-        if matches!(output, Output::Unopened) {
-            let header = Header {
-                format: FORMAT,
-                pid: std::process::id(),
-                rank: rank::rank(),
-                host: system::host_name(),
-                start_unix_ms: clock::origin_unix_ms(),
-                memory_limit_bytes: system::memory_limit(),
-            };
-            let max_bytes = self.max_bytes.load(Ordering::Relaxed);
-            let recording = Box::new(Recording::new(&self.path, &header, max_bytes));
-            *output =
-                Output::Open { recording, generation: fork::generation(), is_finished: false };
-        }
-    }
-
-    /// Starts the heartbeat, unless this process has one.
-    fn keep_beating(&self) -> Option<String> {
-        static NO_THREAD: Warning = Warning::new();
-
-        let mut heartbeat = self.heartbeat.lock();
-        if heartbeat.as_ref().is_some_and(Heartbeat::is_beating) {
-            return None;
-        }
-        let started = Heartbeat::start("memtrace-record", self.this.clone());
-        let error = started.map(|new| *heartbeat = Some(new)).err()?;
-        NO_THREAD.text(format_args!("cannot record memory between scopes: {error}"))
-    }
-
-    fn finish(&self, present: Option<&Present>) {
-        let _unmetered = Unmetered::begin();
-        let heartbeat = self.heartbeat.lock().take();
-        drop(heartbeat);
-        let is_due = match *self.output.lock() {
-            // A child that merely inherited the recorder has nothing to finish.
-            Output::Unopened => self.made_in == fork::generation(),
-            Output::Open { generation, is_finished, .. } => {
-                generation == fork::generation() && !is_finished
-            }
-            Output::Abandoned => false,
+    #[cold]
+    fn open(&self, before: Output) -> Output {
+        let header = Header {
+            format: FORMAT,
+            pid: std::process::id(),
+            rank: rank::rank(),
+            host: system::host_name(),
+            start_unix_ms: clock::origin_unix_ms(),
+            memory_limit_bytes: system::memory_limit(),
+            unwritten_calls: 0,
         };
-        if is_due {
-            device_times::publish_the_rest(Some(self));
-            let write = |present: &Present| {
-                present.records().filter_map(|record| self.accept(record)).collect::<String>()
-            };
-            sys::write_stderr(&present.map_or_else(|| write(&out_of_memory::present()), write));
-            if let Output::Open { is_finished, .. } = &mut *self.output.lock() {
-                *is_finished = true;
-            }
+        let max_bytes = self.max_bytes.load(Ordering::Relaxed);
+        let claim = if let Output::Claimed(claim) = before { claim } else { None };
+        let recording = Box::new(Recording::new(&self.path, claim, header, max_bytes));
+        Output::Open { recording, is_finished: false }
+    }
+
+    fn register(&self) {
+        self.registration.lock().get_or_insert_with(|| background::register(self.this.clone()));
+    }
+
+    /// Writes records that no scope has made, unless the recording is over or has yet to begin.
+    fn write_if_running<'a>(&self, records: impl IntoIterator<Item = Record<'a>>) {
+        let mut output = self.output.lock();
+        if output.is_running() {
+            let said: String =
+                records.into_iter().filter_map(|record| self.write(&mut output, record)).collect();
+            drop(output);
+            stderr::write(&said);
         }
+    }
+
+    fn finish(&self) {
+        let _unmetered = Unmetered::begin();
+        if self.output.lock().is_running() {
+            device_times::publish_the_rest(Some(self));
+            self.finish_at(&out_of_memory::present(Ending::here()));
+        }
+    }
+
+    fn finish_at(&self, present: &Present) {
+        self.write_if_running(present.records());
+        let registration = self.registration.lock().take();
+        drop(registration);
+    }
+}
+
+impl Output {
+    fn is_running(&self) -> bool {
+        matches!(self, Self::Claimed(_) | Self::Open { is_finished: false, .. })
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.finish(None);
+        self.finish();
+    }
+}
+
+impl Task for Shared {
+    fn beat(&self) {
+        self.pulse.lock().take(|record| self.write_if_running([record]));
+    }
+
+    fn end(&self, ending: Ending) {
+        if self.output.lock().is_running() {
+            self.finish_at(&out_of_memory::present(ending));
+        }
     }
 }
 
 impl Sink for Shared {
     fn accept(&self, record: Record<'_>) -> Option<String> {
-        self.write(record)
-            .or_else(|| matches!(record, Record::Open(_)).then(|| self.keep_beating())?)
+        let mut output = self.output.lock();
+        let (was_running, warning) = (output.is_running(), self.write(&mut output, record));
+        drop(output);
+        match record {
+            Record::Open(_) if !was_running => {
+                self.register();
+                background::keep_running();
+            }
+            Record::Report(_) | Record::Close(_) => background::note_call_end(),
+            _ => {}
+        }
+        warning
     }
 }
 

@@ -6,7 +6,7 @@ use crossbeam_utils::CachePadded;
 use tracing::{Dispatch, Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use super::out_of_memory;
+use super::{background, out_of_memory};
 use crate::analysis::device_time::DeviceTimes;
 use crate::analysis::latest::Latest;
 use crate::analysis::overview::Overview;
@@ -14,8 +14,9 @@ use crate::analysis::run;
 use crate::analysis::shard::{self, SHARDS, Shard};
 use crate::analysis::sighting::Sightings;
 use crate::analysis::tree::Tree;
-use crate::base::sync::Lock;
+use crate::base::sync::PerProcess;
 use crate::base::{guard, rank};
+use crate::model::ending::Ending;
 use crate::model::record::Record;
 use crate::model::report::Report;
 use crate::publish::sink::{self, Sink};
@@ -24,7 +25,7 @@ use crate::publish::{device_times, silenced};
 /// Adds reports up into a tree of scopes and finds leaks, in bounded memory. Clones share it.
 ///
 /// The first time that a leak is clear, it also says so on standard error, since a job that leaks
-/// may never get to read its summary.
+/// may never get to read its summary. In a forked child it starts again from nothing.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -46,10 +47,10 @@ pub struct Summary(Arc<Shared>);
 
 #[derive(Debug, Default)]
 struct Shared {
-    stripes: [CachePadded<Lock<Stripe>>; SHARDS],
+    stripes: [CachePadded<PerProcess<Stripe>>; SHARDS],
     /// Taken after a shard's lock, never before.
-    tree: Lock<Tree>,
-    device_times: Lock<DeviceTimes>,
+    tree: PerProcess<Tree>,
+    device_times: PerProcess<DeviceTimes>,
     /// Whether it leaves the warnings of leaks to others.
     is_silent: bool,
 }
@@ -77,7 +78,7 @@ impl Summary {
     /// The run so far: its peaks, every scope that has finished, failed allocations and leaks.
     pub fn overview(&self) -> Overview {
         device_times::publish_ready();
-        guard::on_behalf(|| self.overview_with(out_of_memory::present().records()))
+        guard::on_behalf(|| self.overview_with(out_of_memory::present(Ending::here()).records()))
     }
 
     /// The overview of the reports so far, in a process whose `present` is as these records say.
@@ -127,6 +128,7 @@ impl Sink for Shared {
             }
             _ => return None,
         };
+        background::note_call_end();
         let stripe = &mut *self.stripes[shard::index_for(report)].lock();
         stripe.sightings.add(report);
         if stripe.shard.absorbs(report) { None } else { self.pass_on(report, &mut stripe.shard) }

@@ -7,6 +7,7 @@ use super::{call_stacks, device, heap, peaks, process, system};
 use crate::base::{clock, fork};
 use crate::context::ledger::HEAP;
 use crate::context::{Ledger, path};
+use crate::model::ending::Ending;
 use crate::model::holdings::{HighPoint, Refusal};
 use crate::model::record::{DeviceLevel, End, Record, Sample};
 
@@ -21,7 +22,7 @@ pub(crate) struct Present {
 
 impl Present {
     /// It calls no driver, since the program may be shutting that down.
-    pub(crate) fn take() -> Self {
+    pub(crate) fn take(ending: Ending) -> Self {
         heap::flush();
         call_stacks::note_modules();
         let peaks = ledgers().filter_map(|ledger| peaks::above(ledger, 0)).collect();
@@ -29,7 +30,12 @@ impl Present {
             refusals: refusals::all(),
             peaks,
             sample: sample(Vec::new(), Room::AMPLE),
-            end: End { at_ns: clock::now_ns(), heap_live_bytes: path::large_bytes_by_path() },
+            end: End {
+                at_ns: clock::now_ns(),
+                ending: Some(ending),
+                heap_live_bytes: path::large_bytes_by_path(),
+                heap_small_bytes: path::small_bytes_by_path(),
+            },
         }
     }
 

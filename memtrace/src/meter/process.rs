@@ -22,24 +22,39 @@ pub(crate) fn rss_bytes() -> Option<u64> {
 #[cfg(target_os = "linux")]
 fn read() -> Option<(u64, Option<Resident>)> {
     use std::fs::File;
-    use std::mem::ManuallyDrop;
     use std::os::unix::fs::FileExt;
+    use std::sync::atomic::{AtomicBool, Ordering};
 
-    use crate::base::fork;
+    use crate::base::descriptor::Descriptor;
     use crate::base::sys::page_bytes;
+    use crate::base::{fork, shutdown};
 
-    /// The fork generation that opened it. A child's copy reads the parent, and is never closed,
-    /// because the child may have closed it already and been given the number for something else.
-    static STATM: Lock<Option<(u32, ManuallyDrop<File>)>> = Lock::new(None);
+    /// With the fork generation that opened it, since a child's copy reads the parent.
+    static STATM: Lock<Option<(u32, Descriptor)>> = Lock::new(None);
+    static IS_CLOSED_AT_EXIT: AtomicBool = AtomicBool::new(false);
+
+    /// Or a host that loads memtrace again and again would run out of descriptors.
+    extern "C" fn close() {
+        STATM.try_lock().map(|mut statm| statm.take());
+    }
 
     let generation = fork::generation();
     let mut text = [0; 128];
     let length = {
         let mut statm = STATM.lock();
-        if statm.as_ref().is_none_or(|(opened_in, _)| *opened_in != generation) {
-            *statm = Some((generation, ManuallyDrop::new(File::open("/proc/self/statm").ok()?)));
+        if statm
+            .as_ref()
+            .is_none_or(|(opened_in, it)| *opened_in != generation || it.get().is_none())
+        {
+            // First, since the new one may be given the same number.
+            *statm = None;
+            *statm =
+                Some((generation, File::open("/proc/self/statm").and_then(Descriptor::new).ok()?));
+            if !IS_CLOSED_AT_EXIT.swap(true, Ordering::Relaxed) {
+                shutdown::at_exit(close);
+            }
         }
-        statm.as_ref()?.1.read_at(&mut text, 0).ok()?
+        statm.as_ref()?.1.checked().read_at(&mut text, 0).ok()?
     };
     // The fields are size, resident, shared, text, lib and data, in pages.
     let mut fields = str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace();

@@ -67,6 +67,7 @@ groups! {
         heap_delta_bytes = report.heap_delta_bytes,
         heap_peak_delta_bytes = report.heap_peak_delta_bytes,
         heap_allocs = report.heap_allocs,
+        heap_estimated = report.heap_estimated.then_some(true),
         process_heap_bytes = report.process_heap_bytes,
         process_heap_peak_bytes = report.process_heap_peak_bytes,
         vram_own_delta_bytes = report.vram_own_delta_bytes,

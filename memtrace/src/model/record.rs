@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use super::call_stacks::{Address, CallStacks, Module, Share};
+pub use super::ending::Ending;
 pub use super::holdings::{Beside, HighPoint, Holdings, Limit, LimitKind, Owner, Refusal};
 use super::report::{Report, VramSource};
 
@@ -86,6 +87,10 @@ pub struct Header {
     /// The machine's memory, or the container's limit where that is smaller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit_bytes: Option<u64>,
+    /// How many calls' reports could not be written. It is kept up to date in place, since a full
+    /// disk has no room for another line.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unwritten_calls: u64,
 }
 
 /// The start of a call, with the memory known then. Keys mean what they do in a [`Report`].
@@ -197,14 +202,20 @@ pub struct Dropped {
     /// How many bytes of lines could not be written so far.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unwritten_bytes: u64,
+    /// How many of those lines were calls' reports.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unwritten_calls: u64,
 }
 
 impl Dropped {
     /// The higher of each count. A trim keeps earlier notices among the records after its own.
     #[must_use]
     pub fn or_more(self, other: Self) -> Self {
-        let unwritten_bytes = self.unwritten_bytes.max(other.unwritten_bytes);
-        Self { bytes: self.bytes.max(other.bytes), unwritten_bytes }
+        Self {
+            bytes: self.bytes.max(other.bytes),
+            unwritten_bytes: self.unwritten_bytes.max(other.unwritten_bytes),
+            unwritten_calls: self.unwritten_calls.max(other.unwritten_calls),
+        }
     }
 }
 
@@ -232,7 +243,13 @@ pub struct CheckpointPart<'a> {
 pub struct End {
     /// When the recorder was shut down.
     pub at_ns: u64,
-    /// The bytes still live then, for each path that had any.
+    /// How the run ended. Where a recording does not say, it was orderly.
+    #[serde(flatten)]
+    pub ending: Option<Ending>,
+    /// The bytes in large blocks still live then, for each path that had any.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub heap_live_bytes: BTreeMap<String, u64>,
+    /// The same for small blocks, where the sample of them is large enough to go by.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub heap_small_bytes: BTreeMap<String, u64>,
 }

@@ -80,6 +80,10 @@ pub struct Report {
     /// How many allocations and reallocations the scope made, nested scopes included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_allocs: Option<u64>,
+    /// Whether `heap_delta_bytes` and `heap_peak_delta_bytes` are estimates. They are once other
+    /// threads have freed many of the scope's small blocks, which only a sample shows.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub heap_estimated: bool,
     /// Bytes in large blocks that any call with this path allocated and that are still live at
     /// exit, nested scopes included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,6 +140,15 @@ impl Report {
     /// [`elapsed_ns`](Self::elapsed_ns) as a `Duration`.
     pub fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.elapsed_ns)
+    }
+
+    /// Keeps the estimates within what the whole process held, which is counted.
+    pub(crate) fn mark_heap_estimated(&mut self) {
+        self.heap_estimated = true;
+        if let Some((now, peak)) = self.process_heap_bytes.zip(self.process_heap_peak_bytes) {
+            self.heap_delta_bytes = self.heap_delta_bytes.map(|it| it.min(now as i64));
+            self.heap_peak_delta_bytes = self.heap_peak_delta_bytes.map(|it| it.min(peak));
+        }
     }
 
     /// The path that the event has, which names no type.

@@ -139,8 +139,8 @@ impl Registered {
 
     #[inline]
     fn dispatch_to(&self, subscriber: &Dispatch, values: &[Option<&dyn Value>]) {
-        // Every way to make a `ValueSet` is hidden from tracing-core's documentation, which is why
-        // the manifest pins that crate.
+        // This is hidden from tracing-core's documentation, but tracing's own macros expand to it,
+        // so no compatible release can take it away.
         let values = self.metadata.fields().value_set_all(values);
         // Asked even if the answer is known. In a log macro's arguments, per-layer filters still
         // hold their answers for that macro's event, and would apply them to this one.

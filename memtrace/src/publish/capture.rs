@@ -1,11 +1,15 @@
 //! The user's fields, from a `tracing` value to a copy and back.
 
-use std::fmt::{Debug, Write};
+use std::fmt::{self, Debug, Write};
 
 use tracing::Value;
 use tracing::field::{Field, Visit};
 
+use crate::base::units::shortened;
 use crate::model::fields::FieldValue;
+
+/// A field's text is cut to this, since a copy is kept for as long as its call may be the peak's.
+const MAX_TEXT_BYTES: usize = 256 << 10;
 
 /// A copy of `value`, or `None` if it records nothing, as `None` itself does. A value shows itself
 /// only to a visitor, under a field, and any `field` will do.
@@ -53,13 +57,29 @@ impl<F: FnMut(&Field, FieldValue)> Visit for Copier<F> {
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.0(field, FieldValue::Text(value.to_owned()));
+        self.0(field, FieldValue::Text(shortened(value, MAX_TEXT_BYTES).into_owned()));
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         // `format!` would panic on a `Display` that returns an error.
-        let mut text = String::new();
+        let mut text = Start(String::new());
         let _ = write!(text, "{value:?}");
-        self.0(field, FieldValue::Text(text));
+        if text.0.len() > MAX_TEXT_BYTES {
+            self.record_str(field, &text.0);
+        } else {
+            self.0(field, FieldValue::Text(text.0));
+        }
+    }
+}
+
+/// Keeps a little more than [`MAX_TEXT_BYTES`]. It takes the rest without an error, which the
+/// program's `Debug` might unwrap.
+struct Start(String);
+
+impl Write for Start {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = (MAX_TEXT_BYTES + 1).saturating_sub(self.0.len());
+        self.0.push_str(&text[..text.ceil_char_boundary(room)]);
+        Ok(())
     }
 }

@@ -103,7 +103,7 @@ impl Pending {
             self.sinks.iter().any(|sink| is_it(sink) && sink.strong_count() == 0)
         };
         if let Some(said) = ending.filter(was_missed).and_then(|sink| sink.accept(record)) {
-            crate::base::sys::write_stderr(&said);
+            crate::base::stderr::write(&said);
         }
     }
 }

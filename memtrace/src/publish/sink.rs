@@ -8,16 +8,15 @@ use std::sync::Arc;
 
 use tracing::Event;
 
+use crate::base::stderr;
 use crate::base::sync::Lock;
-use crate::base::sys;
 use crate::base::thread::local;
 use crate::model::event_fields::target;
 use crate::model::record::Record;
 use crate::model::report::Report;
 
 pub(crate) trait Sink: Send + Sync + 'static {
-    /// Takes a record, and gives what it has to say on standard error. It does not write that
-    /// itself: a thread that holds standard error may be waiting to deliver a record of its own.
+    /// Takes a record, and gives any warning for standard error, which is written outside its locks.
     fn accept(&self, record: Record<'_>) -> Option<String>;
 }
 
@@ -79,7 +78,7 @@ pub(crate) fn deliver(sinks: &[Arc<dyn Sink>], record: Record<'_>) {
     let said: String = sinks.iter().filter_map(|sink| sink.accept(record)).collect();
     drop(turn);
     if !said.is_empty() {
-        sys::write_stderr(&said);
+        stderr::write(&said);
     }
 }
 
@@ -98,10 +97,9 @@ pub(crate) fn claim<S: Sink>(event: &Event<'_>, sink: &Arc<S>) -> bool {
     };
     match &offer.claims {
         Some(claims) => claims.borrow_mut().push(sink.clone()),
-        None => sink
-            .accept(Record::Report(offer.report))
-            .iter()
-            .for_each(|said| sys::write_stderr(said)),
+        None => {
+            sink.accept(Record::Report(offer.report)).inspect(|said| stderr::write(said));
+        }
     }
     true
 }

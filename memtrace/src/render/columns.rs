@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::words::at_least;
+use super::words::{about, at_least};
 use crate::analysis::overview::ScopeStats;
 use crate::base::units::{Bytes, Nanos, SignedBytes};
 
@@ -106,17 +106,20 @@ const DEVICE_P99: Column = Column {
 const HEAP_NET: Column = Column {
     title: "heap net",
     meaning: "What a call allocated less what it freed, on average",
-    cell: |it| it.heap_delta_bytes.map(|bytes| Cell::new(bytes, SignedBytes(bytes))),
+    cell: |it| {
+        it.heap_delta_bytes
+            .map(|bytes| Cell::new(bytes, SignedBytes(bytes)).marked(it.heap_estimated))
+    },
 };
 const HEAP_PEAK: Column = Column {
     title: "heap peak",
     meaning: "The most that one call added to the heap at once",
-    cell: |it| it.heap_peak_delta_bytes.map(Cell::size),
+    cell: |it| Some(Cell::size(it.heap_peak_delta_bytes?).marked(it.heap_estimated)),
 };
 const LIVE: Column = Column {
     title: "live",
-    meaning: "Large blocks that the scope allocated and nothing has freed",
-    cell: |it| it.heap_live_bytes.map(Cell::size),
+    meaning: "What the scope allocated and nothing has freed",
+    cell: |it| Some(Cell::size(it.heap_live_bytes?).marked(it.heap_live_estimated)),
 };
 const RSS: Column = Column {
     title: "RSS",
@@ -188,6 +191,10 @@ impl Cell {
 
     fn share(percent: f64, text: String) -> Self {
         Self { value: (percent * 100.0).round() as i128, text }
+    }
+
+    fn marked(self, is_estimated: bool) -> Self {
+        Self { text: format!("{}{}", about(is_estimated), self.text), ..self }
     }
 
     fn time(nanos: u64) -> Self {

@@ -1,20 +1,55 @@
 //! Says where a run was when it ended.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
 
 use super::owners::owner_lines;
 use super::words::{INDENT, counted};
 use crate::analysis::memory::Memory;
 use crate::analysis::run::Run;
 use crate::base::units::{Nanos, Printable};
+use crate::model::ending::Ending;
 
 /// A server may die with thousands of tasks open. The JSON has them all.
 const MAX_PATHS: usize = 10;
 
+/// What follows "the run".
+impl Display for Ending {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Orderly => f.write_str("ended in order"),
+            Self::Panic => f.write_str("ended in a panic"),
+            Self::Exit { exit_status: None } => f.write_str("exited"),
+            Self::Exit { exit_status: Some(status) } => write!(f, "exited with status {status}"),
+            Self::Signal { signal } => match signal_name(signal) {
+                Some(name) => write!(f, "was ended by {name}"),
+                None => write!(f, "was ended by signal {signal}"),
+            },
+            Self::CutShort => f.write_str("was cut short"),
+        }
+    }
+}
+
+/// Only the numbers that every Unix shares, since a recording may come from another system.
+fn signal_name(signal: i32) -> Option<&'static str> {
+    Some(match signal {
+        1 => "SIGHUP",
+        2 => "SIGINT",
+        3 => "SIGQUIT",
+        6 => "SIGABRT",
+        13 => "SIGPIPE",
+        14 => "SIGALRM",
+        15 => "SIGTERM",
+        24 => "SIGXCPU",
+        25 => "SIGXFSZ",
+        _ => return None,
+    })
+}
+
 impl Run {
     /// A line for each innermost open scope, the latest first, then the memory and its owners.
     /// Empty for a clean end.
-    pub fn ending(&self) -> Vec<String> {
+    pub fn last_moments(&self) -> Vec<String> {
         let mut lines = open_scopes(self);
         if !lines.is_empty() || !self.ended {
             lines.extend(last_known_memory(&self.memory));

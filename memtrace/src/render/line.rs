@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::words::at_least;
+use super::words::{about, at_least};
 use crate::base::units::{Bytes, Nanos, Printable, SignedBytes, percent};
 use crate::model::report::{DeviceReport, Report, VramSource};
 
@@ -19,7 +19,8 @@ impl Display for Report {
             None => {}
         }
         if let (Some(delta), Some(peak)) = (self.heap_delta_bytes, self.heap_peak_delta_bytes) {
-            write!(f, "  heap {}, peak {}", SignedBytes(delta), Bytes(peak))?;
+            let about = about(self.heap_estimated);
+            write!(f, "  heap {about}{}, peak {about}{}", SignedBytes(delta), Bytes(peak))?;
         }
         if let Some(rss) = self.rss_bytes {
             write!(f, "  RSS {}", Bytes(rss))?;

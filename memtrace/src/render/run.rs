@@ -3,14 +3,19 @@
 use super::words::counted;
 use crate::analysis::run::Run;
 use crate::base::units::{Bytes, Nanos, Printable};
+use crate::model::ending::Ending;
 
 impl Run {
-    /// What the recording lacks of the whole run, a sentence for each reason.
+    /// What the recording lacks of the whole run, and how that ended if not in order: a sentence each.
     pub fn caveats(&self) -> Vec<String> {
         const NO_END: &str =
-            "the recording has no end: the process was killed, exited abruptly or is still running";
+            "the recording has no end: the process was killed, crashed or is still running";
         let mut caveats = self.caveats_so_far();
-        caveats.extend((!self.ended).then(|| NO_END.to_owned()));
+        match self.ending {
+            Ending::Orderly => {}
+            Ending::CutShort => caveats.push(NO_END.to_owned()),
+            ending => caveats.push(format!("the run {ending}")),
+        }
         caveats
     }
 
@@ -29,10 +34,14 @@ impl Run {
                 )
             ));
         }
-        if self.unwritten_bytes > 0 {
+        let unwritten = match (self.unwritten_calls, self.unwritten_bytes) {
+            (0, 0) => None,
+            (0, _) => Some("some records".to_owned()),
+            (calls, _) => Some(format!("the records of {}", counted(calls, "call"))),
+        };
+        if let Some(unwritten) = unwritten {
             caveats.push(format!(
-                "some records could not be written ({}): {}",
-                Bytes(self.unwritten_bytes),
+                "{unwritten} could not be written: {}",
                 effect("the figures leave them out")
             ));
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::words::{INDENT, counted, space_name, unwrapped, wrapped};
+use super::words::{INDENT, about, counted, space_name, unwrapped, wrapped};
 use crate::analysis::overview::Overview;
 use crate::analysis::peak::OutOfMemory;
 use crate::analysis::verdict::{Cause, Finding, FindingKind, Leak, MIN_CALLS, StillLive};
@@ -148,10 +148,6 @@ impl Overview {
         self.scopes.iter().any(|stats| stats.reports >= MIN_CALLS)
             && !self.findings.iter().any(is_in_doubt)
     }
-}
-
-fn about(is_estimated: bool) -> &'static str {
-    if is_estimated { "≈" } else { "" }
 }
 
 /// `None` below a second.

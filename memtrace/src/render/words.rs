@@ -45,6 +45,11 @@ pub fn at_least(figure: impl Display, exact: bool) -> String {
     format!("{}{figure}", if exact { "" } else { "≥" })
 }
 
+/// What stands before a figure that is an estimate.
+pub(super) fn about(is_estimated: bool) -> &'static str {
+    if is_estimated { "≈" } else { "" }
+}
+
 /// `1 call`, `2 calls`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -10,7 +10,7 @@ use crate::base::units::Printable;
 use crate::base::warning::warn_once;
 use crate::base::{clock, rank};
 use crate::context::path::Source;
-use crate::context::{self, Tallies};
+use crate::context::{self, Figures, Tallies};
 use crate::meter::heap;
 use crate::model::budget::Fault;
 use crate::model::record::{Closing, Record};
@@ -106,7 +106,7 @@ impl Call {
     #[inline(always)]
     fn describe<const PLAIN: bool>(
         &mut self,
-        tallies: Option<Tallies>,
+        figures: Option<Figures>,
         outcome: Option<Outcome>,
         report: &mut Report,
     ) {
@@ -134,11 +134,16 @@ impl Call {
         let panicked = !self.was_panicking && std::thread::panicking();
         report.outcome = outcome.or(panicked.then_some(Outcome::Panicked));
 
-        let Some(Tallies { heap, vram }) = tallies else { return };
+        let Some(Figures { tallies: Tallies { heap, vram }, is_estimated }) = figures else {
+            return;
+        };
         if heap::is_installed() {
             report.heap_delta_bytes = Some(heap.net);
             report.heap_peak_delta_bytes = Some(heap.peak as u64);
             report.heap_allocs = Some(heap.allocs);
+            if !PLAIN && is_estimated {
+                report.mark_heap_estimated();
+            }
             if let Some(holder) = lineage.path.own_holder() {
                 report.heap_live_bytes = Some(holder.large_bytes());
                 report.heap_held = Some(self.held.heap);

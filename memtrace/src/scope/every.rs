@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::sync::Lock;
+use crate::base::sync::PerProcess;
 use crate::meter::high_water::{self, RssPeak};
 use crate::model::report::{DeviceReport, Report};
 
 /// The calls of one site since their last report, for each path that it
 /// has. A function that training and evaluation both call must not report one's peak as the other's.
 #[derive(Debug)]
-pub(super) struct Windows(Lock<BTreeMap<usize, Window>>);
+pub(super) struct Windows(PerProcess<BTreeMap<usize, Window>>);
 
 #[derive(Debug, Default)]
 struct Window {
@@ -20,6 +20,7 @@ struct Window {
 #[derive(Debug, Default)]
 struct Peaks {
     heap: Option<u64>,
+    is_heap_estimated: bool,
     vram_own: Option<u64>,
     process_heap: Option<u64>,
     rss: Option<RssPeak>,
@@ -28,7 +29,7 @@ struct Peaks {
 
 impl Windows {
     pub(super) const fn new() -> Self {
-        Self(Lock::new(BTreeMap::new()))
+        Self(PerProcess::new(BTreeMap::new()))
     }
 
     /// Counts a call, and says whether it is one of those that do not report.
@@ -47,6 +48,7 @@ impl Windows {
         std::mem::take(peaks).raise(report);
         *peaks = Peaks {
             heap: report.heap_peak_delta_bytes,
+            is_heap_estimated: report.heap_estimated,
             vram_own: report.vram_own_peak_bytes,
             process_heap: report.process_heap_peak_bytes,
             rss: (report.rss_peak_bytes.zip(report.rss_peak_exact))
@@ -64,6 +66,7 @@ impl Windows {
 
 impl Peaks {
     fn raise(self, report: &mut Report) {
+        report.heap_estimated |= self.is_heap_estimated;
         report.heap_peak_delta_bytes = report.heap_peak_delta_bytes.max(self.heap);
         report.vram_own_peak_bytes = report.vram_own_peak_bytes.max(self.vram_own);
         report.process_heap_peak_bytes = report.process_heap_peak_bytes.max(self.process_heap);

@@ -1,6 +1,7 @@
 //! The failed allocations, the leaks, and whatever casts doubt on the figures.
 
 use memtrace::__private::analysis::Run;
+use memtrace::__private::recording::Ending;
 use memtrace::__private::render;
 use memtrace::__private::units::Printable;
 use ratatui::style::Stylize;
@@ -30,8 +31,11 @@ pub fn section(rank: &Rank, run: &Run, width: usize) -> Lines {
     }
 
     // A long run is always past the cap, which is no news while a checkpoint makes up for it.
-    let is_lacking = run.partial || run.damaged_lines > 0 || run.unfollowed_calls > 0;
-    let caveats = if is_lacking { run.caveats_so_far() } else { Vec::new() };
+    let is_lacking = run.lacks_records() || run.unfollowed_calls > 0;
+    let mut caveats = if is_lacking { run.caveats_so_far() } else { Vec::new() };
+    if !run.ending.is_success() && run.ending != Ending::CutShort {
+        caveats.push(format!("the run {}", run.ending));
+    }
     for note in caveats.iter().chain(&rank.notes) {
         let note = format!("note: {}", Printable(note));
         lines.extend(layout::wrapped(&note, "", "  ", width).map(Stylize::yellow));

@@ -168,6 +168,13 @@ impl Books {
         }
     }
 
+    /// Forgets every level but the present one. Call it only while no shard is open.
+    pub(super) fn restart_peak(&mut self) {
+        self.lower_mark();
+        self.peak = 0;
+        self.note_level(Witness::default);
+    }
+
     pub(super) fn held_by(&self, holder: &Holder) -> Change {
         self.lines.get(holder.index()).map_or(Change::NONE, |line| line.now)
     }
@@ -194,10 +201,14 @@ impl Books {
     }
 
     /// Lowers the mark to the level without erasing another watch's peak.
-    pub(super) fn hold_epoch(&mut self) -> u64 {
+    fn lower_mark(&mut self) {
         if self.mark > self.level {
             self.epochs.end(std::mem::replace(&mut self.mark, self.level).max(0) as u64);
         }
+    }
+
+    pub(super) fn hold_epoch(&mut self) -> u64 {
+        self.lower_mark();
         self.epochs.hold()
     }
 

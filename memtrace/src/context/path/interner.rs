@@ -202,3 +202,16 @@ pub(crate) fn large_bytes_by_path() -> BTreeMap<String, u64> {
     }
     live
 }
+
+/// Like [`large_bytes_by_path`] for small blocks, where they come to more than a few samples.
+pub(crate) fn small_bytes_by_path() -> BTreeMap<String, u64> {
+    const MIN_BYTES: u64 = 256 << 10;
+    let mut live = BTreeMap::<&str, u64>::new();
+    for_each(|holder| {
+        let bytes = holder.heap.read().small_bytes;
+        for around in std::iter::successors(Some(holder), |it| it.outer).filter(|_| bytes > 0) {
+            *live.entry(around.text).or_default() += bytes;
+        }
+    });
+    live.into_iter().filter(|it| it.1 >= MIN_BYTES).map(|it| (it.0.to_owned(), it.1)).collect()
+}

@@ -14,7 +14,7 @@ const NOTICE_MEMORY: usize = 4 << 10;
 
 #[derive(Debug)]
 pub(super) struct Essentials {
-    pub(super) header: Vec<u8>,
+    header: Header,
     /// All that is missing so far.
     pub(super) dropped: Dropped,
     /// Whether a record has been lost since the last one that was written.
@@ -33,11 +33,11 @@ pub(super) struct OpenLine {
 }
 
 impl Essentials {
-    pub(super) fn new(header: &Header) -> Self {
+    pub(super) fn new(header: Header) -> Self {
         let mut findings = Findings::new();
-        findings.add(Record::Header(header));
+        findings.add(Record::Header(&header));
         Self {
-            header: Record::Header(header).to_line(),
+            header,
             dropped: Dropped::default(),
             has_gap: false,
             openings: BTreeMap::new(),
@@ -46,10 +46,29 @@ impl Essentials {
         }
     }
 
+    /// The first line. Spaces after it leave room for its count of unwritten calls to grow.
+    pub(super) fn header_line(&self) -> Vec<u8> {
+        const ROOM: usize = r#","unwritten_calls":18446744073709551615"#.len();
+        let length = Record::Header(&self.header).to_line().len() + ROOM;
+        let header =
+            Header { unwritten_calls: self.dropped.unwritten_calls, ..self.header.clone() };
+        let mut line = Record::Header(&header).to_line();
+        line.pop();
+        line.resize(length - 1, b' ');
+        line.push(b'\n');
+        line
+    }
+
+    /// Notes that the file is out of reach, so that another has to begin with a checkpoint.
+    pub(super) fn note_all_lost(&mut self) {
+        self.has_gap = true;
+    }
+
     /// Notes a record whose `line` was written at `offset`, or was lost.
     pub(super) fn add(&mut self, record: Record<'_>, line: &[u8], offset: Option<u64>) {
         if offset.is_none() {
             self.dropped.unwritten_bytes += line.len() as u64;
+            self.dropped.unwritten_calls += u64::from(matches!(record, Record::Report(_)));
             self.has_gap = true;
         }
         match record {
@@ -84,7 +103,7 @@ impl Essentials {
 
     /// At least what a notice of missing records and all the open calls' lines come to.
     pub(super) fn gap_bytes(&self) -> u64 {
-        const LONGEST_NOTICE: u64 = 96;
+        const LONGEST_NOTICE: u64 = 136;
         LONGEST_NOTICE + self.open_bytes
     }
 

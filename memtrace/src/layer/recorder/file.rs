@@ -3,12 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::mem;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::essentials::{CHECKPOINT_MEMORY, Essentials, require_memory};
-use super::name;
+use super::name::{self, Claim};
 use super::retry::Retry;
 use super::trimmed::{Layout, Trimmed};
+use crate::base::descriptor::Descriptor;
 use crate::base::sys;
 
 /// A smaller cap would hold no more than a few lines.
@@ -18,7 +19,7 @@ const MIN_RECORD_BYTES: u64 = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct RecordingFile {
-    file: File,
+    file: Descriptor,
     /// The name that it had when last looked for.
     path: PathBuf,
     max_bytes: u64,
@@ -34,11 +35,10 @@ pub(super) struct RecordingFile {
 }
 
 impl RecordingFile {
-    pub(super) fn create(path: &Path, max_bytes: u64) -> io::Result<Self> {
-        let (file, path) = name::create_unused(path)?;
+    pub(super) fn new(Claim { file, path }: Claim, max_bytes: u64) -> Self {
         let max_bytes =
             max_bytes.max(MIN_MAX_BYTES).min(sys::file_size_limit().unwrap_or(u64::MAX));
-        Ok(Self {
+        Self {
             file,
             path,
             max_bytes,
@@ -48,11 +48,41 @@ impl RecordingFile {
             owes_checkpoint: false,
             closing_gap: Retry::default(),
             rewriting: Retry::default(),
-        })
+        }
     }
 
-    /// Appends a line, and says where. After a failure the file is as it was. The `last` line gets
-    /// every attempt, however the ones before it went.
+    /// Opens the file again if the program has closed it. False if it is no longer to be found.
+    pub(super) fn is_open(&mut self) -> bool {
+        self.file.get().is_some() || self.reopen().is_some()
+    }
+
+    #[cold]
+    fn reopen(&mut self) -> Option<()> {
+        let mut file = name::open(&self.path).ok()?;
+        self.file.is(&file.metadata().ok()?).then_some(())?;
+        let _ = file.try_lock();
+        file.seek(SeekFrom::Start(self.layout.length)).ok()?;
+        // It may have been given its old number, which the old descriptor would then close.
+        mem::forget(mem::replace(&mut self.file, Descriptor::new(file).ok()?));
+        Some(())
+    }
+
+    /// Lets the next run move the file aside, though this process may live on.
+    pub(super) fn release_name(&self) {
+        let _ = self.file.checked().unlock();
+    }
+
+    /// Writes the header over the old one, which takes no more of the disk.
+    pub(super) fn update_header(&mut self, essentials: &Essentials) {
+        if self.layout.length > 0 && sys::has_spare_memory() {
+            let mut file = self.file.checked();
+            let _ = file.rewind().and_then(|()| file.write_all(&essentials.header_line()));
+            self.is_torn |= file.seek(SeekFrom::Start(self.layout.length)).is_err();
+        }
+    }
+
+    /// Appends a line to a file that [is open](Self::is_open), and says where. After a failure the
+    /// file is as it was. The `last` line gets every attempt, however the ones before it went.
     pub(super) fn write(
         &mut self,
         line: &[u8],
@@ -68,7 +98,7 @@ impl RecordingFile {
             self.prepare(added, essentials, is_last)?;
         }
         let offset = self.layout.length;
-        self.append(|file| file.write_all(line).map(|()| offset + added))?;
+        self.append(|mut file| file.write_all(line).map(|()| offset + added))?;
         Ok(offset)
     }
 
@@ -89,11 +119,11 @@ impl RecordingFile {
         is_last: bool,
     ) -> io::Result<()> {
         if self.layout.length == 0 {
-            let header = &essentials.header;
+            let header = &essentials.header_line();
             if header.len() as u64 > self.limit {
                 return Err(ErrorKind::FileTooLarge.into());
             }
-            self.append(|file| file.write_all(header).map(|()| header.len() as u64))?;
+            self.append(|mut file| file.write_all(header).map(|()| header.len() as u64))?;
             self.layout.records_at = self.layout.length;
         }
 
@@ -106,7 +136,7 @@ impl RecordingFile {
         }
         if essentials.has_gap {
             let (mut retry, offset) = (mem::take(&mut self.closing_gap), self.layout.length);
-            let write = |file: &mut File| Ok(offset + essentials.write_gap(file)?);
+            let write = |mut file: &File| Ok(offset + essentials.write_gap(&mut file)?);
             let closed = retry.attempt(is_last, || self.append(write));
             self.closing_gap = retry;
             closed?;
@@ -133,26 +163,26 @@ impl RecordingFile {
     }
 
     /// Keeps all that `write` writes, or none of it. `write` gives the file's new length.
-    fn append(&mut self, write: impl FnOnce(&mut File) -> io::Result<u64>) -> io::Result<()> {
+    fn append(&mut self, write: impl FnOnce(&File) -> io::Result<u64>) -> io::Result<()> {
         if self.is_torn {
             self.cut_back()?;
         }
-        let length = write(&mut self.file).inspect_err(|_| drop(self.cut_back()))?;
+        let length = write(self.file.checked()).inspect_err(|_| drop(self.cut_back()))?;
         self.layout.length = length;
         Ok(())
     }
 
     fn cut_back(&mut self) -> io::Result<()> {
         self.is_torn = true;
-        self.file.set_len(self.layout.length)?;
-        self.file.seek(SeekFrom::Start(self.layout.length))?;
+        self.file.checked().set_len(self.layout.length)?;
+        self.file.checked().seek(SeekFrom::Start(self.layout.length))?;
         self.is_torn = false;
         Ok(())
     }
 
     /// What a trimmed file needs besides records and a checkpoint, with `added` bytes to come.
     fn needed_bytes(essentials: &Essentials, added: u64) -> u64 {
-        essentials.header.len() as u64 + essentials.gap_bytes() + added
+        essentials.header_line().len() as u64 + essentials.gap_bytes() + added
     }
 
     fn max_checkpoint_bytes(&self, needed: u64) -> u64 {
@@ -166,7 +196,7 @@ impl RecordingFile {
                 return self.trim(added, essentials);
             }
             let end = self.layout.length + checkpoint.bytes;
-            self.append(|file| checkpoint.write(file).map(|()| end))?;
+            self.append(|mut file| checkpoint.write(&mut file).map(|()| end))?;
             self.layout.checkpoint_end = end;
             self.layout.checkpoint_bytes += checkpoint.bytes;
         }
@@ -190,19 +220,23 @@ impl RecordingFile {
 
         // Whatever has taken the old name since is not ours to replace.
         let named = name::of(&self.file, &self.path);
-        let temporary = name::with_suffix(named.as_ref().unwrap_or(&self.path), ".tmp");
-        // A process that was killed while it trimmed may have left one.
-        let _ = fs::remove_file(&temporary);
-        let new = name::create_new(&temporary)?;
+        let Claim { file: new, path: temporary } =
+            name::claim_temporary(named.as_ref().unwrap_or(&self.path))?;
         let checkpoint = essentials.checkpoint(self.max_checkpoint_bytes(needed));
         let room =
             self.trim_at().saturating_sub(needed + checkpoint.as_ref().map_or(0, |it| it.bytes));
-        let copy =
-            Trimmed::write(&new, (&self.file, self.layout), room / 2, essentials, checkpoint);
+        let copy = Trimmed::write(
+            new.checked(),
+            (self.file.checked(), self.layout),
+            room / 2,
+            essentials,
+            checkpoint,
+        );
         let result = copy.and_then(|copy| {
             let path = match name::of(&self.file, &self.path) {
                 Some(path) => path,
-                None => name::create_unused(&self.path)?.1,
+                None if !self.path.exists() => self.path.clone(),
+                None => name::claim_another(&self.path)?.path,
             };
             fs::rename(&temporary, &path)?;
             (self.file, self.path, self.layout, self.is_torn) = (new, path, copy.layout, false);

@@ -6,6 +6,7 @@ use std::{fs, io};
 use super::essentials::{Essentials, require_memory};
 use super::file::RecordingFile;
 use super::line;
+use super::name::{self, Claim};
 use super::retry::Retry;
 use super::stream::Stream;
 use crate::model::record::{Header, Record};
@@ -31,11 +32,11 @@ enum Destination {
 }
 
 impl Recording {
-    pub(super) fn new(path: &Path, header: &Header, max_bytes: u64) -> Self {
+    pub(super) fn new(path: &Path, claim: Option<Claim>, header: Header, max_bytes: u64) -> Self {
         Self {
             path: path.to_owned(),
             max_bytes,
-            destination: None,
+            destination: claim.map(|claim| Destination::File(RecordingFile::new(claim, max_bytes))),
             opening: Retry::default(),
             essentials: Essentials::new(header),
             line: Vec::with_capacity(LINE_BYTES),
@@ -47,6 +48,13 @@ impl Recording {
         line::write(record, &mut self.line);
         let written = self.write(matches!(record, Record::End(_)));
         self.essentials.add(record, &self.line, written.as_ref().ok().copied());
+        if let Some(Destination::File(file)) = &mut self.destination {
+            match record {
+                Record::Report(_) if written.is_err() => file.update_header(&self.essentials),
+                Record::End(_) => file.release_name(),
+                _ => {}
+            }
+        }
         if self.line.capacity() > LINE_BYTES {
             self.line.clear();
             self.line.shrink_to(LINE_BYTES);
@@ -56,6 +64,12 @@ impl Recording {
 
     /// Writes the line, and says where in a file it went.
     fn write(&mut self, is_last: bool) -> io::Result<u64> {
+        if let Some(Destination::File(file)) = &mut self.destination
+            && !file.is_open()
+        {
+            self.destination = None;
+            self.essentials.note_all_lost();
+        }
         let destination = match &mut self.destination {
             Some(destination) => destination,
             none => {
@@ -71,11 +85,22 @@ impl Recording {
     }
 }
 
+/// Takes the name, if it is a file's and can be had now.
+pub(super) fn claim(path: &Path) -> Option<Claim> {
+    (!is_stream(path)).then(|| name::claim(path).ok()?)?
+}
+
+fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|existing| !existing.is_file())
+}
+
 fn open(path: &Path, max_bytes: u64) -> io::Result<Destination> {
     require_memory(LINE_BYTES)?;
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-        Ok(Destination::Stream(Stream::new(path)))
-    } else {
-        RecordingFile::create(path, max_bytes).map(Destination::File)
+    if is_stream(path) {
+        return Ok(Destination::Stream(Stream::new(path)));
     }
+    // A recording that has the name by now began after this run, or is a parent's.
+    let claim = if path.exists() { None } else { name::claim(path)? };
+    let claim = claim.map_or_else(|| name::claim_another(path), Ok)?;
+    Ok(Destination::File(RecordingFile::new(claim, max_bytes)))
 }

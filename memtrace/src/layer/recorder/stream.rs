@@ -1,11 +1,11 @@
 //! A recording into a pipe or a device, which has no cap and cannot take a line back.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::essentials::{CHECKPOINT_MEMORY, Essentials, require_memory};
+use crate::base::descriptor::Descriptor;
 use crate::base::pipe;
 
 /// How long the program waits for a reader to come, or to read on.
@@ -17,7 +17,7 @@ const MAX_CHECKPOINT_BYTES: u64 = 1 << 20;
 pub(super) struct Stream {
     path: PathBuf,
     /// `None` while there is no reader.
-    pipe: Option<File>,
+    pipe: Option<Descriptor>,
     /// What must go out before any other line, such as the rest of one that is half written.
     unsent: Vec<u8>,
     /// Set once waiting has been in vain, until the reader has caught up.
@@ -48,7 +48,7 @@ impl Stream {
     fn catch_up(&mut self, essentials: &mut Essentials) -> io::Result<()> {
         if self.pipe.is_none() {
             self.pipe = Some(self.open()?);
-            self.unsent.extend_from_slice(&essentials.header);
+            self.unsent.extend_from_slice(&essentials.header_line());
         }
         self.send()?;
         if essentials.has_gap {
@@ -64,20 +64,20 @@ impl Stream {
         Ok(())
     }
 
-    fn open(&self) -> io::Result<File> {
+    fn open(&self) -> io::Result<Descriptor> {
         let start = Instant::now();
         loop {
             match pipe::open(&self.path) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe && self.may_wait(start) => {
                     std::thread::sleep(PATIENCE / 100);
                 }
-                result => return result,
+                result => return Descriptor::new(result?),
             }
         }
     }
 
     fn send(&mut self) -> io::Result<()> {
-        let Some(pipe) = &self.pipe else { return Err(ErrorKind::BrokenPipe.into()) };
+        let pipe = self.pipe.as_ref().and_then(Descriptor::get).ok_or(ErrorKind::BrokenPipe)?;
         let mut waiting_since = None;
         while !self.unsent.is_empty() {
             match pipe::write(pipe, &self.unsent) {

@@ -56,10 +56,11 @@ impl Trimmed {
         let removed = keep_from - layout.records_at - layout.checkpoint_bytes - carried_bytes;
         let dropped = Dropped { bytes: essentials.dropped.bytes + removed, ..essentials.dropped };
         let notice = Record::Dropped(&dropped).to_line();
-        let records_at = (essentials.header.len() + notice.len()) as u64;
+        let header = essentials.header_line();
+        let records_at = (header.len() + notice.len()) as u64;
 
         let mut out = BufWriter::new(new);
-        out.write_all(&essentials.header)?;
+        out.write_all(&header)?;
         out.write_all(&notice)?;
         carried().try_for_each(|line| out.write_all(&line.text))?;
         old.seek(SeekFrom::Start(keep_from))?;

@@ -26,9 +26,8 @@ use crate::context::{Owner, counters, refusal};
 /// counts the bytes that were asked for.
 ///
 /// A block of 32 KiB or more remembers the scopes that allocated it, and lowers them wherever it
-/// is freed. Smaller blocks are cheaper, with two limits: a free lowers only the scopes around the
-/// free, and the process-wide figures may lag by 64 KiB for each thread. Their owners are estimated
-/// from a sample.
+/// is freed. Of smaller blocks only a sample does, so their owners are estimates, and so are the
+/// figures of a scope that hands many to another thread. Both are marked.
 ///
 /// Make it the outermost of the allocators that you stack: it allocates now and then while it counts.
 #[derive(Debug, Default)]

@@ -14,16 +14,23 @@ use super::marks;
 use crate::base::guard::{self, Activity, Bookkeeping};
 use crate::base::sync::Lock;
 use crate::base::thread::{self, local};
-use crate::context;
 use crate::context::ledger::{Change, HEAP};
 use crate::context::path::{Holder, OUTSIDE};
+use crate::context::{self, Owner};
 
 /// The mean gap. 4 MiB are then 128 picks, with a standard error of 9%, and 100 MiB have one of
-/// 1.8%. The table of picks takes about a thousandth of the bytes that it stands for.
+/// 1.8%. The table of picks takes under a hundredth of the bytes that it stands for.
 const INTERVAL_BYTES: f64 = 32.0 * 1024.0;
 const SHARDS: usize = 64;
 
-type Picks = HashMap<usize, &'static Holder, BuildHasherDefault<DefaultHasher>>;
+struct Pick {
+    owner: Owner,
+    /// The gaps that followed it. A thread's add up to all that it has allocated, so a call whose
+    /// blocks are all freed elsewhere comes to nothing, however many there were.
+    covered_bytes: u64,
+}
+
+type Picks = HashMap<usize, Pick, BuildHasherDefault<DefaultHasher>>;
 
 static PICKS: [CachePadded<Lock<Picks>>; SHARDS] =
     [const { CachePadded::new(Lock::new(HashMap::with_hasher(BuildHasherDefault::new()))) };
@@ -47,26 +54,37 @@ pub(super) fn is_due(bytes: usize) -> bool {
 #[cold]
 #[inline(never)]
 pub(super) fn pick(block: *mut u8, bytes: usize) {
-    if RANDOM.get().is_none() {
-        local(&UNTIL_PICK, |cell| cell.set(next_gap()));
-        if !is_due(bytes) {
-            return;
+    if RANDOM.get().is_none() && !is_due_after(next_gap()) {
+        return;
+    }
+    let mut covered_bytes = 0;
+    loop {
+        let gap = next_gap();
+        covered_bytes += gap as u64;
+        if !is_due_after(gap) {
+            break;
         }
     }
-    local(&UNTIL_PICK, |cell| cell.set(next_gap()));
 
     let bookkeeping = Bookkeeping::begin();
     // What is outside scopes is what remains of the total, and needs no sample.
-    let Some(holder) = context::holder_here(&bookkeeping) else { return };
+    let Some(owner) = context::owner_here(&bookkeeping) else { return };
+    let holder = owner.holder_in_ledger();
     {
         let mut picks = shard_of(block).lock();
         if picks.try_reserve(1).is_err() {
             return;
         }
-        picks.insert(block.addr(), holder);
+        picks.insert(block.addr(), Pick { owner, covered_bytes });
     }
     marks::set(block);
     enter(&bookkeeping, holder, weight(bytes));
+}
+
+/// Moves the next pick on by `gap`, and says whether it still falls in the latest block.
+fn is_due_after(gap: i64) -> bool {
+    UNTIL_PICK.set(UNTIL_PICK.get() + gap);
+    UNTIL_PICK.get() < 0
 }
 
 /// Strikes a block off, if it was picked. Call it before the block is freed.
@@ -76,10 +94,11 @@ pub(super) fn forget(block: *mut u8, bytes: usize) {
         return;
     }
     let bookkeeping = Bookkeeping::begin();
-    let holder = shard_of(block).lock().remove(&block.addr());
-    if let Some(holder) = holder {
+    let pick = shard_of(block).lock().remove(&block.addr());
+    if let Some(Pick { owner, covered_bytes }) = pick {
         marks::clear(block);
-        enter(&bookkeeping, holder, -weight(bytes));
+        enter(&bookkeeping, owner.holder_in_ledger(), -weight(bytes));
+        context::credit_sample(&bookkeeping, &owner, covered_bytes);
     }
 }
 

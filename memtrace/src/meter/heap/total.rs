@@ -1,6 +1,7 @@
 //! The heap of all threads.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use crossbeam_utils::CachePadded;
 
@@ -12,7 +13,13 @@ use crate::context::path::OUTSIDE;
 use crate::context::{self, counters};
 
 /// How far a thread's small blocks may move its heap before the total hears of it.
-const BATCH_BYTES: i64 = 64 << 10;
+const BATCH_BYTES: RangeInclusive<i64> = 1 << 10..=64 << 10;
+/// All threads' batches share this much, or a part in [`SHARE`] of the heap if that is more.
+const ALL_BATCHES_BYTES: i64 = 2 << 20;
+const SHARE: i64 = 64;
+
+/// How many threads keep a batch.
+static BATCHING: AtomicI64 = AtomicI64::new(0);
 
 /// The ledger's level once more, in a form that a `fast` scope can read without a lock.
 static PROCESS: CachePadded<Watermark> = CachePadded::new(Watermark::new());
@@ -39,6 +46,19 @@ pub(crate) fn flush() {
         context::catch_up(&bookkeeping);
     }
     add(&bookkeeping, 0);
+    resize_batch();
+}
+
+/// A thread earns its batch by flushing, so one that takes a few buffers and then idles hides none.
+fn resize_batch() {
+    let batch = counters::slack();
+    if batch > 0 {
+        let all = ALL_BATCHES_BYTES.max(PROCESS.level() / SHARE);
+        let share = all / BATCHING.load(Ordering::Relaxed).max(1);
+        counters::set_slack(
+            (batch + batch / 8 + 16).min(share.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end())),
+        );
+    }
 }
 
 /// Adds this thread's small blocks, and `large_bytes` that the ledger hears of by itself.
@@ -63,6 +83,7 @@ fn start_batching() {
 
     impl Drop for FlushAtExit {
         fn drop(&mut self) {
+            BATCHING.fetch_sub(1, Ordering::Relaxed);
             counters::set_slack(0);
             flush();
         }
@@ -72,7 +93,8 @@ fn start_batching() {
 
     // The C library allocates to register the hook, and aborts if it cannot.
     if sys::has_spare_memory() && FLUSH_AT_EXIT.try_with(|_| ()).is_ok() {
-        counters::set_slack(BATCH_BYTES);
+        BATCHING.fetch_add(1, Ordering::Relaxed);
+        counters::set_slack(1);
     }
 }
 

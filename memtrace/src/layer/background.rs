@@ -1,0 +1,191 @@
+//! memtrace's one thread. It does what must go on between scopes, and sums up a process that is
+//! ending by `exit` or by a signal. It runs only while some layer has a task for it.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Weak, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::out_of_memory;
+use crate::base::guard::Unmetered;
+use crate::base::sync::Lock;
+use crate::base::warning::warn_once;
+use crate::base::{fork, shutdown, sys};
+use crate::meter::refusals::Evidence;
+use crate::model::ending::Ending;
+
+/// Short of a second, so that the last reading is no older than that even if a beat is late.
+const INTERVAL: Duration = Duration::from_millis(900);
+/// A quarter of the usual, since `ulimit -v` counts it.
+const STACK_BYTES: usize = 512 << 10;
+/// More than it takes of the heap to sum up a run.
+const SUMMARY_MEMORY: usize = 4 << 20;
+
+/// What a layer has the thread do.
+pub(crate) trait Task: Send + Sync {
+    /// Runs about once a second.
+    fn beat(&self) {}
+
+    /// Runs when the process is about to end.
+    fn end(&self, _: Ending) {}
+}
+
+#[derive(Default)]
+struct State {
+    tasks: Vec<Weak<dyn Task>>,
+    worker: Option<Worker>,
+}
+
+struct Worker {
+    thread: JoinHandle<()>,
+    is_stopped: Arc<AtomicBool>,
+    fork_generation: u32,
+}
+
+static STATE: Lock<State> = Lock::new(State { tasks: Vec::new(), worker: None });
+/// One more than the fork generation that [`note_call_end`] has nothing left to do in.
+static SETTLED_IN: AtomicU32 = AtomicU32::new(0);
+
+/// Keeps a task on the thread's list. Dropping the last one waits for a beat that is under way, so
+/// hold no lock then that a task takes.
+#[derive(Debug)]
+pub(crate) struct Registration(Weak<dyn Task>);
+
+/// Gives the thread a task, and starts it if need be.
+pub(crate) fn register(task: Weak<dyn Task>) -> Registration {
+    let _unmetered = Unmetered::begin();
+    STATE.lock().tasks.push(task.clone());
+    SETTLED_IN.store(0, Relaxed);
+    keep_running();
+    Registration(task)
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let _unmetered = Unmetered::begin();
+        let mut state = STATE.lock();
+        state.tasks.retain(|task| !task.ptr_eq(&self.0));
+        if state.tasks.is_empty() && shutdown::cause().is_none() {
+            shutdown::set_worker(None);
+            shutdown::release_signals();
+            let worker = state.worker.take();
+            drop(state);
+            if let Some(worker) = worker {
+                worker.stop();
+            }
+        }
+    }
+}
+
+/// Starts the thread if there are tasks and it is not running, as it is not after a fork.
+pub(super) fn keep_running() {
+    let mut state = STATE.lock();
+    let is_running = state.worker.as_ref().is_some_and(Worker::is_in_this_process);
+    if is_running || state.tasks.is_empty() {
+        return;
+    }
+    // A parent's handle names some other thread by now.
+    std::mem::forget(state.worker.take());
+    match Worker::start() {
+        Ok(worker) => {
+            shutdown::set_worker(Some(worker.thread.thread()));
+            shutdown::catch_exit();
+            state.worker = Some(worker);
+        }
+        Err(error) => {
+            warn_once!("cannot start the thread that reads memory between scopes: {error}");
+        }
+    }
+}
+
+/// Some crates refuse to set a signal's handler over another. So ours wait until the program has
+/// had the chance to set its own: until a call has ended, or else until the first beat.
+#[inline]
+pub(super) fn note_call_end() {
+    #[cold]
+    fn settle() {
+        SETTLED_IN.store(fork::generation() + 1, Relaxed);
+        keep_running();
+        catch_signals();
+    }
+
+    if SETTLED_IN.load(Relaxed) != fork::generation() + 1 {
+        settle();
+    }
+}
+
+fn catch_signals() {
+    let state = STATE.lock();
+    if state.worker.is_some() {
+        shutdown::catch_signals();
+    }
+}
+
+impl Worker {
+    fn start() -> std::io::Result<Self> {
+        thread_local!(static STARTED: std::cell::Cell<Option<mpsc::Sender<()>>> = const { std::cell::Cell::new(None) });
+
+        let (is_stopped, (started, has_started)) = (Arc::<AtomicBool>::default(), mpsc::channel());
+        let stop = Arc::clone(&is_stopped);
+        let run = move || {
+            let _unmetered = Unmetered::begin();
+            // A thread-local with a destructor keeps `dlclose` from unmapping the code that runs here.
+            STARTED.set(Some(started.clone()));
+            let _ = started.send(());
+            work(&stop);
+        };
+        let builder = thread::Builder::new().name("memtrace".into()).stack_size(STACK_BYTES);
+        let thread = sys::with_signals_blocked(|| builder.spawn(run))?;
+        // Not for ever: in a library's constructor, the thread cannot get that far until we return.
+        let _ = has_started.recv_timeout(INTERVAL);
+        Ok(Self { thread, is_stopped, fork_generation: fork::generation() })
+    }
+
+    fn is_in_this_process(&self) -> bool {
+        self.fork_generation == fork::generation()
+    }
+
+    fn stop(self) {
+        if !self.is_in_this_process() {
+            // The handle names some other thread by now.
+            return std::mem::forget(self);
+        }
+        self.is_stopped.store(true, Relaxed);
+        self.thread.thread().unpark();
+        // The thread itself may have held the last reference to a task.
+        if self.thread.thread().id() != thread::current().id() {
+            let _ = self.thread.join();
+        }
+    }
+}
+
+fn work(is_stopped: &AtomicBool) {
+    let mut due = Instant::now() + INTERVAL;
+    while !is_stopped.load(Relaxed) {
+        if let Some(cause) = shutdown::cause() {
+            shutdown::hear_deadline();
+            // Without the memory, the last words have to do.
+            if sys::has_spare_bytes(SUMMARY_MEMORY) {
+                // The newest first: a guard ends its own recorder, with the figures that it prints.
+                tasks().iter().rev().for_each(|task| task.end(cause.into()));
+            }
+            return shutdown::proceed();
+        }
+        if let Some(left) = due.checked_duration_since(Instant::now()) {
+            thread::park_timeout(left);
+            continue;
+        }
+        // Again each time, since the program may have put a default action back.
+        catch_signals();
+        out_of_memory::weigh(Evidence::StillRunning);
+        for task in tasks() {
+            task.beat();
+        }
+        due = Instant::now() + INTERVAL;
+    }
+}
+
+fn tasks() -> Vec<Arc<dyn Task>> {
+    STATE.lock().tasks.iter().filter_map(Weak::upgrade).collect()
+}
