@@ -1,5 +1,6 @@
 //! The `memtrace` command, run as a user runs it.
 
+mod bounds;
 mod browser;
 mod checkpoints;
 mod deaths;
@@ -11,6 +12,7 @@ mod fit_sweeps;
 mod flame;
 mod flame_stacks;
 mod format_2;
+mod gates;
 mod html;
 mod input;
 mod methods;

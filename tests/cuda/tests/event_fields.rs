@@ -69,8 +69,8 @@ impl<S: Subscriber> Layer<S> for Signatures {
 
 const CALL: &str = "message: debug, scope: str, path: str, elapsed_ns: u64, outcome: str, \
     calls: u64, rank: u64, heap_delta_bytes: i64, heap_peak_delta_bytes: u64, heap_allocs: u64, \
-    process_heap_bytes: u64, process_heap_peak_bytes: u64, vram_own_delta_bytes: i64, \
-    vram_own_peak_bytes: u64, vram_allocs: u64";
+    heap_estimated: -, process_heap_bytes: u64, process_heap_peak_bytes: u64, \
+    vram_own_delta_bytes: i64, vram_own_peak_bytes: u64, vram_allocs: u64";
 const HOST: &str =
     "rss_bytes: u64, rss_delta_bytes: i64, rss_peak_bytes: u64, rss_peak_exact: bool";
 const DEVICE: &str = "device: str, vram_total_bytes: u64, vram_delta_bytes: i64, \

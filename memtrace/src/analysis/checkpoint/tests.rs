@@ -209,7 +209,7 @@ fn no_value_in_a_checkpoint_makes_its_reader_panic() {
                     timeline.add(Record::Report(report));
                 }
                 let run = analysis.run(String::new());
-                drop((run.overview.to_string(), run.ending(), timeline.past(1000)));
+                drop((run.overview.to_string(), run.last_moments(), timeline.past(1000)));
             });
             assert!(std::panic::catch_unwind(go_on).is_ok(), "{place} = {value}");
         }

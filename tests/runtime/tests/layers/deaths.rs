@@ -198,7 +198,7 @@ fn a_kill_inside_one_long_scope_leaves_a_reading_and_the_peak_with_their_owners(
 fn heartbeats() -> Vec<String> {
     let threads = fs::read_dir("/proc/self/task").unwrap();
     let statuses = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("status")).ok());
-    statuses.filter(|status| status.starts_with("Name:\tmemtrace-record")).collect()
+    statuses.filter(|status| status.starts_with("Name:\tmemtrace")).collect()
 }
 
 #[test]

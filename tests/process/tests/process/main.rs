@@ -1,0 +1,16 @@
+//! A program under `memtrace::init()` lives and ends as it would without it.
+
+#![cfg(target_os = "linux")]
+#![expect(unsafe_code, reason = "these programs fork, close descriptors and raise signals")]
+
+mod endings;
+mod figures;
+mod files;
+mod forks;
+mod handlers;
+mod names;
+mod plugins;
+mod support;
+
+#[global_allocator]
+static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
