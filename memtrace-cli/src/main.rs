@@ -17,10 +17,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The status for every error, as for clap's own, and for a check that cannot be decided. 1 is kept
-/// for a check that fails.
-const ERROR: u8 = 2;
-
 /// Reads memtrace recordings: what each step cost, which one leaks, and where a job died.
 ///
 /// To record a program that calls memtrace::init(), run it with MEMTRACE_RECORD=run.jsonl.
@@ -62,6 +58,6 @@ impl Command {
 fn main() -> ExitCode {
     Command::parse().run().unwrap_or_else(|error| {
         output::tell("error", format_args!("{error:#}"));
-        ExitCode::from(ERROR)
+        ExitCode::from(output::ERROR)
     })
 }

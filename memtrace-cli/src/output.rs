@@ -7,6 +7,10 @@ use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
 use memtrace::__private::units::Printable;
 
+/// The status for every error, as for clap's own, and for a check that cannot be decided. 1 is kept
+/// for a check that fails.
+pub const ERROR: u8 = 2;
+
 /// Writes to standard output.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());

@@ -33,7 +33,7 @@ impl Conclusion {
     pub fn status(&self) -> ExitCode {
         match self {
             Self::Regressions(_) | Self::Broken(_) => ExitCode::FAILURE,
-            Self::Inconclusive(_) => ExitCode::from(crate::ERROR),
+            Self::Inconclusive(_) => ExitCode::from(crate::output::ERROR),
             Self::NoRegression => ExitCode::SUCCESS,
         }
     }

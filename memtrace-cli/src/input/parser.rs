@@ -74,8 +74,16 @@ impl Parser {
             _ => type_of(text)?,
         };
         Ok(Parsed::Record(match &*kind {
-            "open" => Record::Open(self.opening.insert(from_str(text)?)),
-            "scope" => Record::Report(self.report.insert(from_str(text)?)),
+            "open" => {
+                let opening = self.opening.insert(from_str(text)?);
+                [&mut opening.scope, &mut opening.path].into_iter().for_each(bound);
+                Record::Open(opening)
+            }
+            "scope" => {
+                let report = self.report.insert(from_str(text)?);
+                [&mut report.scope, &mut report.path].into_iter().for_each(bound);
+                Record::Report(report)
+            }
             "close" => Record::Close(self.closing.insert(from_str(text)?)),
             "device_time" => Record::DeviceTime(self.device_time.insert(from_str(text)?)),
             "sample" => Record::Sample(self.sample.insert(from_str(text)?)),
@@ -88,6 +96,14 @@ impl Parser {
             // A line of an unknown type must still be JSON.
             _ => return type_of(text).map(|_| Parsed::Unknown),
         }))
+    }
+}
+
+/// Cuts a path to twice the longest that the runtime makes, since every command keeps many.
+fn bound(path: &mut Cow<'_, str>) {
+    const MAX_BYTES: usize = 16 << 10;
+    if path.len() > MAX_BYTES {
+        *path = format!("{}…", &path[..path.floor_char_boundary(MAX_BYTES)]).into();
     }
 }
 

@@ -22,7 +22,7 @@ pub fn status(job: &Job) -> ExitCode {
         _ if has_failed => ExitCode::FAILURE,
         Some(run) => {
             output::tell("inconclusive", format_args!("{}: records are missing", run.file));
-            ExitCode::from(crate::ERROR)
+            ExitCode::from(output::ERROR)
         }
         None => ExitCode::SUCCESS,
     }

@@ -203,7 +203,7 @@ fn the_calls_of_a_full_disk_are_counted_once_there_is_room() {
             json!([true, false, 0])
         );
         let report = folder.run("report run.jsonl").stdout;
-        assert_contains(&report, "note: some records could not be written");
+        assert_contains(&report, "calls could not be written: a checkpoint keeps them");
 
         // A kill during that checkpoint leaves all that was there before it.
         let whole = folder.read("run.jsonl");

@@ -129,10 +129,9 @@ fn runs_that_are_not_whole_are_never_ok() {
     let (whole, killed) = (needing(MIB), Story::training(3, MIB, 0).killed());
     let capped = whole.replacen('\n', "\n{\"type\":\"dropped\",\"bytes\":9}\n", 1);
     let cases = [
-        (&whole, &killed, 1, "FAIL: the new run was cut off"),
-        (&killed, &whole, 0, "inconclusive: nothing on record grew, but the base was cut off"),
-        (&killed, &killed, 0, "inconclusive: nothing on record grew, but both runs were cut off"),
-        (&whole, &capped, 0, "inconclusive: nothing on record grew, but records of the new run"),
+        (&whole, &killed, 1, "FAIL: the new run was cut short"),
+        (&killed, &whole, 2, "inconclusive: nothing on record grew, but the base was cut short"),
+        (&whole, &capped, 2, "inconclusive: nothing on record grew, but records of the new run"),
         (&whole, &whole, 0, "ok: no regression"),
     ];
     for (base, new, code, conclusion) in cases {

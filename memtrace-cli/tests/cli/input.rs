@@ -164,7 +164,9 @@ fn absurd_figures_never_crash_a_command() {
     let folder =
         Folder::with(story.line(&json!({ "type": "close", "id": 999, "at_ns": 0 })).killed());
     for command in ["report", "report --json", "report --html -", "trace -o -", "diff run.jsonl"] {
-        assert!(!folder.run(&format!("{command} run.jsonl")).quiet().stdout.contains("NaN%"));
+        let ran = folder.run(&format!("{command} run.jsonl"));
+        assert_eq!((ran.code, &*ran.stderr), (if command.starts_with("diff") { 2 } else { 0 }, ""));
+        assert!(!ran.stdout.contains("NaN%"));
     }
 }
 

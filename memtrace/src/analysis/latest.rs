@@ -59,7 +59,7 @@ impl Latest {
             seen.raise(&observation);
         }
         let mut peaks: Vec<_> = self.high_points.values().map(Peak::reached).collect();
-        if self.end.is_none() {
+        if !self.has_last_peaks() {
             // The last peak on record may be a second older than the death.
             for holdings in self.last_holdings() {
                 take_if_higher(&mut peaks, holdings);
@@ -68,19 +68,25 @@ impl Latest {
         for highest in seen.peaks() {
             match peaks.iter_mut().find(|it| is_of(it, highest.resource, highest.device.as_deref()))
             {
-                Some(peak) if self.end.is_none() => peak.raise_to(highest.bytes),
+                Some(peak) if !self.has_last_peaks() => peak.raise_to(highest.bytes),
                 Some(_) => {}
                 None => peaks.push(highest),
             }
         }
         for peak in &mut peaks {
-            peak.exact &= self.end.is_some();
+            peak.exact &= self.has_last_peaks();
             peak.limit_bytes = peak.limit_bytes.filter(|&limit| limit > 0);
         }
         peaks.sort_by(|a, b| {
             (listing_order(a.resource), &a.device).cmp(&(listing_order(b.resource), &b.device))
         });
         without_idle_cards(&peaks)
+    }
+
+    /// Whether the peaks on record were read as the run ended.
+    fn has_last_peaks(&self) -> bool {
+        let was_aborted = |ending| self.refusals.values().any(|refusal| refusal.led_to(ending));
+        self.end.as_ref().is_some_and(|end| !end.ending.is_some_and(was_aborted))
     }
 
     fn last_holdings(&self) -> impl Iterator<Item = &Holdings> {

@@ -5,12 +5,11 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::mem::ManuallyDrop;
 
 /// An open file, until the program closes it.
 #[derive(Debug)]
 pub(crate) struct Descriptor {
-    file: ManuallyDrop<File>,
+    file: Option<File>,
     identity: Identity,
 }
 
@@ -21,32 +20,36 @@ impl Descriptor {
         #[cfg(unix)]
         let file =
             if std::os::fd::AsRawFd::as_raw_fd(&file) <= 2 { file.try_clone()? } else { file };
-        Ok(Self { identity: Identity::of(&file.metadata()?), file: ManuallyDrop::new(file) })
+        Ok(Self { identity: Identity::of(&file.metadata()?), file: Some(file) })
     }
 
-    /// The file, unless the program has closed it.
+    /// The file, unless it has been closed.
     pub(crate) fn get(&self) -> Option<&File> {
-        self.file.metadata().is_ok_and(|now| self.is(&now)).then_some(&*self.file)
+        self.file.as_ref().filter(|file| file.metadata().is_ok_and(|now| self.is(&now)))
     }
 
     /// The file, for a caller that has just seen [`get`](Self::get) give it.
-    pub(crate) fn checked(&self) -> &File {
-        &self.file
+    pub(crate) fn checked(&self) -> io::Result<&File> {
+        self.file.as_ref().ok_or(io::ErrorKind::NotFound.into())
     }
 
     /// Whether `metadata` is of the file that this was opened on.
     pub(crate) fn is(&self, metadata: &Metadata) -> bool {
         Identity::of(metadata) == self.identity
     }
+
+    /// Closes the descriptor, unless its number has become the program's.
+    pub(crate) fn close(&mut self) {
+        if self.get().is_none() {
+            std::mem::forget(self.file.take());
+        }
+        self.file = None;
+    }
 }
 
 impl Drop for Descriptor {
-    #[expect(unsafe_code, reason = "closes the file only if it is still ours")]
     fn drop(&mut self) {
-        if self.get().is_some() {
-            // SAFETY: the file is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) };
-        }
+        self.close();
     }
 }
 

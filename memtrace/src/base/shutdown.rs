@@ -143,6 +143,25 @@ mod os {
     const HOLD: Duration = Duration::from_secs(1);
 
     extern "C" fn on_signal(signal: c_int) {
+        let mut stack = std::mem::MaybeUninit::<libc::stack_t>::uninit();
+        // SAFETY: `stack` is valid for the write, and is read only if that succeeded. All three calls
+        // are safe in a handler.
+        unsafe {
+            // The handler of a stack overflow aborts on a stack that has no room left for more.
+            if signal == SIGABRT
+                && libc::sigaltstack(ptr::null(), stack.as_mut_ptr()) == 0
+                && stack.assume_init_ref().ss_flags & libc::SS_ONSTACK != 0
+            {
+                libc::signal(signal, SIG_DFL);
+                libc::raise(signal);
+                return;
+            }
+        }
+        sum_up_and_die(signal);
+    }
+
+    #[inline(never)]
+    fn sum_up_and_die(signal: c_int) {
         let is_in_memtrace = guard::activity() != Activity::Program;
         // A handler that has replaced ours may call it too, and then decides what the signal means.
         // A write of memtrace's that fails is not the program's to die of.

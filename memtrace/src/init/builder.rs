@@ -11,6 +11,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::guard::{InitGuard, Run};
 use super::printing::{self, FilteredConsole};
 use crate::base::env::{self, CuptiChoice, Waiting};
+use crate::base::guard::Unmetered;
 use crate::base::rank;
 use crate::base::sync::cached;
 use crate::base::warning::warn_once;
@@ -151,6 +152,7 @@ impl Builder {
     }
 
     fn start(self) -> (FilteredConsole, Run) {
+        let _unmetered = Unmetered::begin();
         self.set_for_the_process();
         if !env::is_off() {
             listener::start();

@@ -25,11 +25,18 @@ impl Present {
     pub(crate) fn take(ending: Ending) -> Self {
         heap::flush();
         call_stacks::note_modules();
-        let peaks = ledgers().filter_map(|ledger| peaks::above(ledger, 0)).collect();
+        let refusals = refusals::all();
+        let mut peaks: Vec<_> = ledgers().filter_map(|ledger| peaks::above(ledger, 0)).collect();
+        let mut sample = sample(Vec::new(), Room::AMPLE);
+        if refusals.iter().any(|refusal| refusal.led_to(ending)) {
+            // The heap now has what it took to print a backtrace.
+            peaks.retain(|peak| peak.holdings.device.is_some());
+            sample.holdings.retain(|holdings| holdings.device.is_some());
+        }
         Self {
-            refusals: refusals::all(),
+            refusals,
             peaks,
-            sample: sample(Vec::new(), Room::AMPLE),
+            sample,
             end: End {
                 at_ns: clock::now_ns(),
                 ending: Some(ending),

@@ -54,7 +54,7 @@ fn read() -> Option<(u64, Option<Resident>)> {
                 shutdown::at_exit(close);
             }
         }
-        statm.as_ref()?.1.checked().read_at(&mut text, 0).ok()?
+        statm.as_ref()?.1.checked().ok()?.read_at(&mut text, 0).ok()?
     };
     // The fields are size, resident, shared, text, lib and data, in pages.
     let mut fields = str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace();

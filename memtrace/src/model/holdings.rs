@@ -5,6 +5,7 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 
 use super::call_stacks::CallStacks;
+use super::ending::Ending;
 use super::fields::Fields;
 use super::resource::{Fullness, Resource};
 
@@ -142,4 +143,13 @@ pub struct Refusal {
     pub recovered: bool,
     /// Who held the resource then.
     pub holdings: Holdings,
+}
+
+impl Refusal {
+    /// Whether it was the heap's, and so aborted a run that ended thus.
+    pub(crate) fn led_to(&self, ending: Ending) -> bool {
+        !self.recovered
+            && self.holdings.resource == Resource::Heap
+            && matches!(ending, Ending::Signal { .. })
+    }
 }

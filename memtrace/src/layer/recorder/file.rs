@@ -58,24 +58,29 @@ impl RecordingFile {
 
     #[cold]
     fn reopen(&mut self) -> Option<()> {
+        // First, since the file may be given its old number.
+        self.file.close();
         let mut file = name::open(&self.path).ok()?;
         self.file.is(&file.metadata().ok()?).then_some(())?;
         let _ = file.try_lock();
         file.seek(SeekFrom::Start(self.layout.length)).ok()?;
-        // It may have been given its old number, which the old descriptor would then close.
-        mem::forget(mem::replace(&mut self.file, Descriptor::new(file).ok()?));
+        self.file = Descriptor::new(file).ok()?;
         Some(())
     }
 
     /// Lets the next run move the file aside, though this process may live on.
-    pub(super) fn release_name(&self) {
-        let _ = self.file.checked().unlock();
+    pub(super) fn close(&mut self) {
+        // A forked child may share the lock.
+        let _ = self.file.get().map(File::unlock);
+        self.file.close();
     }
 
     /// Writes the header over the old one, which takes no more of the disk.
     pub(super) fn update_header(&mut self, essentials: &Essentials) {
-        if self.layout.length > 0 && sys::has_spare_memory() {
-            let mut file = self.file.checked();
+        if self.layout.length > 0
+            && sys::has_spare_memory()
+            && let Ok(mut file) = self.file.checked()
+        {
             let _ = file.rewind().and_then(|()| file.write_all(&essentials.header_line()));
             self.is_torn |= file.seek(SeekFrom::Start(self.layout.length)).is_err();
         }
@@ -167,15 +172,15 @@ impl RecordingFile {
         if self.is_torn {
             self.cut_back()?;
         }
-        let length = write(self.file.checked()).inspect_err(|_| drop(self.cut_back()))?;
+        let length = write(self.file.checked()?).inspect_err(|_| drop(self.cut_back()))?;
         self.layout.length = length;
         Ok(())
     }
 
     fn cut_back(&mut self) -> io::Result<()> {
         self.is_torn = true;
-        self.file.checked().set_len(self.layout.length)?;
-        self.file.checked().seek(SeekFrom::Start(self.layout.length))?;
+        self.file.checked()?.set_len(self.layout.length)?;
+        self.file.checked()?.seek(SeekFrom::Start(self.layout.length))?;
         self.is_torn = false;
         Ok(())
     }
@@ -226,8 +231,8 @@ impl RecordingFile {
         let room =
             self.trim_at().saturating_sub(needed + checkpoint.as_ref().map_or(0, |it| it.bytes));
         let copy = Trimmed::write(
-            new.checked(),
-            (self.file.checked(), self.layout),
+            new.checked()?,
+            (self.file.checked()?, self.layout),
             room / 2,
             essentials,
             checkpoint,

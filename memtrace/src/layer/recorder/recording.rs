@@ -51,7 +51,7 @@ impl Recording {
         if let Some(Destination::File(file)) = &mut self.destination {
             match record {
                 Record::Report(_) if written.is_err() => file.update_header(&self.essentials),
-                Record::End(_) => file.release_name(),
+                Record::End(_) => file.close(),
                 _ => {}
             }
         }

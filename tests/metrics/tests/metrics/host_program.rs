@@ -108,7 +108,7 @@ mod on_linux {
     fn publishers() -> usize {
         let tasks = std::fs::read_dir("/proc/self/task").unwrap().flatten();
         let names = tasks.flat_map(|task| std::fs::read_to_string(task.path().join("comm")));
-        names.filter(|name| name.starts_with("memtrace-metric")).count()
+        names.filter(|name| name.trim_end() == "memtrace").count()
     }
 
     #[test]

@@ -117,10 +117,14 @@ fn recording_resumes_after_a_long_time_without_a_descriptor() {
 
 #[test]
 fn a_file_that_cannot_be_created_at_first_is_created_later() {
-    recorded(CAP, |path, _| {
-        with_limit!(libc::RLIMIT_NOFILE, 0, steps(0..10));
-        resume(path, 10);
-        assert_eq!(outline(path)[..3], ["header", "dropped", "checkpoint"]);
+    isolated(|| {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("later/run.jsonl");
+        tracing_subscriber::registry().with(Recorder::new(&path)).init();
+        steps(0..10);
+        fs::create_dir(path.parent().unwrap()).unwrap();
+        resume(&path, 10);
+        assert_eq!(outline(&path)[..3], ["header", "dropped", "checkpoint"]);
     });
 }
 

@@ -105,7 +105,8 @@ fn finished_and_open_scopes_survive_a_kill_an_abort_and_an_exit() {
             "scope step/forward",
             "open step/backward",
         ];
-        assert_eq!(outline(&path), expected);
+        let end = (signal != Some(libc::SIGKILL)).then_some("end");
+        assert_eq!(outline(&path), Vec::from_iter(expected.into_iter().chain(end)));
     }
 }
 
