@@ -86,7 +86,9 @@ pub use crate::meter::device::{Probe, ProbeError, Reading, register_probe};
 pub use crate::meter::heap::Allocator;
 pub use crate::model::budget::{Budget, BudgetError};
 pub use crate::model::error::InvalidArgument;
-pub use crate::model::report::{DeviceReport, FieldValue, Fields, Outcome, Report, VramSource};
+pub use crate::model::report::{
+    DeviceReport, FieldValue, Fields, Outcome, Report, VramSource, WaitedFor,
+};
 pub use crate::scope::{HandleGuard, ScopeGuard, ScopeHandle, carry, carry_each, measure};
 
 /// Reports a block, the rest of the enclosing block, or a future.

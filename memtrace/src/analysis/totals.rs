@@ -143,6 +143,7 @@ impl Totals {
             vram_peak_bytes: fullest.map(|device| device.vram_peak_bytes),
             vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
             vram_peak_exact: fullest.map(|_| !vram.any_is_inexact),
+            misses_streams: vram.misses_streams,
             vram_own_delta_bytes: (self.own_vram)
                 .and_then(|own| Some(own.delta_sum.checked_div(own.count.into())? as i64)),
             vram_own_peak_bytes: self.own_vram.map(|own| own.peak),
@@ -156,6 +157,9 @@ impl Totals {
 pub(super) struct VramPeak {
     fullest: Option<DeviceReport>,
     any_is_inexact: bool,
+    /// Whether any call's time left out work on non-blocking streams.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    misses_streams: bool,
     /// Of every device, since any may turn out the fullest.
     deltas: Vec<Deltas>,
 }
@@ -179,6 +183,7 @@ impl VramPeak {
         if let Some(fullest) = report.fullest_device() {
             self.add_peak(fullest);
             report.devices.iter().for_each(|device| self.add_delta(device));
+            self.misses_streams |= report.devices.iter().any(DeviceReport::misses_streams);
         }
     }
 
@@ -204,7 +209,7 @@ impl VramPeak {
         // Once the pool is in use, the whole card's figures from before say nothing of this process.
         let is_ours = |device: &DeviceReport| device.vram_source != VramSource::Device;
         if is_ours(device) && self.fullest.as_ref().is_some_and(|fullest| !is_ours(fullest)) {
-            *self = Self::default();
+            *self = Self { misses_streams: self.misses_streams, ..Self::default() };
         }
         self.any_is_inexact |= !device.vram_peak_exact;
         let standing = |device| (is_ours(device), device.fullness());

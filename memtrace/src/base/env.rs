@@ -40,7 +40,12 @@ impl<T> Variable<T> {
     /// `None` when it is unset, empty or bad. A bad value gets one warning.
     #[inline]
     pub(crate) fn get(&self) -> Option<&T> {
-        self.chosen.get().or_else(|| cached(&self.value, || self.read()).as_ref())
+        self.chosen.get().or_else(|| self.in_environment())
+    }
+
+    #[inline]
+    fn in_environment(&self) -> Option<&T> {
+        cached(&self.value, || self.read()).as_ref()
     }
 
     /// Overrides the environment for the rest of the process, unless that has been done before.
@@ -102,11 +107,23 @@ impl Waiting {
 
 /// The most that scopes may do by way of waiting for the device.
 pub(crate) static SYNC_LIMIT: Variable<Waiting> =
-    Variable::new("MEMTRACE_SYNC", "`none`, `deferred`, or no value", |value| match value {
+    Variable::new("MEMTRACE_SYNC", "`none`, `deferred`, `context`, or no value", |value| {
+        if value == "context" { Some(Waiting::AtEdges) } else { less_waiting(value) }
+    });
+
+fn less_waiting(value: &str) -> Option<Waiting> {
+    match value {
         "none" => Some(Waiting::Never),
         "deferred" => Some(Waiting::Deferred),
         _ => None,
-    });
+    }
+}
+
+/// Whether `MEMTRACE_SYNC=context` asks for the whole context, even where a capture may be ruined.
+/// The builder's `AtEdges` only restores the default, so it does not count.
+pub(crate) fn insists_on_the_context() -> bool {
+    SYNC_LIMIT.in_environment() == Some(&Waiting::AtEdges)
+}
 
 pub(crate) static STACKS: Variable<bool> =
     Variable::new("MEMTRACE_STACKS", "`on` or `off`", on_or_off);
@@ -125,7 +142,7 @@ pub(crate) fn spans_sync() -> Option<Waiting> {
     static SYNC: Variable<Waiting> =
         Variable::new("MEMTRACE_SPANS_SYNC", "`on`, `none` or `deferred`", |value| match value {
             "on" => Some(Waiting::AtEdges),
-            _ => (SYNC_LIMIT.parse)(value),
+            _ => less_waiting(value),
         });
     SYNC.get().copied()
 }
@@ -158,6 +175,8 @@ pub fn wants_color(stream: &impl IsTerminal) -> bool {
 /// What `MEMTRACE_CUPTI` says.
 #[derive(Clone, Debug)]
 pub(crate) enum CuptiChoice {
+    /// Nothing: search, unless a profiler may need CUPTI.
+    Unset,
     Search,
     Off,
     At(PathBuf),
@@ -172,7 +191,8 @@ pub(crate) fn cupti() -> CuptiChoice {
     }
     let value = std::env::var_os("MEMTRACE_CUPTI").unwrap_or_default();
     match value.to_string_lossy().trim().to_lowercase().as_str() {
-        "" | "on" => CuptiChoice::Search,
+        "" => CuptiChoice::Unset,
+        "on" => CuptiChoice::Search,
         "off" => CuptiChoice::Off,
         _ => CuptiChoice::At(value.into()),
     }

@@ -140,6 +140,8 @@ table! {
         cuCtxGetId(context: Handle, id: &mut u64);
         cuEventCreate(event: &mut Handle, flags: u32);
         cuCtxRecordEvent(context: Handle, event: Handle) unsafe if "the event's context lives";
+        cuEventRecord(event: Handle, stream: Handle) unsafe if "the event's context lives";
+        cuStreamSynchronize(stream: Handle);
         cuEventQuery(event: Handle) unsafe if "the event's context lives";
         cuEventElapsedTime(ms: &mut f32, start: Handle, end: Handle) unsafe if "their context lives";
 

@@ -96,6 +96,11 @@ pub(super) fn end_with(context: Handle) {
     end(|capture| capture.context == context);
 }
 
+/// For when no capture's end will be heard any more.
+pub(super) fn forget_all() {
+    end(|_| true);
+}
+
 fn end(is_over: impl Fn(&Capture) -> bool) {
     with_captures(|captures| {
         captures.extract_if(.., |capture| is_over(capture)).for_each(|_| GATE.reopen());

@@ -1,8 +1,9 @@
-//! Context events: moments that are reached when all that was queued before them has run.
+//! Events: moments that are reached when the work that was queued before them has run.
 //!
-//! An event that is touched after its context has ended can crash the process. So each touch first
-//! checks the context's id, and the listener, where there is one, holds the context's end back
-//! until the touch is over.
+//! An event that is touched after its context has ended can crash the process, and asking about a
+//! context that has ended is undefined too. So a touch goes ahead only if the context is known to
+//! live: it is the thread's own and has the same id, or its [`Lifeline`] says so. The listener, where
+//! there is one, holds the context's end back until the touch is over.
 
 #![expect(unsafe_code, reason = "an event is only as alive as its context")]
 
@@ -11,7 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::api::{self, Result, output};
-use super::driver::Context;
+use super::driver::{Context, Device};
 use super::gate::Gate;
 use super::types::{Handle, code};
 use crate::base::guard::Unmetered;
@@ -22,9 +23,35 @@ const MAX_EVENTS: usize = 1024;
 
 static TIMELINES: Lock<Vec<Arc<Timeline>>> = Lock::new(Vec::new());
 
-/// Whether the driver has context events, as those for CUDA 12.5 and later do.
-pub(crate) fn are_supported() -> bool {
-    ["cuCtxRecordEvent", "cuCtxGetId", "cuEventCreate", "cuEventQuery"].into_iter().all(api::has)
+/// The work that an event comes after.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Work {
+    /// All of the context's. Recording the event ruins any capture there.
+    Context,
+    /// A stream's, and that of the streams that it waits for.
+    Stream(Handle),
+}
+
+impl Work {
+    /// Whether the driver has such events: a stream's from CUDA 12.0, and a context's from 12.5.
+    pub(super) fn has_events(self) -> bool {
+        let record = match self {
+            Self::Context => "cuCtxRecordEvent",
+            Self::Stream(_) => "cuEventRecord",
+        };
+        [record, "cuCtxGetId", "cuEventCreate", "cuEventQuery"].into_iter().all(api::has)
+    }
+}
+
+/// How a thread that does not have a context current can tell that it lives.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lifeline {
+    /// The listener will hear its end.
+    Listener,
+    /// It is this device's primary context, which can be retained.
+    Primary(Device),
+    /// It cannot.
+    None,
 }
 
 /// The events of one context.
@@ -33,6 +60,7 @@ struct Timeline {
     context: Handle,
     /// A later context may have the same handle, but never the same id.
     id: u64,
+    lifeline: Lifeline,
     /// Shut when the context is heard to end.
     gate: Gate,
     created: AtomicUsize,
@@ -40,32 +68,36 @@ struct Timeline {
 }
 
 impl Timeline {
-    fn of(Context(context): Context) -> Result<Arc<Self>> {
-        let id = id_of(context)?;
-        let is_it = |timeline: &&Arc<Self>| (timeline.context, timeline.id) == (context, id);
-        let earlier = {
-            let timelines = TIMELINES.lock();
-            if let Some(known) = timelines.iter().find(is_it) {
-                return Ok(Arc::clone(known));
-            }
-            timelines.clone()
-        };
-        // Without the listener, this is where the ends of other contexts are noticed.
-        earlier.iter().filter(|it| it.touch(|| ()).is_none()).for_each(|it| it.gate.shut());
-
+    /// `context` must be current.
+    fn of(Context(context): Context, lifeline: Lifeline) -> Result<Arc<Self>> {
+        let id = id_of(Handle::NULL)?;
         let mut timelines = TIMELINES.lock();
-        timelines.retain(|timeline| !timeline.gate.is_shut());
-        Ok(timelines.iter().find(is_it).cloned().unwrap_or_else(|| {
-            let (gate, created, idle) = Default::default();
-            let timeline = Arc::new(Self { context, id, gate, created, idle });
-            timelines.push(Arc::clone(&timeline));
-            timeline
-        }))
+        if let Some(known) = timelines.iter().find(|it| (it.context, it.id) == (context, id)) {
+            return Ok(Arc::clone(known));
+        }
+        // An earlier context with this handle has ended.
+        timelines.retain(|timeline| timeline.context != context);
+        let (gate, created, idle) = Default::default();
+        let timeline = Arc::new(Self { context, id, lifeline, gate, created, idle });
+        timelines.push(Arc::clone(&timeline));
+        Ok(timeline)
     }
 
-    /// Makes a call on the context's events, unless the context has ended.
+    /// Makes a call on the context's events, if the context is known to live.
     fn touch<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
-        self.gate.pass(|| id_of(self.context).is_ok_and(|id| id == self.id).then(call))?
+        let pass_if_it_is =
+            |context| self.gate.pass(|| id_of(context).is_ok_and(|id| id == self.id).then(call))?;
+        match self.lifeline {
+            _ if Context::current().ok()? == Some(Context(self.context)) => {
+                pass_if_it_is(Handle::NULL)
+            }
+            Lifeline::Listener => pass_if_it_is(self.context),
+            Lifeline::Primary(device) if device.has_primary_context().ok()? => {
+                let retained = device.retain().ok()?;
+                pass_if_it_is(retained.context.0)
+            }
+            Lifeline::Primary(_) | Lifeline::None => None,
+        }
     }
 
     /// An idle event or a new one, unless there are too many.
@@ -81,14 +113,24 @@ impl Timeline {
     }
 }
 
+/// `context` must live, or be null for the thread's own, of which the driver says if it has ended.
 fn id_of(context: Handle) -> Result<u64> {
     output(|id| api::cuCtxGetId(context, id))
 }
 
 /// Called as a context begins to end. It returns when none of its events is being touched.
 pub(super) fn end_with(context: Handle) {
+    end(|timeline| timeline.context == context);
+}
+
+/// For when no context's end will be heard any more.
+pub(super) fn forget_all() {
+    end(|_| true);
+}
+
+fn end(is_over: impl Fn(&Timeline) -> bool) {
     let _unmetered = Unmetered::begin();
-    let take = || TIMELINES.lock().extract_if(.., |timeline| timeline.context == context).next();
+    let take = || TIMELINES.lock().extract_if(.., |timeline| is_over(timeline)).next();
     std::iter::from_fn(take).for_each(|timeline| timeline.gate.shut());
 }
 
@@ -104,18 +146,25 @@ pub(crate) struct Stamp {
 pub(crate) enum Progress {
     Queued,
     Reached,
+    /// Or it cannot be told from this thread that it has not.
     ContextEnded,
 }
 
 impl Stamp {
-    /// Marks all that is queued in `context`, which must be current. It ruins any capture there.
+    /// Marks the `work` that is queued in `context`, which must be current.
     /// `None` if the context has ended or has no event to spare.
-    pub(super) fn record(context: Context) -> Result<Option<Self>> {
-        let timeline = Timeline::of(context)?;
+    pub(super) fn record(context: Context, lifeline: Lifeline, work: Work) -> Result<Option<Self>> {
+        let timeline = Timeline::of(context, lifeline)?;
         let record = |event| {
             let stamp = Self { timeline: Arc::clone(&timeline), event };
             // SAFETY: this runs inside `touch`.
-            unsafe { api::cuCtxRecordEvent(timeline.context, event) }.map(|()| stamp)
+            let recorded = unsafe {
+                match work {
+                    Work::Context => api::cuCtxRecordEvent(timeline.context, event),
+                    Work::Stream(stream) => api::cuEventRecord(event, stream),
+                }
+            };
+            recorded.map(|()| stamp)
         };
         timeline.touch(|| Some(timeline.event()?.and_then(record))).flatten().transpose()
     }

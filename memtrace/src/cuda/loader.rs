@@ -9,9 +9,9 @@ use crate::base::fork;
 use crate::base::sync::cached;
 use crate::base::warning::warn_once;
 
+/// Never `libcuda.so`, which may be a toolkit's stub. A stub has the driver's soname, so once it is
+/// loaded the program gets it too, and its `cuInit` fails.
 const DRIVER: &str = "libcuda.so.1";
-/// What cudarc opens first, unless the program is linked to the driver.
-const CUDARCS_CHOICE: &str = "libcuda.so";
 
 /// Whether the driver that was found has every required function.
 static IS_USABLE: OnceLock<bool> = OnceLock::new();
@@ -42,12 +42,15 @@ pub fn load() {
     if IS_USABLE.get().is_some() {
         return;
     }
-    let is_linked = Library::program().has("cuInit");
-    let names: &[_] = if is_linked { &[DRIVER] } else { &[CUDARCS_CHOICE, DRIVER] };
-    if let Some(driver) = names.iter().find_map(|name| Library::open(name).ok()) {
+    if let Ok(driver) = Library::open(DRIVER) {
         api::bind(&driver);
         cached(&IS_USABLE, || api::missing().next().is_none());
     }
+}
+
+/// Whether the driver has a function, which need not be in the table.
+pub(super) fn exports(function: &str) -> bool {
+    Library::already_open(DRIVER).is_some_and(|driver| driver.has(function))
 }
 
 /// Whether a driver has been found that scopes can use. One that they cannot gets a warning.

@@ -13,7 +13,7 @@ use crate::base::sync::cached;
 const INSUFFICIENT_SIZE: i32 = 7;
 const NOT_AVAILABLE: u64 = u64::MAX;
 
-/// `nvmlProcessInfo_t`.
+/// `nvmlProcessInfo_v2_t`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Tenant {
@@ -36,7 +36,8 @@ impl Nvml {
             let initialise: unsafe extern "C" fn() -> i32 = library.function("nvmlInit_v2")?;
             let nvml = Self {
                 by_uuid: library.function("nvmlDeviceGetHandleByUUID")?,
-                tenants: library.function("nvmlDeviceGetComputeRunningProcesses_v3")?,
+                // `_v3` tells no more, and its entries are longer on drivers 535.43 to 535.86.
+                tenants: library.function("nvmlDeviceGetComputeRunningProcesses_v2")?,
             };
             (initialise() == 0).then_some(nvml)
         }
@@ -57,10 +58,14 @@ impl Tenants {
         let nvml = cached(&NVML, Nvml::open).as_ref()?;
         let hex = format!("{:032x}", u128::from_be_bytes(uuid));
         let groups = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]];
-        let name = CString::new(format!("GPU-{}", groups.join("-"))).ok()?;
-        let mut card = Handle::NULL;
-        // SAFETY: the name is a C string.
-        (unsafe { (nvml.by_uuid)(name.as_ptr(), &mut card) } == 0).then_some(Self { nvml, card })
+        // The driver gives a MIG instance's UUID as it does a card's, and NVML tells them apart.
+        ["GPU", "MIG"].into_iter().find_map(|kind| {
+            let name = CString::new(format!("{kind}-{}", groups.join("-"))).ok()?;
+            let mut card = Handle::NULL;
+            // SAFETY: the name is a C string.
+            let is_found = unsafe { (nvml.by_uuid)(name.as_ptr(), &mut card) } == 0;
+            is_found.then_some(Self { nvml, card })
+        })
     }
 
     /// `None` if this process is not listed, as in a container with pids of its own.

@@ -7,6 +7,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use super::api;
+use super::library::Library;
 
 const CUPTI: [&str; 4] = ["libcupti.so", "libcupti.so.13", "libcupti.so.12", "libcupti.so.11.8"];
 const NVML: [&str; 1] = ["libnvidia-ml.so.1"];
@@ -21,6 +22,13 @@ const FROM_LIBTORCH: [&str; 3] = ["", "../../nvidia/cu13/lib", "../../nvidia/cud
 pub(super) fn loaded_cupti(loaded: &[PathBuf]) -> Option<&PathBuf> {
     // A wheel's copy has a hash in its name.
     loaded.iter().find(|file| is_named(file, "libcupti.") || is_named(file, "libcupti-"))
+}
+
+/// Whether the process runs Python, which may import PyTorch and start its profiler at any time.
+pub(super) fn has_python(loaded: &[PathBuf]) -> bool {
+    let is_pythons = |file| is_named(file, "libpython") || is_named(file, "libtorch_python");
+    // The interpreter is either the program itself or a library.
+    Library::program().has("Py_IsInitialized") || loaded.iter().any(|file| is_pythons(file))
 }
 
 /// Every CUPTI on the library path, beside libtorch or in a toolkit, in that order.

@@ -1,5 +1,9 @@
 //! Waits for a context's work, or marks it for later, without ruining a graph capture.
 //!
+//! A wait for the whole context ruins any capture in it, and only the listener can tell of one on a
+//! non-blocking stream. So without the listener a scope waits for the default streams alone. That
+//! is harmless to such a capture, and the driver tells of the others.
+//!
 //! The context must be current, and the thread in relaxed capture mode.
 
 use std::sync::atomic::AtomicBool;
@@ -10,10 +14,12 @@ use std::time::{Duration, Instant};
 use super::api::{self, Result};
 use super::captures;
 use super::driver::{self, Context};
-use super::events::{self, Progress, Stamp};
+use super::events::{Lifeline, Progress, Stamp, Work};
 use super::listener::Heard;
-use super::types::code;
+use super::types::{Handle, code};
+use crate::base::env;
 use crate::base::warning::warn_once;
+use crate::model::report::WaitedFor;
 
 /// A sleep lasts at least 50 µs, which would be much of a shorter wait.
 const BUSY_FOR: Duration = Duration::from_millis(1);
@@ -21,32 +27,67 @@ const BUSY_FOR: Duration = Duration::from_millis(1);
 const SLEEP_DIVISOR: u32 = 128;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
-/// Set once a capture that could be neither seen nor heard has been ruined.
-static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+/// Set once a wait has ruined a capture, as one under `MEMTRACE_SYNC=context` may.
+static HAS_RUINED_A_CAPTURE: AtomicBool = AtomicBool::new(false);
+/// Set once the driver has told of a capture, which it does for blocking and per-thread streams.
+static HAS_SEEN_A_CAPTURE: AtomicBool = AtomicBool::new(false);
 
-/// Waits for all that is queued in the context, and says whether it did.
+/// How much of a device's work scopes may wait for.
+pub(crate) fn reach(ordinal: usize) -> WaitedFor {
+    let is_allowed = Heard::hears_every_capture(ordinal) || env::insists_on_the_context();
+    if is_allowed && !HAS_RUINED_A_CAPTURE.load(Relaxed) {
+        WaitedFor::Context
+    } else {
+        WaitedFor::DefaultStreams
+    }
+}
+
+fn work_within(reach: WaitedFor) -> Work {
+    match reach {
+        WaitedFor::Context => Work::Context,
+        // The legacy stream waits for every blocking stream, so it would ruin a capture that another
+        // thread began on one just after the check. A program that makes such captures gets the
+        // thread's own stream, which waits for the legacy stream and for no other.
+        WaitedFor::DefaultStreams if HAS_SEEN_A_CAPTURE.load(Relaxed) => {
+            Work::Stream(Handle::PER_THREAD_STREAM)
+        }
+        WaitedFor::DefaultStreams => Work::Stream(Handle::LEGACY_STREAM),
+    }
+}
+
+/// Waits for the work that is queued in the context within `reach`, and says whether it did.
 ///
-/// It polls an event where it can: `cuCtxSynchronize` makes a pool hand back its cache, which the
-/// program then pays to get again.
-pub(crate) fn for_context(context: Context) -> Result<bool> {
-    if events::are_supported() {
-        match unless_capturing(|| Stamp::record(context)) {
+/// It polls an event where it can: a sync makes a pool hand back its cache, which the program then
+/// pays to get again.
+pub(crate) fn for_work(context: Context, lifeline: Lifeline, reach: WaitedFor) -> Result<bool> {
+    let work = work_within(reach);
+    if work.has_events() {
+        match unless_capturing(|| Stamp::record(context, lifeline, work)) {
             Ok(None) => return Ok(false),
             Ok(Some(Some(stamp))) => return Ok(for_stamp(&stamp, None)? == Progress::Reached),
             // If the trouble is the device's and not the event's, the sync says so too.
             Ok(Some(None)) | Err(_) => {}
         }
     }
-    Ok(unless_capturing(api::cuCtxSynchronize)?.is_some())
+    let sync = || match work {
+        Work::Context => api::cuCtxSynchronize(),
+        Work::Stream(stream) => api::cuStreamSynchronize(stream),
+    };
+    Ok(unless_capturing(sync)?.is_some())
 }
 
-/// Marks all that is queued in the context, unless that cannot be done now.
-pub(crate) fn stamp(context: Context) -> Result<Option<Stamp>> {
-    if !events::are_supported() {
+/// Marks the work that is queued in the context within `reach`, unless that cannot be done now.
+pub(crate) fn stamp(
+    context: Context,
+    lifeline: Lifeline,
+    reach: WaitedFor,
+) -> Result<Option<Stamp>> {
+    let work = work_within(reach);
+    if !work.has_events() {
         warn_once!("no device times: `sync = deferred` needs a driver for CUDA 12.5 or later");
         return Ok(None);
     }
-    Ok(unless_capturing(|| Stamp::record(context))?.flatten())
+    Ok(unless_capturing(|| Stamp::record(context, lifeline, work))?.flatten())
 }
 
 /// Polls until the stamp is no longer queued, or the `deadline` has passed.
@@ -69,23 +110,24 @@ pub(crate) fn through_a_framework(wait: impl FnOnce() -> bool) -> bool {
     captures::GATE.pass(wait) == Some(true)
 }
 
-/// Makes a call that would ruin a capture, unless there is one.
+/// Makes a call that might ruin a capture, unless one is known of.
 fn unless_capturing<T>(call: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-    // The listener has not heard of a capture that began before it did.
-    if HAS_GIVEN_UP.load(Relaxed) || driver::sees_capture()? {
+    if driver::sees_capture()? {
+        HAS_SEEN_A_CAPTURE.store(true, Relaxed);
         return Ok(None);
     }
     match captures::GATE.pass(call).transpose() {
-        Err(error) if error.is(code::STREAM_CAPTURE_UNSUPPORTED) => {
-            let advice = if Heard::is_listening() {
-                "It began before memtrace did; call `memtrace::init()` earlier"
-            } else {
-                HAS_GIVEN_UP.store(true, Relaxed);
-                "Scopes no longer synchronize; install CUPTI or set MEMTRACE_SYNC=none"
-            };
+        Err(error)
+            if error.is(code::STREAM_CAPTURE_UNSUPPORTED)
+                || error.is(code::STREAM_CAPTURE_IMPLICIT) =>
+        {
+            HAS_RUINED_A_CAPTURE.store(true, Relaxed);
+            HAS_SEEN_A_CAPTURE.store(true, Relaxed);
+            let asked =
+                if env::insists_on_the_context() { " under MEMTRACE_SYNC=context" } else { "" };
             warn_once!(
-                "a scope's sync ran into a CUDA graph capture and spoiled it: {}. {advice} to keep \
-                 the capture",
+                "a scope's wait{asked} spoiled a CUDA graph capture: {}. Scopes now wait for their \
+                 own thread's default streams alone",
                 error.cause
             );
             Ok(None)

@@ -1,5 +1,6 @@
 //! Device memory: CUDA's, and that of any registered probe.
 
+mod beside;
 mod card;
 mod gpu;
 mod history;

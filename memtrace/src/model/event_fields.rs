@@ -6,7 +6,7 @@ use tracing::Value;
 
 use super::budget::{Amount, Breach};
 use super::record::DeviceTime;
-use super::report::{DeviceReport, Outcome, Report};
+use super::report::{DeviceReport, Outcome, Report, WaitedFor};
 
 /// The targets of memtrace's events.
 pub(crate) mod target {
@@ -99,6 +99,7 @@ groups! {
         vram_source = device.vram_source.as_str(),
         vram_peak_exact = device.vram_peak_exact,
         synced = device.synced,
+        memtrace_waited_for = device.memtrace_waited_for.map(WaitedFor::as_str),
     }
 
     /// Says which call an event other than the scope's own is about.
@@ -117,6 +118,7 @@ groups! {
         rank = rank,
         device = &*time.device,
         device_elapsed_ns = time.device_elapsed_ns,
+        memtrace_waited_for = time.memtrace_waited_for.map(WaitedFor::as_str),
     }
 
     /// A figure that is over its limit.

@@ -214,8 +214,15 @@ pub struct DeviceReport {
     /// not counted as in use.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vram_managed_bytes: Option<u64>,
-    /// Whether the scope waited for this device, so that its time covers the work that it queued.
+    /// Whether the scope waited for this device, so that its time covers the work that it queued on
+    /// the streams that [`memtrace_waited_for`](Self::memtrace_waited_for) names.
     pub synced: bool,
+    /// What the scope waited for, if it waited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memtrace_waited_for: Option<WaitedFor>,
+    /// Whether the device time that follows a deferred wait leaves out non-blocking streams.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub(crate) times_default_streams: bool,
     /// Whether the device's memory is the system's, so that the whole card moves with the page cache.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) integrated: bool,
@@ -250,9 +257,34 @@ impl DeviceReport {
         (rest > USUAL_BYTES.max(explained / 4)).then_some(rest)
     }
 
+    /// Whether the call's time, or its device time, leaves out work on non-blocking streams.
+    pub(crate) fn misses_streams(&self) -> bool {
+        self.times_default_streams || self.memtrace_waited_for == Some(WaitedFor::DefaultStreams)
+    }
+
     /// Orders devices as [`Report::fullest_device`] does.
     pub(crate) fn fullness(&self) -> Fullness {
         Fullness::new(self.vram_peak_bytes, self.vram_total_bytes)
+    }
+}
+
+/// How much of a device's work a scope waited for. The narrower wait is the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitedFor {
+    /// CUDA's default streams. The time leaves out work on non-blocking streams.
+    DefaultStreams,
+    /// All the work of the CUDA context, or all that a [`Probe`](crate::Probe) waits for.
+    Context,
+}
+
+impl WaitedFor {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::DefaultStreams => "default_streams",
+            Self::Context => "context",
+        }
     }
 }
 
@@ -261,7 +293,8 @@ impl DeviceReport {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum VramSource {
-    /// The CUDA memory pool: this process's allocations, to the byte.
+    /// The CUDA memory pool: this process's allocations from it, to the byte. The peak is a lower
+    /// bound once the card has shown memory beside the pool.
     Pool,
     /// The whole card, other processes included, because the pool was never used.
     Device,

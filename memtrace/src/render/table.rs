@@ -13,6 +13,10 @@ use crate::base::units::Printable;
 const GAP: &str = "  ";
 /// Columns give way until names of this width fit.
 const NAME_WIDTH: usize = 24;
+const DEFAULT_STREAMS_NOTE: &str = "\
+    Times cover CUDA's default streams, and leave out work on non-blocking ones. To cover all,\n\
+    install a current CUPTI and call memtrace::init() before CUDA is used; or, if the program\n\
+    captures no CUDA graph, set MEMTRACE_SYNC=context.";
 const HEADING: Style = Style::new().bold();
 const ALARM: Style = AnsiColor::Red.on_default().bold();
 
@@ -31,6 +35,9 @@ impl Overview {
             table[0] = style(HEADING, std::mem::take(&mut table[0]));
             if self.scopes.iter().any(|stats| stats.device_total_ns.is_some()) {
                 table.push(DEVICE_TIME_LEGEND.to_owned());
+            }
+            if self.scopes.iter().any(|stats| stats.misses_streams) {
+                table.push(DEFAULT_STREAMS_NOTE.to_owned());
             }
             if self.overflow_reports > 0 {
                 let count = self.overflow_reports;

@@ -52,13 +52,26 @@ ids! {
     }
     /// Newer than some libraries, or needed only to tell devices apart.
     OPTIONAL {
-        StreamBeginCaptureToGraph = 720 | 721,
+        MemExport = 554,
+        MemImport = 555,
+        GreenCtxCreate = 743,
+        GreenCtxDestroy = 744,
+        CtxFromGreenCtx = 753,
+        GreenCtxStreamCreate = 758,
         StreamCreate = 124,
         StreamCreateWithPriority = 367,
         DeviceGetDefaultMemPool = 606,
         MemPoolDestroy = 608,
         MemGetDefaultMemPool = 801,
         MemGetMemPool = 802,
+    }
+    /// From CUDA 12.3.
+    CAPTURE_TO_GRAPH {
+        StreamBeginCaptureToGraph = 720 | 721,
+    }
+    /// From CUDA 13.3.
+    RECAPTURE {
+        StreamBeginRecaptureToGraph = 846 | 847,
     }
     /// Too frequent to hear in a program that captures no graph.
     FOR_CAPTURES {
@@ -68,6 +81,12 @@ ids! {
     }
 }
 
+/// The functions that begin a capture and are newer than some libraries, with their ids.
+pub(super) const NEWER_CAPTURES: [(&str, &[u32]); 2] = [
+    ("cuStreamBeginCaptureToGraph", CAPTURE_TO_GRAPH),
+    ("cuStreamBeginRecaptureToGraph", RECAPTURE),
+];
+
 /// Where memory lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Location {
@@ -75,6 +94,8 @@ pub(super) enum Location {
     /// Wherever it was last used.
     Managed,
     Host,
+    /// It may or may not be on a device.
+    Unknown,
 }
 
 /// What a new block comes from.
@@ -97,12 +118,18 @@ pub(super) enum Call {
     Create { handle: u64, bytes: u64, location: Location },
     Retain { handle: u64, address: u64 },
     Release { handle: u64 },
+    Export { handle: u64 },
+    Import { handle: u64 },
     Map { address: u64, bytes: u64, handle: u64 },
     Unmap { address: u64, bytes: u64 },
     GivePool { pool: Handle, location: Location },
     DestroyPool { pool: Handle },
     TrimGraphs { ordinal: usize },
+    CreateGreen { green: Handle, ordinal: usize },
+    ConvertGreen { green: Handle, context: Handle },
+    DestroyGreen { green: Handle },
     CreateStream { stream: Handle },
+    CreateGreenStream { stream: Handle, green: Handle },
     DestroyStream { stream: Handle },
     BeginCapture { stream: Handle },
     EndCapture { stream: Handle },
@@ -163,6 +190,18 @@ impl Call {
                 Self::Retain { handle: given(0) as u64, address: number(1) }
             }
             F::MemRelease => Self::Release { handle: number(0) },
+            F::MemExport => Self::Export { handle: number(1) },
+            F::MemImport => Self::Import { handle: given(0) as u64 },
+            F::GreenCtxCreate => {
+                Self::CreateGreen { green: Handle(given(0)), ordinal: int(2) as usize }
+            }
+            F::CtxFromGreenCtx => {
+                Self::ConvertGreen { green: Handle(word(1)), context: Handle(given(0)) }
+            }
+            F::GreenCtxDestroy => Self::DestroyGreen { green: Handle(word(0)) },
+            F::GreenCtxStreamCreate => {
+                Self::CreateGreenStream { stream: Handle(given(0)), green: Handle(word(1)) }
+            }
             F::MemMap => Self::Map { address: number(0), bytes: number(1), handle: number(3) },
             F::MemUnmap => Self::Unmap { address: number(0), bytes: number(1) },
             F::MemPoolCreate => give_pool(properties(1)?.location()),
@@ -174,9 +213,9 @@ impl Call {
                 Self::CreateStream { stream: Handle(given(0)) }
             }
             F::StreamDestroy => Self::DestroyStream { stream: stream(0) },
-            F::StreamBeginCapture | F::StreamBeginCaptureToGraph => {
-                Self::BeginCapture { stream: stream(0) }
-            }
+            F::StreamBeginCapture
+            | F::StreamBeginCaptureToGraph
+            | F::StreamBeginRecaptureToGraph => Self::BeginCapture { stream: stream(0) },
             F::StreamEndCapture => Self::EndCapture { stream: stream(0) },
             F::EventRecord | F::EventRecordWithFlags => {
                 Self::RecordEvent { event: Handle(word(0)), stream: stream(1) }
@@ -211,10 +250,17 @@ impl RawLocation {
     fn holding(&self, allocation_type: u32) -> Location {
         const MANAGED: u32 = 2;
         const DEVICE: u32 = 1;
+        const HOST: u32 = 2;
+        const HOST_NODE: u32 = 3;
+        const THREADS_HOST_NODE: u32 = 4;
+        const LOCALITY_DOMAIN: u32 = 6;
         match (allocation_type, self.kind) {
             (MANAGED, _) => Location::Managed,
             (_, DEVICE) => Location::Device(self.id as usize),
-            _ => Location::Host,
+            // Its id is two bytes: the device, and the domain within it.
+            (_, LOCALITY_DOMAIN) => Location::Device(self.id.to_ne_bytes()[0].into()),
+            (_, HOST | HOST_NODE | THREADS_HOST_NODE) => Location::Host,
+            _ => Location::Unknown,
         }
     }
 }

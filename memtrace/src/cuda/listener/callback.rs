@@ -12,12 +12,16 @@ use super::sites::{self, Route};
 use super::{blocks, virtual_memory};
 use crate::context::refusal;
 use crate::cuda::captures::{self, Stream};
-use crate::cuda::cupti::{CallData, DRIVER_DOMAIN, RESOURCE_DOMAIN, ResourceData, Subscription};
+use crate::cuda::cupti::{
+    CallData, DRIVER_DOMAIN, RESOURCE_DOMAIN, ResourceData, STATE_DOMAIN, Subscription,
+};
 use crate::cuda::events;
 use crate::cuda::types::{Handle, code};
 
 pub(super) const CONTEXT_CREATED: u32 = 1;
 pub(super) const CONTEXT_ENDING: u32 = 2;
+/// In the state domain. After it CUPTI detaches from the process.
+pub(super) const FATAL_ERROR: u32 = 1;
 
 /// The results of `cuStreamEndCapture` after which the stream no longer captures: success, none
 /// was under way, and the ways in which one is invalid.
@@ -57,6 +61,10 @@ pub(super) unsafe extern "C" fn hear(_: *mut c_void, domain: u32, id: u32, data:
             }
             _ => {}
         }
+    } else if (domain, id) == (STATE_DOMAIN, FATAL_ERROR) {
+        Heard::detach();
+        events::forget_all();
+        captures::forget_all();
     }
 }
 
@@ -68,6 +76,9 @@ fn entered(cupti: &Subscription, call: Call, context: Handle) {
         Call::Release { handle } => virtual_memory::begin_release(handle),
         Call::Unmap { address, bytes } => virtual_memory::begin_unmap(address, bytes),
         Call::DestroyPool { pool } => sites::remove_pool(pool),
+        Call::DestroyGreen { green } => {
+            sites::remove_green(green).into_iter().for_each(events::end_with)
+        }
         Call::BeginCapture { stream } => {
             follow_events(cupti);
             captures::begin(Stream::new(stream, context), context);
@@ -99,6 +110,12 @@ fn returned(cupti: &Subscription, call: Call, context: Handle, result: i32) {
             captures::end_the_one_in_hand();
         }
         _ if !succeeded => {}
+        Call::Create { location: Location::Unknown, .. } => Heard::lose_track(),
+        Call::Export { handle } => virtual_memory::exported(handle),
+        Call::Import { handle } => virtual_memory::imported(handle),
+        Call::CreateGreen { green, ordinal } => sites::add_green(green, ordinal),
+        Call::ConvertGreen { green, context } => sites::convert_green(green, context),
+        Call::CreateGreenStream { stream, green } => sites::add_stream(stream, green),
         Call::Map { address, bytes, handle } => virtual_memory::mapped(address, bytes, handle),
         Call::Retain { handle, address } => virtual_memory::retained(handle, address),
         Call::GivePool { pool, location } => sites::add_pool(pool, location),
@@ -137,6 +154,7 @@ fn allocated(
     };
     let (kind, ends_with) = match (supply, site.pool) {
         (_, Some(Location::Host)) => return,
+        (_, Some(Location::Unknown)) => return address.map_or((), |_| Heard::lose_track()),
         (_, Some(Location::Managed)) => (Kind::Managed, ContextSlot::NONE),
         (Supply::Pool { .. }, _) => (Kind::Pooled, ContextSlot::NONE),
         (Supply::Plain, _) => (Kind::Direct, site.context),

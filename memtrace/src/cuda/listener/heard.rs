@@ -16,6 +16,9 @@ pub(super) const MAX_DEVICES: usize = 64;
 static DEVICES: [OnceLock<Heard>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];
 static IS_LISTENING: AtomicBool = AtomicBool::new(false);
 static HAS_LOST_TRACK: AtomicBool = AtomicBool::new(false);
+static IS_DETACHED: AtomicBool = AtomicBool::new(false);
+/// Whether the driver has a way to begin a capture that CUPTI is too old to tell of.
+static MISSES_CAPTURES: AtomicBool = AtomicBool::new(false);
 
 /// One device, from when the listener first heard of it.
 #[derive(Debug)]
@@ -38,11 +41,12 @@ pub(crate) struct Heard {
 impl Heard {
     /// Whether the listener is on. A forked child goes on with its parent's.
     #[inline]
-    pub(crate) fn is_listening() -> bool {
+    fn is_listening() -> bool {
         IS_LISTENING.load(SeqCst)
     }
 
-    pub(super) fn begin_listening() {
+    pub(super) fn begin_listening(misses_captures: bool) {
+        MISSES_CAPTURES.store(misses_captures, SeqCst);
         IS_LISTENING.store(true, SeqCst);
         context::set_own_vram_known(!HAS_LOST_TRACK.load(SeqCst));
     }
@@ -52,6 +56,28 @@ impl Heard {
     pub(super) fn lose_track() {
         HAS_LOST_TRACK.store(true, SeqCst);
         context::set_own_vram_known(false);
+    }
+
+    /// Says that CUPTI will tell of nothing more.
+    pub(super) fn detach() {
+        IS_DETACHED.store(true, SeqCst);
+        Self::lose_track();
+    }
+
+    /// Whether the listener is on, and CUPTI has not left it.
+    pub(super) fn is_attached() -> bool {
+        Self::is_listening() && !IS_DETACHED.load(SeqCst)
+    }
+
+    /// Whether each context of the device was heard to begin, and will be heard to end.
+    pub(crate) fn hears_every_context(ordinal: usize) -> bool {
+        Self::is_attached() && Self::of(ordinal).is_none_or(|it| !it.was_in_use.load(SeqCst))
+    }
+
+    /// Whether no capture on the device can go unheard. In a context that is older than the
+    /// listener, one may have been under way from the start.
+    pub(crate) fn hears_every_capture(ordinal: usize) -> bool {
+        Self::hears_every_context(ordinal) && !MISSES_CAPTURES.load(SeqCst)
     }
 
     pub(crate) fn has_lost_track() -> bool {

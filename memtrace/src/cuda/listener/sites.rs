@@ -54,6 +54,15 @@ struct Sites {
     /// Each stream's context.
     streams: ByNumber<Handle>,
     pools: ByNumber<Location>,
+    greens: Vec<Green>,
+}
+
+/// A green context: a share of a device's processors. Its memory is the primary context's.
+struct Green {
+    handle: Handle,
+    /// The handle under which it is made current, once the program has asked for that.
+    context: Option<Handle>,
+    primary: Handle,
 }
 
 fn key(handle: Handle) -> u64 {
@@ -62,7 +71,13 @@ fn key(handle: Handle) -> u64 {
 
 impl Sites {
     const fn new() -> Self {
-        Self { contexts: by_number(), streams: by_number(), pools: by_number() }
+        Self { contexts: by_number(), streams: by_number(), pools: by_number(), greens: Vec::new() }
+    }
+
+    /// The context whose memory a context, or a green one by either of its handles, allocates.
+    fn holder(&self, handle: Handle) -> Handle {
+        let green = self.greens.iter().find(|it| it.handle == handle || it.context == Some(handle));
+        green.map_or(handle, |green| green.primary)
     }
 
     fn add_context(&mut self, context: Handle, device: &'static Heard) -> Option<()> {
@@ -78,6 +93,7 @@ impl Sites {
 
     fn find(&self, route: Route) -> Option<Site> {
         let context = self.streams.get(&key(route.stream)).copied().unwrap_or(route.context);
+        let context = self.holder(context);
         let site = self.contexts.get(&key(context)).copied().or_else(|| self.the_only_device())?;
         let pool = self.pools.get(&key(route.pool)).copied();
         let device = match pool {
@@ -132,7 +148,9 @@ fn look_up(cupti: &Subscription, route: Route) -> Option<Site> {
 
 /// If a context's creation was not heard, then neither may its blocks have been.
 pub(super) fn meet(cupti: &Subscription, context: Handle) {
-    let is_known = SITES.lock().contexts.contains_key(&key(context));
+    let sites = SITES.lock();
+    let is_known = sites.contexts.contains_key(&key(sites.holder(context)));
+    drop(sites);
     if !is_known {
         add_context(cupti, context).map(Heard::note_earlier_use);
     }
@@ -159,8 +177,41 @@ pub(super) fn remove_context(context: Handle, strike_off: impl FnOnce(ContextSlo
     });
 }
 
+/// A green context keeps the primary one alive, so that is the device's only context, or else
+/// cannot be told from the others.
+pub(super) fn add_green(handle: Handle, ordinal: usize) {
+    change(|sites| {
+        let mut on_device = sites.contexts.iter().filter(|(_, it)| it.device.ordinal == ordinal);
+        match (on_device.next(), on_device.next()) {
+            (Some((&primary, _)), None) if sites.greens.try_reserve(1).is_ok() => {
+                sites.greens.push(Green {
+                    handle,
+                    context: None,
+                    primary: Handle(primary as usize),
+                });
+            }
+            _ => Heard::lose_track(),
+        }
+    });
+}
+
+pub(super) fn convert_green(handle: Handle, context: Handle) {
+    change(|sites| {
+        let green = sites.greens.iter_mut().filter(|green| green.handle == handle);
+        green.for_each(|green| green.context = Some(context));
+    });
+}
+
+/// Gives the handle under which it may have been current.
+pub(super) fn remove_green(handle: Handle) -> Option<Handle> {
+    change(|sites| sites.greens.extract_if(.., |green| green.handle == handle).next()?.context)
+}
+
 pub(super) fn add_stream(stream: Handle, context: Handle) {
-    change(|sites| remember(&mut sites.streams, stream, context));
+    change(|sites| {
+        let holder = sites.holder(context);
+        remember(&mut sites.streams, stream, holder);
+    });
 }
 
 pub(super) fn remove_stream(stream: Handle) {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::callback::{self, CONTEXT_CREATED, CONTEXT_ENDING, SUBSCRIPTION};
+use super::callback::{self, CONTEXT_CREATED, CONTEXT_ENDING, FATAL_ERROR, SUBSCRIPTION};
 use super::heard::Heard;
 use super::{call, sites};
 use crate::base::env::{self, CuptiChoice};
@@ -13,7 +13,7 @@ use crate::base::guard::Unmetered;
 use crate::base::sync::{Lock, cached};
 use crate::base::units::Printable;
 use crate::base::warning::warn_once;
-use crate::cuda::cupti::{self, Cupti, DRIVER_DOMAIN, RESOURCE_DOMAIN, Subscription};
+use crate::cuda::cupti::{self, Cupti, DRIVER_DOMAIN, RESOURCE_DOMAIN, STATE_DOMAIN, Subscription};
 use crate::cuda::driver::{Context, Device};
 use crate::cuda::library::{self, Library};
 use crate::cuda::nvml::Tenants;
@@ -28,11 +28,14 @@ pub enum Silence {
     TurnedOff,
     /// A profiler has been injected, whose place an earlier subscriber would take.
     Injected,
+    /// The process runs Python, and nobody asked for the listener. PyTorch's profiler subscribes in
+    /// the way that cannot be shared, on any CUPTI, and beside the listener sees no GPU work.
+    Python,
     /// There is no CUPTI in any of the places that are searched.
     NotFound,
     /// There is no driver that scopes can use.
     NoDriver,
-    /// Another tool is the process's one subscriber.
+    /// Another tool has subscribed, and does not share CUPTI.
     Taken(PathBuf),
     /// CUPTI would not subscribe, and gave this result, as it does where there is no GPU.
     Refused(PathBuf, i32),
@@ -47,6 +50,10 @@ impl fmt::Display for Silence {
             Self::Injected => {
                 f.write_str("CUDA_INJECTION64_PATH is set, so a profiler needs CUPTI")
             }
+            Self::Python => f.write_str(
+                "the process runs Python, where PyTorch's profiler may need CUPTI; set \
+                 MEMTRACE_CUPTI=on to listen in its place",
+            ),
             Self::NotFound => f.write_str(
                 "no CUPTI was found; install the CUDA toolkit or the wheel nvidia-cuda-cupti, and \
                  set MEMTRACE_CUPTI to its libcupti.so",
@@ -101,7 +108,8 @@ fn listen(choice: &CuptiChoice) -> Result<PathBuf, Silence> {
         CuptiChoice::Off => return Err(Silence::TurnedOff),
         _ if env::has_injected_profiler() => return Err(Silence::Injected),
         CuptiChoice::At(path) => open(chosen_file(path)?)?,
-        CuptiChoice::Search => find()?,
+        CuptiChoice::Unset if search::has_python(&loaded_files()) => return Err(Silence::Python),
+        CuptiChoice::Unset | CuptiChoice::Search => find()?,
     };
     let subscription = match cupti.subscribe(callback::hear) {
         Ok(subscription) => cached(&SUBSCRIPTION, || subscription),
@@ -112,8 +120,9 @@ fn listen(choice: &CuptiChoice) -> Result<PathBuf, Silence> {
         subscription.cancel();
         return Err(Silence::Unusable(file, format!("it does not have callback {id}")));
     }
+    let misses_captures = !enable_newer_captures(subscription);
     note_earlier_use(subscription);
-    Heard::begin_listening();
+    Heard::begin_listening(misses_captures);
     Ok(file)
 }
 
@@ -128,15 +137,19 @@ fn chosen_file(path: &Path) -> Result<PathBuf, Silence> {
     }
 }
 
-/// The first CUPTI that can be used, or what is wrong with the first that there is.
-fn find() -> Result<(PathBuf, Cupti), Silence> {
-    let loaded = loop {
+fn loaded_files() -> Vec<PathBuf> {
+    loop {
         // A fork that is under way on another thread is soon over.
         match fork::postponed(library::loaded_files) {
-            Some(loaded) => break loaded,
+            Some(loaded) => return loaded,
             None => std::thread::yield_now(),
         }
-    };
+    }
+}
+
+/// The first CUPTI that can be used, or what is wrong with the first that there is.
+fn find() -> Result<(PathBuf, Cupti), Silence> {
+    let loaded = loaded_files();
     if let Some(file) = search::loaded_cupti(&loaded) {
         return open(file.clone());
     }
@@ -158,8 +171,19 @@ fn open(file: PathBuf) -> Result<(PathBuf, Cupti), Silence> {
     }
 }
 
+/// Whether CUPTI tells of all the newer ways to begin a capture that the driver has.
+fn enable_newer_captures(subscription: &Subscription) -> bool {
+    let mut hears_all = true;
+    for (function, ids) in call::NEWER_CAPTURES {
+        let is_heard = ids.iter().all(|&id| subscription.enable(DRIVER_DOMAIN, id));
+        hears_all &= is_heard || !loader::exports(function);
+    }
+    hears_all
+}
+
 /// The error is an id that cannot be done without.
 fn enable(subscription: &Subscription) -> Result<(), u32> {
+    subscription.enable(STATE_DOMAIN, FATAL_ERROR);
     for &id in call::OPTIONAL {
         subscription.enable(DRIVER_DOMAIN, id);
     }
@@ -191,6 +215,6 @@ fn note_earlier_use(subscription: &Subscription) {
 pub(crate) fn meet(Context(context): Context) {
     SUBSCRIPTION
         .get()
-        .filter(|_| Heard::is_listening())
+        .filter(|_| Heard::is_attached())
         .inspect(|cupti| sites::meet(cupti, context));
 }

@@ -25,6 +25,8 @@ struct Allocation {
     block: Block,
     /// Handles and mappings. With none, the block has left.
     references: usize,
+    /// Whether a descriptor or another process may hold it too, which is never heard to let go.
+    is_exported: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +126,11 @@ impl VirtualMemory {
             } else if self.allocations.get(&allocation).is_some_and(|it| it.references == 0)
                 && self.leaving.iter().all(|other| other.allocation != allocation)
             {
-                return self.allocations.remove(&allocation).map(|it| it.block);
+                let Allocation { block, is_exported, .. } = self.allocations.remove(&allocation)?;
+                if is_exported {
+                    Heard::lose_track();
+                }
+                return Some(block);
             }
         }
     }
@@ -141,7 +147,9 @@ pub(super) fn created(handle: u64, block: Block) {
             return Some(block);
         }
         memory.numbered += 1;
-        memory.allocations.insert(memory.numbered, Allocation { block, references: 1 });
+        memory
+            .allocations
+            .insert(memory.numbered, Allocation { block, references: 1, is_exported: false });
         memory.handles.insert(handle, Handles { allocation: memory.numbered, count: 1 });
         None
     });
@@ -164,6 +172,25 @@ pub(super) fn retained(handle: u64, address: u64) {
     with_memory(|memory| {
         let covers = |(start, it): &(&u64, &Mapping)| address.wrapping_sub(**start) < it.bytes;
         if let Some((_, &Mapping { allocation, .. })) = memory.mappings.iter().find(covers) {
+            memory.add(allocation, Reference::Handle(handle));
+        }
+    });
+}
+
+pub(super) fn exported(handle: u64) {
+    with_memory(|memory| {
+        if let Some(Handles { allocation, .. }) = memory.handles.get(&handle) {
+            let known = memory.allocations.get_mut(allocation);
+            known.into_iter().for_each(|it| it.is_exported = true);
+        }
+    });
+}
+
+/// An import of this process's own memory may give a handle that the program has already, and
+/// that it will now release once more.
+pub(super) fn imported(handle: u64) {
+    with_memory(|memory| {
+        if let Some(&Handles { allocation, .. }) = memory.handles.get(&handle) {
             memory.add(allocation, Reference::Handle(handle));
         }
     });

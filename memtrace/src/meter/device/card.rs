@@ -28,6 +28,7 @@ pub(super) enum CardReading {
 pub(super) struct CardUse {
     pub(super) by_all: u64,
     pub(super) by_this_process: Option<u64>,
+    pub(super) asked_for_share: bool,
 }
 
 pub(super) struct CardReader {
@@ -59,7 +60,8 @@ impl CardReader {
     pub(super) fn read(&self, when: CardReading) -> Result<CardUse> {
         let started = clock::now_ns();
         let Card { used_bytes: by_all, total_bytes } = Card::read()?;
-        let is_shared_out = when != CardReading::OnlyIfNeeded;
+        // The first reading is what later ones are compared with, to notice memory beside the pool.
+        let is_shared_out = when != CardReading::OnlyIfNeeded || self.total_bytes().is_none();
         let by_this_process = is_shared_out.then(|| self.share_of(by_all)).flatten();
         let took = clock::since_ns(started);
         let next = if took > SLOW_CARD_READING_NS { started + 100 * took } else { 0 };
@@ -67,7 +69,7 @@ impl CardReader {
         let was_slow = self.next_reading_ns.load(Relaxed) > 0;
         self.next_reading_ns.store(if was_slow { next } else { next.min(1) }, Relaxed);
         self.total_bytes.store(total_bytes, Relaxed);
-        Ok(CardUse { by_all, by_this_process })
+        Ok(CardUse { by_all, by_this_process, asked_for_share: is_shared_out })
     }
 
     fn share_of(&self, by_all: u64) -> Option<u64> {
@@ -76,7 +78,7 @@ impl CardReader {
         let now = unchanged.unwrap_or_else(|| {
             // The two figures are of different moments, and a part is never more than the whole.
             let by_this_process = tenants.our_bytes().map(|ours| ours.min(by_all));
-            CardUse { by_all, by_this_process }
+            CardUse { by_all, by_this_process, asked_for_share: true }
         });
         *self.last_shared_out.lock() = Some(now);
         now.by_this_process

@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::card::{CardReader, CardReading};
+use super::beside::BesideThePool;
+use super::card::{CardReader, CardReading, CardUse};
 use super::history::History;
 use super::probe::Reading;
 use crate::base::fork;
@@ -29,6 +30,7 @@ pub(super) struct Gpu {
     has_pools: bool,
     /// Remembered, because resetting the marks of an emptied pool makes it look new again.
     pool_was_used: AtomicBool,
+    beside_the_pool: BesideThePool,
     card: CardReader,
     /// Never held across a driver call.
     last_with_the_card: Lock<Option<Reading>>,
@@ -49,6 +51,7 @@ impl Gpu {
             is_integrated: device.is_integrated(),
             has_pools: device.has_pools(),
             pool_was_used: AtomicBool::new(false),
+            beside_the_pool: BesideThePool::new(),
             card: CardReader::new(device),
             last_with_the_card: Lock::default(),
         };
@@ -87,7 +90,7 @@ impl Gpu {
         let Some(heard) = Heard::of(self.ordinal) else { return Ok(None) };
         if Heard::has_lost_track() {
             warn_once!(
-                "the CUDA listener lost track of a block: VRAM figures are now the driver's"
+                "the CUDA listener lost track of some memory: VRAM figures are now the driver's"
             );
             return Ok(None);
         }
@@ -119,7 +122,14 @@ impl Gpu {
             let card = self.card.read(when)?;
             (Reading { source: VramSource::Device, ..Reading::new(card.by_all) }, Some(card))
         };
+        // A reading that did not ask NVML would take other processes' memory for this one's.
+        let is_telling =
+            |card: &CardUse| card.asked_for_share && reading.source != VramSource::Process;
+        if let Some(card) = card.filter(is_telling) {
+            self.look_beside(pool, card)?;
+        }
         let reading = Reading {
+            is_partial: self.beside_the_pool.was_seen(),
             total: self.card.total_bytes(),
             card_used: card.map(|card| card.by_all),
             card_share: card.and_then(|card| card.by_this_process),
@@ -129,6 +139,15 @@ impl Gpu {
             *self.last_with_the_card.lock() = Some(reading);
         }
         Ok(reading)
+    }
+
+    /// Compares the card with the `pool` as it was just before, unless another thread has moved it.
+    fn look_beside(&self, pool: Option<Reading>, card: CardUse) -> Result {
+        let reserved = |pool: Option<Reading>| pool.and_then(|pool| pool.reserved).unwrap_or(0);
+        if !self.beside_the_pool.was_seen() && reserved(self.read_pool()?) == reserved(pool) {
+            self.beside_the_pool.note(card, reserved(pool));
+        }
+        Ok(())
     }
 
     /// The last reading that included the whole card.

@@ -8,7 +8,7 @@ use crate::base::sync::Lock;
 use crate::base::units::Printable;
 use crate::base::warning::Warning;
 use crate::context::epochs::Epochs;
-use crate::model::report::{DeviceReport, VramSource};
+use crate::model::report::{DeviceReport, VramSource, WaitedFor};
 
 static HISTORIES: Lock<Vec<&'static History>> = Lock::new(Vec::new());
 static READINGS: AtomicU64 = AtomicU64::new(0);
@@ -58,7 +58,7 @@ pub(super) struct Opened {
     pub(super) reading: Reading,
     stretch_began: u64,
     epoch: u64,
-    synced: bool,
+    waited_for: Option<WaitedFor>,
     /// Whether only readings taken while the scope is open can tell its peak.
     pub(super) needs_sampling: bool,
 }
@@ -123,8 +123,9 @@ impl History {
             .ok()
     }
 
-    pub(super) fn sync(&self, probe: &dyn Probe) -> bool {
-        self.ask("synchronize", || probe.sync()) == Some(true)
+    /// Runs a wait for the device, and says whether it waited.
+    pub(super) fn sync(&self, wait: impl FnOnce() -> Result<bool, ProbeError>) -> bool {
+        self.ask("synchronize", wait) == Some(true)
     }
 
     pub(super) fn read(&self, probe: &dyn Probe) -> Option<Reading> {
@@ -164,7 +165,11 @@ impl History {
     }
 
     /// Reads the device at a scope's entry, and resets its mark without erasing another's peak.
-    pub(super) fn open(&'static self, probe: &dyn Probe, synced: bool) -> Option<Opened> {
+    pub(super) fn open(
+        &'static self,
+        probe: &dyn Probe,
+        waited_for: Option<WaitedFor>,
+    ) -> Option<Opened> {
         let mut state = self.state.lock();
         let Stretch { began, latest: mut reading, .. } = self.observe(&mut state, probe)?;
         // A spike between the reading and the reset is lost, so there is no needless reset.
@@ -181,7 +186,14 @@ impl History {
         drop(state);
 
         let needs_sampling = !reading.has_exact_peak() && probe.allows_sampling();
-        Some(Opened { history: self, reading, stretch_began: began, epoch, synced, needs_sampling })
+        Some(Opened {
+            history: self,
+            reading,
+            stretch_began: began,
+            epoch,
+            waited_for,
+            needs_sampling,
+        })
     }
 
     /// Reads the device at a scope's exit. `entry` is `None` if it was not in use at entry.
@@ -190,21 +202,23 @@ impl History {
         probe: &dyn Probe,
         entry: Option<&Opened>,
         readings_before: u64,
-        synced: bool,
+        waited_for: Option<WaitedFor>,
     ) -> Option<DeviceReport> {
         let mut state = self.state.lock();
         let stretch = self.observe(&mut state, probe)?;
         let now = stretch.latest;
         let extent = state.extent(&stretch, entry, readings_before);
+        let waited_for = entry.map_or(waited_for, |entry| entry.waited_for.min(waited_for));
         Some(DeviceReport {
             vram_delta_bytes: extent.from.map(|from| now.in_use as i64 - from as i64),
             vram_current_bytes: Some(now.in_use),
-            vram_peak_exact: extent.from.is_some() && now.peak.is_some(),
+            vram_peak_exact: extent.from.is_some() && now.peak.is_some() && !now.is_partial,
             vram_reserved_bytes: now.reserved,
             vram_device_used_bytes: now.card_used,
             vram_device_process_bytes: now.card_share,
             vram_managed_bytes: now.managed,
-            synced: synced && entry.is_none_or(|entry| entry.synced),
+            synced: waited_for.is_some(),
+            memtrace_waited_for: waited_for,
             ..self.report(&now, extent.peak.unwrap_or(now.in_use))
         })
     }

@@ -46,6 +46,9 @@ pub trait Probe {
 
     /// Waits for queued work, and says whether it did. By default it does not.
     ///
+    /// On a CUDA device it is called only when no graph capture can be ruined: with the listener, or
+    /// under `MEMTRACE_SYNC=context`. Otherwise the scope waits for the default streams itself.
+    ///
     /// # Errors
     ///
     /// When waiting failed.
@@ -115,6 +118,8 @@ pub struct Reading {
     pub(crate) source: VramSource,
     /// Which pool it is of. A program may swap a device's pool for another.
     pub(crate) pool: usize,
+    /// Whether the process may have memory on the device that `peak` leaves out.
+    pub(crate) is_partial: bool,
 }
 
 impl Reading {
@@ -130,6 +135,7 @@ impl Reading {
             managed: None,
             source: VramSource::Probe,
             pool: 0,
+            is_partial: false,
         }
     }
 

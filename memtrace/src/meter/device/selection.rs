@@ -6,9 +6,10 @@ use super::history::History;
 use super::probe::{OnCard, Probe, ProbeError, Reading};
 use super::registry::{self, Registered};
 use super::timing::Mark;
-use super::visit::Visit;
+use super::visit::{Visit, Visited};
 use crate::cuda::listener::Heard;
 use crate::cuda::wait;
+use crate::model::report::WaitedFor;
 use crate::model::spec::Waiting;
 
 /// Which devices a scope reads, and whether it waits for them.
@@ -30,16 +31,19 @@ impl Selection {
         self,
         card: CardReading,
         when_synced: impl FnOnce(),
-        mut read: impl FnMut(&'static History, &dyn Probe, bool),
+        mut read: impl FnMut(&'static History, &dyn Probe, Option<WaitedFor>),
     ) -> Option<Mark> {
         let (waits, defers) = (self.waiting == Waiting::AtEdges, self.waiting == Waiting::Deferred);
         let probes = registry::probes(|history| self.includes(history));
         let has_probe =
             |history: &History| probes.iter().any(|each| std::ptr::eq(each.history, history));
+        let probe_waits = |history: &History| has_probe(history) && framework_may_wait(history);
         // A probe takes the place of the pool, but only the driver has the whole card and events.
         let needs_driver = defers || card != CardReading::OnlyIfNeeded;
-        let wanted =
-            |history: &History| self.includes(history) && (needs_driver || !has_probe(history));
+        let wanted = |history: &History| {
+            self.includes(history)
+                && (needs_driver || !has_probe(history) || waits && !probe_waits(history))
+        };
 
         // Probes run outside the CUDA visit, which changes the thread's context and capture mode.
         // Of several on CUDA devices none is known to be this thread's, so none is waited for.
@@ -48,24 +52,26 @@ impl Selection {
         let sync = |each: &Registered| {
             waits
                 && !(several && on_cuda(each))
-                && wait::through_a_framework(|| each.history.sync(&*each.probe))
+                && probe_waits(each.history)
+                && wait::through_a_framework(|| each.history.sync(|| each.probe.sync()))
         };
         let synced: Vec<_> = probes.iter().map(sync).collect();
 
         let visit = Visit::begin(card, wanted);
         let threads = visit.as_ref().and_then(Visit::threads_device);
-        let mark = (threads.as_ref().filter(|_| defers))
-            .and_then(|device| Some(Mark::new(device.gpu.history.name(), device.stamp()?)));
-        let waited_for = threads
-            .filter(|device| waits && !has_probe(device.gpu.history))
-            .filter(|device| device.gpu.history.sync(device))
-            .map(|device| device.gpu.ordinal);
+        let mark = threads.as_ref().filter(|_| defers).and_then(Visited::mark);
+        let waited = threads
+            .filter(|device| waits && !probe_waits(device.gpu.history))
+            .and_then(|device| Some((device.gpu.ordinal, device.wait()?)));
+        let waited_for = |history: &History| {
+            waited.filter(|&(ordinal, _)| history.ordinal() == Some(ordinal)).map(|(_, it)| it)
+        };
         when_synced();
 
         let mut cards = Vec::new();
         let mut read_gpu = |gpu: &'static Gpu, device: &dyn Probe| {
             if !has_probe(gpu.history) {
-                read(gpu.history, device, waited_for == Some(gpu.ordinal));
+                read(gpu.history, device, waited_for(gpu.history));
             } else if card != CardReading::OnlyIfNeeded {
                 cards
                     .extend(gpu.history.in_turn(|| device.read()).ok().map(|it| (gpu.ordinal, it)));
@@ -82,10 +88,21 @@ impl Selection {
 
         for (Registered { history, probe }, synced) in probes.iter().zip(synced) {
             let card = cards.iter().find(|&&(ordinal, _)| Some(ordinal) == history.ordinal());
-            read(history, &OnCard { probe: &**probe, card: card.map(|&(_, card)| card) }, synced);
+            let on_card = OnCard { probe: &**probe, card: card.map(|&(_, card)| card) };
+            read(
+                history,
+                &on_card,
+                if synced { Some(WaitedFor::Context) } else { waited_for(history) },
+            );
         }
         mark
     }
+}
+
+/// A framework's wait on a CUDA device may be for the whole context, as libtorch's is.
+fn framework_may_wait(history: &History) -> bool {
+    let gpu = history.ordinal().and_then(|ordinal| Gpu::all()?.get(ordinal));
+    gpu.is_none_or(|gpu| wait::reach(gpu.ordinal) == WaitedFor::Context)
 }
 
 /// A device that only the listener can tell of: its contexts are other threads', or have ended.

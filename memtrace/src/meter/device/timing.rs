@@ -6,21 +6,23 @@ use super::gpu::Gpu;
 use crate::cuda::driver::Relaxed;
 use crate::cuda::events::{Progress, Stamp};
 use crate::cuda::wait;
+use crate::model::report::WaitedFor;
 
 /// The work that was queued on a device at one edge of a scope.
 #[derive(Debug)]
 pub(super) struct Mark {
     device: &'static str,
     stamp: Stamp,
+    reach: WaitedFor,
 }
 
 impl Mark {
-    pub(super) fn new(device: &'static str, stamp: Stamp) -> Self {
-        Self { device, stamp }
+    pub(super) fn new(device: &'static str, stamp: Stamp, reach: WaitedFor) -> Self {
+        Self { device, stamp, reach }
     }
 
     pub(super) fn until(self, end: Self) -> DeviceTimer {
-        DeviceTimer { start: self.stamp, end }
+        DeviceTimer { start: self.stamp, end: Self { reach: self.reach.min(end.reach), ..end } }
     }
 }
 
@@ -43,6 +45,11 @@ pub(crate) enum Timed {
 impl DeviceTimer {
     pub(crate) fn device(&self) -> &'static str {
         self.end.device
+    }
+
+    /// The work that the time covers.
+    pub(crate) fn reach(&self) -> WaitedFor {
+        self.end.reach
     }
 
     /// Waits for the time until the `deadline`, which may have passed.

@@ -7,11 +7,14 @@ use super::card::CardReading;
 use super::gpu::{self, Gpu};
 use super::history::History;
 use super::probe::{Probe, ProbeError, Reading};
+use super::timing::Mark;
 use crate::cuda::api;
 use crate::cuda::driver::{Context, Device, Pushed, Relaxed, Retained};
-use crate::cuda::events::Stamp;
+use crate::cuda::events::Lifeline;
+use crate::cuda::listener::{self, Heard};
 use crate::cuda::types::code;
-use crate::cuda::{listener, wait};
+use crate::cuda::wait;
+use crate::model::report::WaitedFor;
 
 /// A hold on the contexts that are in use, for the length of one look at them.
 pub(super) struct Visit {
@@ -107,10 +110,33 @@ impl Visited<'_> {
         Ok(())
     }
 
-    /// Marks the work that is queued, without waiting for it.
-    pub(super) fn stamp(&self) -> Option<Stamp> {
-        let stamp = self.make_current().and_then(|()| wait::stamp(self.context));
-        stamp.inspect_err(|error| self.gpu.history.warn("time", error)).ok()?
+    fn lifeline(&self) -> Lifeline {
+        if Heard::hears_every_context(self.gpu.ordinal) {
+            Lifeline::Listener
+        } else if self.visit.retained.iter().any(|primary| primary.context == self.context) {
+            Lifeline::Primary(self.gpu.device)
+        } else {
+            Lifeline::None
+        }
+    }
+
+    /// Waits for as much of the queued work as is safe.
+    pub(super) fn wait(&self) -> Option<WaitedFor> {
+        let reach = wait::reach(self.gpu.ordinal);
+        let has_waited = self.gpu.history.sync(|| {
+            self.make_current()?;
+            Ok(wait::for_work(self.context, self.lifeline(), reach)?)
+        });
+        has_waited.then_some(reach)
+    }
+
+    /// Marks that work, without waiting for it.
+    pub(super) fn mark(&self) -> Option<Mark> {
+        let (history, reach) = (self.gpu.history, wait::reach(self.gpu.ordinal));
+        let stamp =
+            self.make_current().and_then(|()| wait::stamp(self.context, self.lifeline(), reach));
+        let stamp = stamp.inspect_err(|error| history.warn("time", error)).ok()??;
+        Some(Mark::new(history.name(), stamp, reach))
     }
 }
 
@@ -122,11 +148,6 @@ impl Probe for Visited<'_> {
     fn read(&self) -> Result<Reading, ProbeError> {
         self.make_current()?;
         Ok(self.gpu.read(self.visit.card)?)
-    }
-
-    fn sync(&self) -> Result<bool, ProbeError> {
-        self.make_current()?;
-        Ok(wait::for_context(self.context)?)
     }
 
     fn reset_peak(&self) -> Result<(), ProbeError> {

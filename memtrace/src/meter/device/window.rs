@@ -8,7 +8,7 @@ use super::sampler::Sampling;
 use super::selection::Selection;
 use super::timing::{DeviceTimer, Mark};
 use crate::model::record::DeviceLevel;
-use crate::model::report::DeviceReport;
+use crate::model::report::{DeviceReport, WaitedFor};
 
 /// The devices over one scope.
 #[derive(Debug)]
@@ -28,7 +28,7 @@ impl DeviceWindow {
         let mark = selection.visit(
             CardReading::OnlyIfNeeded,
             || (),
-            |history, probe, synced| opened.extend(history.open(probe, synced)),
+            |history, probe, waited_for| opened.extend(history.open(probe, waited_for)),
         );
         if let Some(ordinal) = selection.only.filter(|_| opened.is_empty()) {
             gpu::check_ordinal(ordinal);
@@ -59,9 +59,9 @@ impl DeviceWindow {
             heard = ledgers.close();
         };
         let end =
-            selection.visit(CardReading::UnlessSlow, when_synced, |history, probe, synced| {
+            selection.visit(CardReading::UnlessSlow, when_synced, |history, probe, waited_for| {
                 present.push(history.name());
-                reports.extend(history.close(probe, entry(history), readings_before, synced));
+                reports.extend(history.close(probe, entry(history), readings_before, waited_for));
             });
 
         for figures in &heard {
@@ -88,6 +88,11 @@ impl DeviceWindow {
             let its = reports.iter_mut().filter(|report| report.device == gpu.history.name());
             its.for_each(|report| report.integrated = true);
         }
-        (reports, start.zip(end).map(|(start, end)| start.until(end)))
+        let timer = start.zip(end).map(|(start, end)| start.until(end));
+        if let Some(timer) = timer.as_ref().filter(|it| it.reach() == WaitedFor::DefaultStreams) {
+            let its = reports.iter_mut().filter(|report| report.device == timer.device());
+            its.for_each(|report| report.times_default_streams = true);
+        }
+        (reports, timer)
     }
 }
