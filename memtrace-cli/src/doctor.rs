@@ -13,6 +13,7 @@ mod gpu;
 mod survey;
 mod text;
 mod timing;
+mod wait;
 mod work;
 
 use std::io::{self, Write};
@@ -32,6 +33,7 @@ use crate::output::unless_pipe_closed;
 /// The jobs that a child can be given, besides a check.
 const SURVEY: &str = "survey";
 const CUPTI: &str = "cupti";
+const WAIT: &str = "wait";
 const TIMING: &str = "timing";
 
 /// Check this machine's CUDA driver against what memtrace assumes of it
@@ -99,6 +101,7 @@ fn diagnose(children: &Children, out: &mut impl Write) -> io::Result<Diagnosis> 
         arch: std::env::consts::ARCH,
         survey,
         cupti: children.ask(CUPTI)?.unwrap_or_else(Cupti::broken),
+        waits_for: children.ask(WAIT)?.ok(),
         memory_limit_bytes: memtrace::__private::memory_limit(),
         rank: memtrace::rank(),
         checked_device: children.device,
@@ -142,6 +145,7 @@ fn work(job: &str, device: u16) -> io::Result<()> {
     match (job, CHECKS.iter().find(|check| check.name == job)) {
         (SURVEY, _) => child::answer(&Ok((Survey::take(), (DRIVER_STARTS.run)(device)))),
         (CUPTI, _) => child::answer(&Ok(Cupti::find())),
+        (WAIT, _) => child::answer(&wait::of_a_default_scope(device)),
         (TIMING, _) => child::answer(&timing::measure(device)),
         (_, Some(check)) => child::answer(&(check.run)(device)),
         (_, None) => Err(io::Error::other(format!("the doctor has no job named {job:?}"))),

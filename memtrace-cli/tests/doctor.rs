@@ -8,7 +8,7 @@ use std::process::{Command, Output};
 use cuda_tests::StandIn;
 use serde_json::{Value, json};
 
-const CHECK_COUNT: usize = 41;
+const CHECK_COUNT: usize = 43;
 
 /// A driver with CUPTI and NVML.
 fn complete(settings: &str) -> StandIn {
@@ -101,10 +101,11 @@ breakages! {
     a_teardown_that_frees_the_pool_fails: "quirk=teardown-frees-pool" => ["teardown-used"],
     a_teardown_that_clears_the_marks_fails: "quirk=teardown-clears-marks" => ["teardown-mark"],
     reads_refused_on_the_capturing_thread_fail: "quirk=relaxed-refused-here" => [
-        "capture-reads", "scope-in-capture", "capture-queries", "listener-capture"
+        "capture-reads", "scope-in-capture", "capture-legacy", "capture-queries",
+        "listener-capture"
     ],
     reads_refused_on_other_threads_fail: "quirk=relaxed-refused-elsewhere" => [
-        "capture-reads-other", "listener-capture"
+        "capture-reads-other", "capture-legacy", "listener-capture"
     ],
     a_legacy_stream_that_sees_no_capture_fails: "quirk=legacy-blind" => [
         "capture-blocking", "capture-per-thread", "scope-in-capture"
@@ -127,6 +128,12 @@ breakages! {
     ],
     an_event_that_releases_the_cache_fails: "quirk=context-event-releases-cache" => [
         "event-keeps-cache"
+    ],
+    a_legacy_stream_that_waits_for_no_other_fails: "quirk=legacy-waits-for-itself" => [
+        "legacy-waits"
+    ],
+    a_legacy_wait_that_ruins_a_hidden_capture_fails: "quirk=legacy-wait-ruins-capture" => [
+        "capture-legacy"
     ],
     a_wrong_elapsed_time_fails: "quirk=elapsed-time-wrong" => ["event-time"],
     a_capture_that_outlives_its_stream_fails: "quirk=destroy-keeps-capture" => ["capture-destroy"],
@@ -184,7 +191,7 @@ fn the_machine_is_described_and_a_simulated_driver_is_called_one() {
         "driver        simulated, CUDA 13.0, /",
         "[1] simulated GPU 1 [2.00 GiB], shares system RAM",
         "rank          3",
-        "41 passed, 0 failed, 0 skipped\nThe driver is simulated",
+        "43 passed, 0 failed, 0 skipped\nThe driver is simulated",
     ] {
         assert!(text.contains(part), "no {part:?} in\n{text}");
     }
@@ -285,7 +292,7 @@ fn variables_that_turn_memtrace_down_do_not_fail_the_checks() {
 #[test]
 fn a_slow_call_shows_in_its_own_time_and_in_the_scopes() {
     let diagnosis =
-        Diagnosis::of(&StandIn::new("delay_ms.cuCtxSynchronize=8,delay_ms.cuCtxRecordEvent=8"));
+        Diagnosis::of(&complete("delay_ms.cuCtxSynchronize=8,delay_ms.cuCtxRecordEvent=8"));
     for name in [
         "cuCtxSynchronize",
         "cuCtxRecordEvent",
@@ -314,6 +321,24 @@ fn the_cupti_that_was_found_is_named() {
     let path = json["cupti_path"].as_str().unwrap();
     assert!(path.contains("/libcupti.so") && json["cupti_problem"].is_null(), "{json:#}");
     assert!(text(&stand_in, &[]).contains(&format!("\nCUPTI         {path}\n")));
+}
+
+#[test]
+fn it_says_what_a_default_scope_will_wait_for() {
+    for (stand_in, key, words) in [
+        (complete(""), "context", "the whole context"),
+        (StandIn::new(""), "default_streams", "the default streams alone"),
+        (complete("cupti_lacks=846"), "default_streams", "the default streams alone"),
+    ] {
+        assert_eq!(Diagnosis::of(&stand_in).0["waits_for"], key);
+        assert!(text(&stand_in, &[]).contains(&format!("\nscopes wait   for {words}")));
+    }
+    assert!(Diagnosis::of(&StandIn::absent()).0["waits_for"].is_null());
+}
+
+#[test]
+fn a_card_that_other_processes_use_fails_no_check() {
+    assert_eq!(Diagnosis::of(&StandIn::new("tenant=3GiB")).named("fail"), [""; 0]);
 }
 
 #[test]
@@ -370,6 +395,7 @@ fn what_an_older_driver_or_a_container_lacks_is_skipped() {
             "the device does not support cuMemCreate",
         ),
         (complete("pools=0"), "listener-pool", "the device has no memory pools"),
+        (complete("cupti_lacks=846"), "listener-capture", "CUPTI is older than the driver"),
         (complete("container"), "nvml-share", "NVML does not list this process"),
         (StandIn::new(""), "nvml-share", "no NVML"),
     ] {

@@ -150,6 +150,16 @@ pub const CHECKS: &[Check] = &[
         run: capture::event_is_refused,
     },
     Check {
+        name: "legacy-waits",
+        assumption: "An event on the legacy stream waits for a per-thread stream",
+        run: events::legacy_waits,
+    },
+    Check {
+        name: "capture-legacy",
+        assumption: "An event on the legacy stream leaves a hidden capture intact",
+        run: capture::legacy_event,
+    },
+    Check {
         name: "capture-queries",
         assumption: "Asking about events and graphs is harmless in a capture",
         run: capture::queries,

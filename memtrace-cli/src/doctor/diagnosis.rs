@@ -1,5 +1,6 @@
 //! What the doctor found.
 
+use memtrace::WaitedFor;
 use serde::Serialize;
 
 use super::answer::{Answer, Stop};
@@ -18,6 +19,8 @@ pub struct Diagnosis {
     pub survey: Survey,
     #[serde(flatten)]
     pub cupti: Cupti,
+    /// What a default scope waits for, if it can wait at all.
+    pub waits_for: Option<WaitedFor>,
     pub memory_limit_bytes: Option<u64>,
     pub rank: u32,
     pub checked_device: u16,

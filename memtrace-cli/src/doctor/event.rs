@@ -1,4 +1,4 @@
-//! A context event, as scopes use one.
+//! An event, as scopes use one.
 //!
 //! An event that is touched after its context has ended can crash a real driver. So making one
 //! retains the primary context, which is then never released.
@@ -36,6 +36,13 @@ impl Event {
         unsafe { cuda::cuCtxRecordEvent(self.context, self.handle) }
     }
 
+    /// Records it on the legacy stream, and polls until it is reached.
+    pub fn wait_for_default_streams(self) -> Result {
+        // SAFETY: the context is retained for good.
+        unsafe { cuda::cuEventRecord(self.handle, Handle::LEGACY_STREAM) }?;
+        self.poll()
+    }
+
     pub fn is_reached(self) -> Result<bool> {
         // SAFETY: the context is retained for good.
         match unsafe { cuda::cuEventQuery(self.handle) } {
@@ -47,6 +54,10 @@ impl Event {
     /// Records it, and polls until it is reached.
     pub fn wait_for_context(self) -> Result {
         self.record()?;
+        self.poll()
+    }
+
+    fn poll(self) -> Result {
         while !self.is_reached()? {
             std::thread::yield_now();
         }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use memtrace::__private::units::{Bytes, Nanos};
+use memtrace::WaitedFor;
 
 use super::answer::Stop;
 use super::diagnosis::{Diagnosis, Finding};
@@ -20,6 +21,9 @@ pub fn machine(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Result<()> {
     for (place, card) in survey.devices.iter().enumerate() {
         writeln!(out, "{:14}{}", if place == 0 { "devices" } else { "" }, device(card))?;
     }
+    if let Some(waits_for) = diagnosis.waits_for {
+        writeln!(out, "scopes wait   {}", wait(waits_for))?;
+    }
     writeln!(out, "memory limit  {}", size(*memory_limit_bytes))?;
     writeln!(out, "rank          {rank}")?;
     writeln!(out, "\nChecks on cuda:{}", diagnosis.checked_device)
@@ -33,6 +37,15 @@ fn driver(survey: &Survey) -> String {
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
     if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
+}
+
+fn wait(waits_for: WaitedFor) -> &'static str {
+    if waits_for == WaitedFor::Context {
+        "for the whole context, if memtrace::init() comes before CUDA is used"
+    } else {
+        "for the default streams alone; the whole context takes a CUPTI as new as the driver, or \
+         MEMTRACE_SYNC=context"
+    }
 }
 
 fn device(card: &Card) -> String {

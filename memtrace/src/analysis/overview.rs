@@ -121,7 +121,7 @@ pub struct ScopeStats {
     pub vram_own_delta_bytes: Option<i64>,
     /// The highest `vram_own_peak_bytes` of any call.
     pub vram_own_peak_bytes: Option<u64>,
-    /// Whether any call's time left out work on non-blocking streams.
+    /// Whether any call waited for CUDA's default streams alone.
     #[serde(rename = "default_streams_only", skip_serializing_if = "std::ops::Not::not")]
     pub(crate) misses_streams: bool,
 }

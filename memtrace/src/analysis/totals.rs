@@ -6,7 +6,7 @@ use super::histogram::{Histogram, MAX_COUNT};
 use super::observation::end_ns;
 use super::overview::ScopeStats;
 use crate::base::units::{percent, shortened};
-use crate::model::report::{DeviceReport, Report, VramSource};
+use crate::model::report::{DeviceReport, Report, VramSource, WaitedFor};
 
 /// Text from a report is cut to this, so that a damaged recording cannot use up memory.
 pub(super) const MAX_TEXT_BYTES: usize = 512;
@@ -157,7 +157,7 @@ impl Totals {
 pub(super) struct VramPeak {
     fullest: Option<DeviceReport>,
     any_is_inexact: bool,
-    /// Whether any call's time left out work on non-blocking streams.
+    /// Whether any call waited for CUDA's default streams alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     misses_streams: bool,
     /// Of every device, since any may turn out the fullest.
@@ -183,7 +183,8 @@ impl VramPeak {
         if let Some(fullest) = report.fullest_device() {
             self.add_peak(fullest);
             report.devices.iter().for_each(|device| self.add_delta(device));
-            self.misses_streams |= report.devices.iter().any(DeviceReport::misses_streams);
+            self.misses_streams |= (report.devices.iter())
+                .any(|device| device.memtrace_waited_for == Some(WaitedFor::DefaultStreams));
         }
     }
 

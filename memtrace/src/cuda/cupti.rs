@@ -5,7 +5,7 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use super::library::Library;
+use super::library::{self, Library};
 use super::types::Handle;
 use crate::base::sync::Lock;
 
@@ -85,6 +85,8 @@ impl Cupti {
     pub(super) fn subscribe(self, callback: Callback) -> Result<Subscription, i32> {
         let handle =
             self.subscribe_shared(callback).map_or_else(|| self.subscribe_alone(callback), Ok)?;
+        // memtrace may be part of a plugin, and CUPTI would go on calling it once it was unloaded.
+        library::keep_loaded(callback as *const c_void);
         Ok(Subscription { cupti: self, handle, enabling: Lock::default() })
     }
 
@@ -98,14 +100,14 @@ impl Cupti {
             allows_others: 1,
             padding: [0; 7],
         };
-        // SAFETY: the callback lives for ever and needs no data, and the options state their size.
+        // SAFETY: the callback is kept loaded and needs no data, and the options state their size.
         let code = unsafe { subscribe(&mut handle, callback, ptr::null_mut(), &mut options) };
         (code == 0).then_some(handle)
     }
 
     fn subscribe_alone(&self, callback: Callback) -> Result<Handle, i32> {
         let mut handle = Handle::NULL;
-        // SAFETY: the callback is a function, which lives for ever, and needs no data.
+        // SAFETY: the callback is kept loaded, and needs no data.
         match unsafe { (self.subscribe)(&mut handle, callback, ptr::null_mut()) } {
             0 => Ok(handle),
             code => Err(code),

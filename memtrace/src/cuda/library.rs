@@ -1,6 +1,6 @@
 //! A shared library that stays open for as long as the process lives.
 
-pub(crate) use self::system::{Library, file_of, loaded_files, loads_so_far};
+pub(crate) use self::system::{Library, file_of, keep_loaded, loaded_files, loads_so_far};
 
 /// Whether this build can open a library at all.
 pub(super) const IS_AVAILABLE: bool = cfg!(all(feature = "cuda", target_os = "linux"));
@@ -63,6 +63,14 @@ mod system {
                 .then(|| CStr::from_ptr(found.assume_init().dli_fname))
         };
         Some(OsStr::from_bytes(name?.to_bytes()).into())
+    }
+
+    /// Makes `dlclose` leave the library with the code at `address` in place. If that is the program
+    /// itself, the loader finds no such library, and there is nothing to do.
+    pub(crate) fn keep_loaded(address: *const c_void) {
+        if let Some(file) = file_of(address) {
+            let _ = Library::open_with(file.as_os_str(), libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
     }
 
     /// The files of the libraries that the process has loaded.
@@ -145,6 +153,8 @@ mod system {
     pub(crate) fn file_of(_: *const c_void) -> Option<PathBuf> {
         None
     }
+
+    pub(crate) fn keep_loaded(_: *const c_void) {}
 
     pub(crate) fn loaded_files() -> Vec<PathBuf> {
         Vec::new()

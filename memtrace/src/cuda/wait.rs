@@ -126,8 +126,8 @@ fn unless_capturing<T>(call: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
             let asked =
                 if env::insists_on_the_context() { " under MEMTRACE_SYNC=context" } else { "" };
             warn_once!(
-                "a scope's wait{asked} spoiled a CUDA graph capture: {}. Scopes now wait for their \
-                 own thread's default streams alone",
+                "a scope's wait{asked} spoiled a CUDA graph capture: {}. Scopes now wait for the \
+                 default streams alone",
                 error.cause
             );
             Ok(None)

@@ -118,7 +118,6 @@ groups! {
         rank = rank,
         device = &*time.device,
         device_elapsed_ns = time.device_elapsed_ns,
-        memtrace_waited_for = time.memtrace_waited_for.map(WaitedFor::as_str),
     }
 
     /// A figure that is over its limit.

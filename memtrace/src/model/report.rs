@@ -217,12 +217,9 @@ pub struct DeviceReport {
     /// Whether the scope waited for this device, so that its time covers the work that it queued on
     /// the streams that [`memtrace_waited_for`](Self::memtrace_waited_for) names.
     pub synced: bool,
-    /// What the scope waited for, if it waited.
+    /// What the scope waited for or, under `sync = deferred`, what its device time covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memtrace_waited_for: Option<WaitedFor>,
-    /// Whether the device time that follows a deferred wait leaves out non-blocking streams.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub(crate) times_default_streams: bool,
     /// Whether the device's memory is the system's, so that the whole card moves with the page cache.
     #[serde(default, skip_serializing_if = "is_false")]
     pub(crate) integrated: bool,
@@ -257,11 +254,6 @@ impl DeviceReport {
         (rest > USUAL_BYTES.max(explained / 4)).then_some(rest)
     }
 
-    /// Whether the call's time, or its device time, leaves out work on non-blocking streams.
-    pub(crate) fn misses_streams(&self) -> bool {
-        self.times_default_streams || self.memtrace_waited_for == Some(WaitedFor::DefaultStreams)
-    }
-
     /// Orders devices as [`Report::fullest_device`] does.
     pub(crate) fn fullness(&self) -> Fullness {
         Fullness::new(self.vram_peak_bytes, self.vram_total_bytes)
@@ -273,7 +265,7 @@ impl DeviceReport {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum WaitedFor {
-    /// CUDA's default streams. The time leaves out work on non-blocking streams.
+    /// CUDA's default streams. The time may leave out work on any other.
     DefaultStreams,
     /// All the work of the CUDA context, or all that a [`Probe`](crate::Probe) waits for.
     Context,

@@ -14,9 +14,9 @@ const GAP: &str = "  ";
 /// Columns give way until names of this width fit.
 const NAME_WIDTH: usize = 24;
 const DEFAULT_STREAMS_NOTE: &str = "\
-    Times cover CUDA's default streams, and leave out work on non-blocking ones. To cover all,\n\
-    install a current CUPTI and call memtrace::init() before CUDA is used; or, if the program\n\
-    captures no CUDA graph, set MEMTRACE_SYNC=context.";
+    Times cover CUDA's default streams, and may miss work on others. To cover all,\n\
+    install a current CUPTI and call memtrace::init() before CUDA is used; or, if\n\
+    the program captures no CUDA graph, set MEMTRACE_SYNC=context.";
 const HEADING: Style = Style::new().bold();
 const ALARM: Style = AnsiColor::Red.on_default().bold();
 

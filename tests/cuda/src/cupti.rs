@@ -39,10 +39,22 @@ impl Subscriber {
 
     /// A subscriber to every callback, which keeps what it hears for [`take_heard`].
     pub fn witness() -> Answer<Self> {
-        let subscriber = Self::new(witness)?;
-        (1..=2).try_for_each(|id| subscriber.enable(RESOURCE, id))?;
-        (1..=721).try_for_each(|id| subscriber.enable(DRIVER, id))?;
-        Ok(subscriber)
+        Self::new(witness)?.hearing_everything()
+    }
+
+    /// A [witness](Self::witness) that asks `cuptiSubscribe_v2` to allow other subscribers.
+    pub fn sharing_witness() -> Answer<Self> {
+        // A `CUpti_SubscriberParams`: its size, no names, and the request.
+        let (mut options, callback): ([usize; 5], Callback) = ([40, 0, 0, 0, 1], witness);
+        // SAFETY: these are the function's parameters.
+        output(|out| unsafe { call!(cuptiSubscribe_v2(out, callback, 0_usize, &raw mut options)) })
+            .and_then(Self::hearing_everything)
+    }
+
+    fn hearing_everything(self) -> Answer<Self> {
+        (1..=2).try_for_each(|id| self.enable(RESOURCE, id))?;
+        (1..=721).try_for_each(|id| self.enable(DRIVER, id))?;
+        Ok(self)
     }
 
     /// `cuptiEnableCallback`.

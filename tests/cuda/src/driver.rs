@@ -44,9 +44,10 @@ pub fn set(settings: &str) {
 /// | `pool-changes` | Trims, swaps and changes of a release threshold |
 /// | `syncs.N` | Syncs of a context, a stream or an event begun on device N |
 /// | `context-events.N` | Context events recorded on device N |
+/// | `default-stream-events.N` | Events recorded there on the handle 1 or 2, which cudarc's legacy stream is not |
 /// | `cache-releases` | Waits after which a pool handed memory back |
 /// | `events` | Events now alive |
-/// | `subscribers` | CUPTI's subscribers now: 0 or 1 |
+/// | `subscribers` | CUPTI's subscribers now |
 /// | `FUNCTION` | Calls of a function of CUPTI's or NVML's, other than `cuptiGetDeviceId` |
 /// | `references.N` | References now held to device N's primary context |
 /// | `context-stack`, `capture-mode` | This thread's depth of contexts and its mode, now |

@@ -3,7 +3,9 @@
 
 #![expect(unsafe_code, reason = "opens libraries")]
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// What a call gives, or the code that it failed with.
 pub type Answer<T = ()> = Result<T, i32>;
@@ -41,6 +43,15 @@ pub fn address_of(function: &str) -> usize {
     let address = unsafe { libc::dlsym(library, name.as_ptr()) };
     assert!(!address.is_null(), "{file:?} has no {function}");
     address.expose_provenance()
+}
+
+/// Loads one of the tests' own libraries, and returns `dlopen`'s handle.
+pub fn load(file: &Path) -> *mut c_void {
+    let name = CString::new(file.as_os_str().as_bytes()).expect("a path has no NUL");
+    // SAFETY: the name is a C string, and none of those libraries runs anything as it loads.
+    let library = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) };
+    assert!(!library.is_null(), "{} did not load", file.display());
+    library
 }
 
 /// What `call` writes to its argument.

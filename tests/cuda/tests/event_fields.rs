@@ -77,7 +77,7 @@ const DEVICE: &str = "device: str, vram_total_bytes: u64, vram_delta_bytes: i64,
     vram_current_bytes: u64, vram_peak_bytes: u64, vram_delta_pct: f64, vram_current_pct: f64, \
     vram_peak_pct: f64, vram_reserved_bytes: u64, vram_device_used_bytes: u64, \
     vram_device_process_bytes: u64, vram_managed_bytes: u64, vram_source: str, \
-    vram_peak_exact: bool, synced: bool";
+    vram_peak_exact: bool, synced: bool, memtrace_waited_for: str";
 const SUBJECT: &str = "message: debug, scope: str, path: str, rank: u64";
 const BREACH: &str = "budget: str, device: str, value: f64, limit: f64, unit: str";
 const USERS: &str = "epoch: i64, lr: f64, name: str, done: bool";
@@ -108,6 +108,7 @@ fn every_field_keeps_its_name_and_its_type() {
         assert_eq!(events.of("memtrace"), CALL);
 
         cancelled_twice!(
+            sync = true,
             budget(vram = "1 MiB"),
             fields(epoch = 1, lr = 0.5, name = "a", done = true)
         );

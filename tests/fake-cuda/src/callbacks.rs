@@ -1,4 +1,4 @@
-//! CUPTI's subscriber, and the calls that the driver makes to it. Nothing here takes a lock, or
+//! CUPTI's subscribers, and the calls that the driver makes to them. Nothing here takes a lock, or
 //! writes to memory that threads share while calls are made.
 
 use std::cell::Cell;
@@ -14,9 +14,13 @@ use crate::thread::{current_context, thread_id};
 
 pub const DRIVER_DOMAIN: u32 = 1;
 pub const RESOURCE_DOMAIN: u32 = 3;
+const STATE_DOMAIN: u32 = 6;
 /// One more than the highest id in each domain.
 const DRIVER_IDS: usize = 877;
 const RESOURCE_IDS: usize = 26;
+const STATE_IDS: usize = 4;
+const MAX_SUBSCRIBERS: usize = 2;
+const FATAL_ERROR: u32 = 1;
 const CONTEXT_CREATED: u32 = 1;
 const CONTEXT_ENDING: u32 = 2;
 const ENTRY: u32 = 0;
@@ -47,40 +51,69 @@ struct ResourceData {
     descriptor: *const c_void,
 }
 
+/// A `CUpti_StateData`.
+#[repr(C)]
+struct StateData {
+    result: Code,
+    message: *const c_char,
+}
+
 pub struct Subscriber {
     callback: Callback,
     data: usize,
+    /// Whether it asked to share CUPTI.
+    pub allows_others: bool,
+    /// Whether a thread is inside `cuptiEnableCallback` for it.
+    pub is_enabling: AtomicBool,
     calls: [AtomicBool; DRIVER_IDS],
     resources: [AtomicBool; RESOURCE_IDS],
+    states: [AtomicBool; STATE_IDS],
 }
 
-/// Null, or a subscriber that is never freed: another thread may be about to call it.
-static SUBSCRIBER: AtomicPtr<Subscriber> = AtomicPtr::new(ptr::null_mut());
+/// Each is null, or a subscriber that is never freed: another thread may be about to call it.
+static SUBSCRIBERS: [AtomicPtr<Subscriber>; MAX_SUBSCRIBERS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; MAX_SUBSCRIBERS];
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
     static CALLS_HEARD: Cell<u32> = const { Cell::new(0) };
 }
 
-pub fn subscriber() -> Option<&'static Subscriber> {
-    // SAFETY: the pointer is null or a leaked box.
-    unsafe { SUBSCRIBER.load(Ordering::Acquire).as_ref() }
+pub fn subscribers() -> impl Iterator<Item = &'static Subscriber> {
+    // SAFETY: each pointer is null or a leaked box.
+    SUBSCRIBERS.iter().filter_map(|place| unsafe { place.load(Ordering::Acquire).as_ref() })
 }
 
-/// Replaces the subscriber with one that has enabled nothing, and returns its handle.
-pub fn subscribe(callback: Callback, data: usize) -> Handle {
+/// Adds a subscriber that has enabled nothing, if there is room, and returns its handle. The caller
+/// holds the driver's lock.
+pub fn subscribe(callback: Callback, data: usize, allows_others: bool) -> Option<Handle> {
+    let place = SUBSCRIBERS.iter().find(|place| place.load(Ordering::Acquire).is_null())?;
     let subscriber = Box::leak(Box::new(Subscriber {
         callback,
         data,
+        allows_others,
+        is_enabling: AtomicBool::new(false),
         calls: [const { AtomicBool::new(false) }; DRIVER_IDS],
         resources: [const { AtomicBool::new(false) }; RESOURCE_IDS],
+        states: [const { AtomicBool::new(false) }; STATE_IDS],
     }));
-    SUBSCRIBER.store(subscriber, Ordering::Release);
-    subscriber.handle()
+    place.store(subscriber, Ordering::Release);
+    Some(subscriber.handle())
 }
 
-pub fn unsubscribe() {
-    SUBSCRIBER.store(ptr::null_mut(), Ordering::Release);
+pub fn unsubscribe(subscriber: &Subscriber) {
+    for place in &SUBSCRIBERS {
+        if ptr::eq(place.load(Ordering::Acquire), subscriber) {
+            place.store(ptr::null_mut(), Ordering::Release);
+        }
+    }
+}
+
+/// Tells of a fatal error, after which nobody hears anything.
+pub fn detach() {
+    let data = StateData { result: code::UNKNOWN, message: c"a simulated fatal error".as_ptr() };
+    hearers(STATE_DOMAIN, FATAL_ERROR).for_each(|it| it.call(STATE_DOMAIN, FATAL_ERROR, &data));
+    subscribers().for_each(unsubscribe);
 }
 
 pub fn is_in_callback() -> bool {
@@ -98,6 +131,7 @@ impl Subscriber {
             _ if id == 0 => None,
             DRIVER_DOMAIN => self.calls.get(id as usize),
             RESOURCE_DOMAIN => self.resources.get(id as usize),
+            STATE_DOMAIN => self.states.get(id as usize),
             _ => None,
         }
     }
@@ -117,16 +151,33 @@ impl Subscriber {
     }
 }
 
-/// The subscriber, if it is to hear this callback.
-fn hearer(domain: u32, id: u32) -> Option<&'static Subscriber> {
-    let subscriber = subscriber()?;
-    let is_enabled = subscriber.switch(domain, id)?.load(Ordering::Relaxed);
-    (is_enabled && !is_in_callback()).then_some(subscriber)
+/// The subscribers that are to hear this callback.
+fn hearers(domain: u32, id: u32) -> impl Iterator<Item = &'static Subscriber> {
+    subscribers().filter(move |subscriber| {
+        subscriber.switch(domain, id).is_some_and(|switch| switch.load(Ordering::Relaxed))
+            && !is_in_callback()
+    })
 }
 
-/// Makes a driver call between its two callbacks. `name` ends with a NUL.
+/// Makes a driver call between each subscriber's two callbacks. `name` ends with a NUL.
 pub fn around<T>(id: u32, name: &str, parameters: &T, call: impl FnOnce() -> Code) -> Code {
-    let Some(subscriber) = hearer(DRIVER_DOMAIN, id) else { return call() };
+    let mut hearers = hearers(DRIVER_DOMAIN, id);
+    match [(); MAX_SUBSCRIBERS].map(|()| hearers.next()) {
+        [None, _] => call(),
+        [Some(only), None] => around_for(only, id, name, parameters, call),
+        [Some(first), Some(second)] => around_for(first, id, name, parameters, || {
+            around_for(second, id, name, parameters, call)
+        }),
+    }
+}
+
+fn around_for<T>(
+    subscriber: &Subscriber,
+    id: u32,
+    name: &str,
+    parameters: &T,
+    call: impl FnOnce() -> Code,
+) -> Code {
     CALLS_HEARD.set(CALLS_HEARD.get().wrapping_add(1));
     let context = current_context();
     // Neither means anything at the entry, and a subscriber that reads them there should fail.
@@ -144,7 +195,7 @@ pub fn around<T>(id: u32, name: &str, parameters: &T, call: impl FnOnce() -> Cod
     };
     subscriber.call(DRIVER_DOMAIN, id, &data);
     result.set(call());
-    if hearer(DRIVER_DOMAIN, id).is_some_and(|still| ptr::eq(still, subscriber)) {
+    if hearers(DRIVER_DOMAIN, id).any(|still| ptr::eq(still, subscriber)) {
         data.site = EXIT;
         subscriber.call(DRIVER_DOMAIN, id, &data);
     }
@@ -163,7 +214,7 @@ pub fn context_ending(context: Context) {
 }
 
 fn tell_of(context: Context, id: u32) {
-    if let Some(subscriber) = hearer(RESOURCE_DOMAIN, id) {
+    for subscriber in hearers(RESOURCE_DOMAIN, id) {
         let data = ResourceData { context: context.handle, stream: 0, descriptor: ptr::null() };
         subscriber.call(RESOURCE_DOMAIN, id, &data);
     }

@@ -9,7 +9,7 @@ use crate::books::events::Events;
 use crate::books::graphs::Graphs;
 use crate::books::pinned::Pinned;
 use crate::books::pools::Pools;
-use crate::books::streams::{Stream, Streams};
+use crate::books::streams::{LEGACY, Stream, Streams, Work, is_legacy};
 use crate::books::virtual_memory::VirtualMemory;
 use crate::code::{self, Result};
 use crate::handle::{Handle, Handles};
@@ -167,6 +167,35 @@ impl Driver {
     pub fn stream(&mut self, handle: Handle) -> Result<&mut Stream> {
         let context = self.current()?;
         self.streams.get(context.handle, handle)
+    }
+
+    /// The work that an event or a sync on a stream comes after. The legacy stream and the blocking
+    /// ones wait for each other, so a wait for the first ruins a capture on any of the others.
+    pub fn work_before(&mut self, handle: Handle) -> Result<Vec<Work>> {
+        let context = self.current()?.handle;
+        let stream = self.streams.get(context, handle)?;
+        let mut work = stream.queued.clone();
+        if !is_legacy(handle) {
+            if !stream.non_blocking {
+                work.extend_from_slice(&self.streams.get(context, LEGACY)?.queued);
+            }
+            return Ok(work);
+        }
+        let is_in_reach = |it: &Stream| !it.non_blocking || Quirk::LegacyWaitRuinsCapture.is_on();
+        let streams = self.streams.all_in(context).filter(|(_, stream)| is_in_reach(stream));
+        let mut ruined = false;
+        for capture in streams.filter_map(|(_, stream)| stream.capture.as_mut()) {
+            capture.ruined = true;
+            ruined = true;
+        }
+        if ruined {
+            self.broke("sync-during-capture");
+            return Err(code::STREAM_CAPTURE_IMPLICIT);
+        }
+        if !Quirk::LegacyWaitsForItself.is_on() {
+            work = self.streams.work_in(context, |stream| !stream.non_blocking);
+        }
+        Ok(work)
     }
 
     /// Guards a call that a capture's mode may forbid. Making it anyway ruins the capture.

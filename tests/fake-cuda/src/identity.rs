@@ -5,10 +5,10 @@ pub fn uuid(device: usize) -> [u8; 16] {
 }
 
 /// The UUID as NVML spells it.
-pub fn uuid_text(device: usize) -> String {
+pub fn uuid_text(device: usize, is_mig: bool) -> String {
     let digits = format!("{:032x}", u128::from_be_bytes(uuid(device)));
     let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
-    format!("GPU-{}", groups.join("-"))
+    format!("{}-{}", if is_mig { "MIG" } else { "GPU" }, groups.join("-"))
 }
 
 pub fn bus_id(device: usize) -> String {

@@ -87,6 +87,10 @@ quirks! {
     ContextEventMissesNonBlocking = "context-event-misses-non-blocking",
     /// Finding an event reached makes the pools hand back their cache.
     ContextEventReleasesCache = "context-event-releases-cache",
+    /// The legacy stream does not wait for the other blocking streams.
+    LegacyWaitsForItself = "legacy-waits-for-itself",
+    /// A wait for the legacy stream ruins a capture on a non-blocking stream.
+    LegacyWaitRuinsCapture = "legacy-wait-ruins-capture",
     /// The time between any two events is 0.
     ElapsedTimeWrong = "elapsed-time-wrong",
     /// The graph memory attributes are all 0.

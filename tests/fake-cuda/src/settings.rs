@@ -28,6 +28,8 @@ pub struct Card {
     pub context: u64,
     pub pools: bool,
     pub integrated: bool,
+    /// Whether it is a MIG instance.
+    pub mig: bool,
     /// The sticky error that the device answers with, or 0.
     pub dead: Code,
 }
@@ -40,17 +42,29 @@ pub struct Fault {
     pub crash: bool,
 }
 
+/// CUPTI's settings.
+#[derive(Default)]
+pub struct Cupti {
+    /// Whether another tool is its subscriber.
+    pub is_taken: bool,
+    /// Whether it serves several subscribers that all ask for that.
+    pub can_be_shared: bool,
+    /// Whether a fatal error has been asked for, and not yet told of.
+    pub is_to_fail: bool,
+    /// The driver-domain ids that it does not know.
+    pub lacks: Vec<u32>,
+}
+
 pub struct Settings {
     pub devices: usize,
     pub cards: [Card; MAX_DEVICES],
     /// By function; the empty name stands for all.
     faults: BTreeMap<String, Fault>,
-    /// Whether another tool is CUPTI's subscriber.
-    pub cupti_taken: bool,
-    /// The driver-domain ids that CUPTI does not know.
-    pub cupti_lacks: Vec<u32>,
+    pub cupti: Cupti,
     /// Whether NVML lists this process under a pid other than its own.
     pub container: bool,
+    /// Whether NVML's `_v3` lists have entries of 32 bytes, as on drivers 535.43 to 535.86.
+    pub nvml_long_entries: bool,
 }
 
 impl Default for Settings {
@@ -61,15 +75,16 @@ impl Default for Settings {
             context: 300 << 20,
             pools: true,
             integrated: false,
+            mig: false,
             dead: 0,
         };
         Self {
             devices: 1,
             cards: [card; MAX_DEVICES],
             faults: BTreeMap::new(),
-            cupti_taken: false,
-            cupti_lacks: Vec::new(),
+            cupti: Cupti::default(),
             container: false,
+            nvml_long_entries: false,
         }
     }
 }
@@ -108,9 +123,12 @@ impl Settings {
             "devices" => self.devices = at_most(MAX_DEVICES, value)?,
             "quirk" => value.parse::<Quirk>()?.turn_on(),
             "books" => KEEPS_BOOKS.store(number()? != 0, Ordering::Relaxed),
-            "cupti_taken" => self.cupti_taken = number()? != 0,
-            "cupti_lacks" => self.cupti_lacks.push(number()? as u32),
+            "cupti_taken" => self.cupti.is_taken = number()? != 0,
+            "cupti_shares" => self.cupti.can_be_shared = number()? != 0,
+            "cupti_fatal" => self.cupti.is_to_fail = number()? != 0,
+            "cupti_lacks" => self.cupti.lacks.push(number()? as u32),
             "container" => self.container = number()? != 0,
+            "nvml_long_entries" => self.nvml_long_entries = number()? != 0,
             "stub" => self.fault_mut("").code = crate::code::STUB_LIBRARY,
             "fail" => self.fault_mut(subject).code = number()? as Code,
             "delay_ms" => self.fault_mut(subject).delay = Duration::from_millis(number()?),
@@ -123,6 +141,7 @@ impl Settings {
                         "context" => card.context = number()?,
                         "pools" => card.pools = number()? != 0,
                         "integrated" => card.integrated = number()? != 0,
+                        "mig" => card.mig = number()? != 0,
                         "dead" => card.dead = number()? as Code,
                         _ => return Err("docs/stand-in.md lists the settings".to_owned()),
                     }

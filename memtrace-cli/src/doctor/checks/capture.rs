@@ -83,6 +83,13 @@ pub fn event_is_refused(ordinal: u16) -> Answer {
     ensure_refused("cuCtxRecordEvent", cuda::code::STREAM_CAPTURE_UNSUPPORTED, answer)
 }
 
+pub fn legacy_event(ordinal: u16) -> Answer {
+    let device = gpu::open(ordinal)?;
+    let event = Event::new()?;
+    let wait = || relaxed(|| Ok(event.wait_for_default_streams()?));
+    harmless(Stream::non_blocking()?, || wait().and_then(|()| on_another_thread(device, wait)))
+}
+
 pub fn queries(ordinal: u16) -> Answer {
     let device = gpu::open(ordinal)?;
     let (start, end) = (Event::reached()?, Event::reached()?);

@@ -1,4 +1,4 @@
-//! A context event waits as a sync does, costs the pool nothing, and tells the time.
+//! An event waits as a sync does, costs the pool nothing, and tells the time.
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,14 @@ pub fn waits(ordinal: u16) -> Answer {
     let event = Event::new()?;
     work::queue(Stream::non_blocking()?, WORK)?;
     event.wait_for_context()?;
+    ensure(work::is_done(), "the work is done when the event is reached", "it still runs")
+}
+
+pub fn legacy_waits(ordinal: u16) -> Answer {
+    gpu::open(ordinal)?;
+    let event = Event::new()?;
+    work::queue(Stream::PER_THREAD, WORK)?;
+    event.wait_for_default_streams()?;
     ensure(work::is_done(), "the work is done when the event is reached", "it still runs")
 }
 

@@ -2,7 +2,7 @@
 
 use memtrace::__private::cuda::PoolAttribute::{Used, UsedHigh};
 use memtrace::__private::cuda::{self, MemoryProperties, output};
-use memtrace::{DeviceReport, VramSource, measure};
+use memtrace::{DeviceReport, VramSource, WaitedFor, measure};
 
 use super::capture::harmless;
 use super::context::uninitialised;
@@ -112,6 +112,9 @@ pub fn thread(ordinal: u16) -> Answer {
 
 pub fn capture(ordinal: u16) -> Answer {
     let device = open(ordinal)?;
+    if heard(|| Ok(()))?.1.memtrace_waited_for == Some(WaitedFor::DefaultStreams) {
+        return Err(Stop::skip("CUPTI is older than the driver, and cannot hear every capture"));
+    }
     let waits = || Ok::<_, Stop>(heard(|| Ok(()))?.1.synced);
     let does_not_wait = || ensure(!waits()?, "a scope does not wait during the capture", "it did");
     harmless(Stream::non_blocking()?, || {

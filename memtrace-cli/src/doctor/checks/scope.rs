@@ -23,8 +23,9 @@ pub fn figures(ordinal: u16) -> Answer {
     for (report, delta, peak) in [(&inner?, 0, 12 * MIB), (&outer, 4 * MIB, 16 * MIB)] {
         let (scope, device) = (&report.scope, device_in(report)?);
         ensure_bytes(&format!("the {scope} scope's peak"), peak, device.vram_peak_bytes)?;
-        let right = device.vram_delta_bytes == Some(delta as i64) && device.vram_peak_exact;
-        ensure(right, format_args!("an exact peak and a delta of {delta} bytes"), report)?;
+        // The peak need not be marked exact, since the card may show memory beside the pool.
+        let right = device.vram_delta_bytes == Some(delta as i64);
+        ensure(right, format_args!("a delta of {delta} bytes"), report)?;
         ensure(device.synced, format_args!("the {scope} scope syncs"), "it did not")?;
     }
     Ok(())

@@ -63,7 +63,10 @@ impl Block {
         }
         let (owner, flag) = match kind {
             Kind::Pooled => (context::charge(device.ledger, bytes), IS_POOLED),
-            Kind::Direct => (context::charge(device.ledger, bytes), 0),
+            Kind::Direct => {
+                device.note_a_direct_block();
+                (context::charge(device.ledger, bytes), 0)
+            }
             Kind::Managed => {
                 device.managed_bytes.fetch_add(bytes, Relaxed);
                 (Owner::default(), IS_MANAGED)

@@ -77,7 +77,7 @@ fn entered(cupti: &Subscription, call: Call, context: Handle) {
         Call::Unmap { address, bytes } => virtual_memory::begin_unmap(address, bytes),
         Call::DestroyPool { pool } => sites::remove_pool(pool),
         Call::DestroyGreen { green } => {
-            sites::remove_green(green).into_iter().for_each(events::end_with)
+            sites::remove_green(green).into_iter().for_each(events::end_with);
         }
         Call::BeginCapture { stream } => {
             follow_events(cupti);

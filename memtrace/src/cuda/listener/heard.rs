@@ -30,6 +30,8 @@ pub(crate) struct Heard {
     was_in_use: AtomicBool,
     /// Whether its pool is to be checked for blocks from then.
     pool_is_in_doubt: AtomicBool,
+    /// Whether it has had memory that no pool counts.
+    had_direct_blocks: AtomicBool,
     pub(super) contexts: AtomicUsize,
     pub(super) managed_bytes: AtomicU64,
     graph_bytes: AtomicU64,
@@ -107,6 +109,7 @@ impl Heard {
             since_the_start: ledger.watch(),
             was_in_use: AtomicBool::new(false),
             pool_is_in_doubt: AtomicBool::new(false),
+            had_direct_blocks: AtomicBool::new(false),
             contexts: AtomicUsize::new(0),
             managed_bytes: AtomicU64::new(0),
             graph_bytes: AtomicU64::new(0),
@@ -136,6 +139,17 @@ impl Heard {
 
     pub(crate) fn managed_bytes(&self) -> u64 {
         self.managed_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn has_had_direct_blocks(&self) -> bool {
+        self.had_direct_blocks.load(Relaxed)
+    }
+
+    pub(super) fn note_a_direct_block(&self) {
+        // Threads that allocate should not keep writing to a line that they share.
+        if !self.has_had_direct_blocks() {
+            self.had_direct_blocks.store(true, Relaxed);
+        }
     }
 
     pub(super) fn note_earlier_use(&self) {

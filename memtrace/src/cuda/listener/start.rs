@@ -28,8 +28,8 @@ pub enum Silence {
     TurnedOff,
     /// A profiler has been injected, whose place an earlier subscriber would take.
     Injected,
-    /// The process runs Python, and nobody asked for the listener. PyTorch's profiler subscribes in
-    /// the way that cannot be shared, on any CUPTI, and beside the listener sees no GPU work.
+    /// The process runs Python, and nobody asked for the listener. CUPTI is shared only among tools
+    /// that all ask for that. PyTorch's profiler does not, and beside the listener sees no GPU work.
     Python,
     /// There is no CUPTI in any of the places that are searched.
     NotFound,

@@ -40,8 +40,13 @@ impl BesideThePool {
         let beside = used.saturating_sub(reserved);
         let rise = beside.saturating_sub(least.fetch_min(beside, Relaxed));
         if beside > MOST_FOR_A_CONTEXT || rise > MOST_FOR_KERNELS {
-            self.was_seen.store(true, Relaxed);
+            self.note_some();
         }
+    }
+
+    /// For memory that is known of without the card.
+    pub(super) fn note_some(&self) {
+        self.was_seen.store(true, Relaxed);
     }
 
     /// It stays true: a program that has had such memory may have it again between two readings.

@@ -28,6 +28,7 @@ pub(super) enum CardReading {
 pub(super) struct CardUse {
     pub(super) by_all: u64,
     pub(super) by_this_process: Option<u64>,
+    /// Whether `by_this_process` is absent only if NVML cannot tell.
     pub(super) asked_for_share: bool,
 }
 

@@ -122,10 +122,7 @@ impl Gpu {
             let card = self.card.read(when)?;
             (Reading { source: VramSource::Device, ..Reading::new(card.by_all) }, Some(card))
         };
-        // A reading that did not ask NVML would take other processes' memory for this one's.
-        let is_telling =
-            |card: &CardUse| card.asked_for_share && reading.source != VramSource::Process;
-        if let Some(card) = card.filter(is_telling) {
+        if reading.source != VramSource::Process && !self.beside_the_pool.was_seen() {
             self.look_beside(pool, card)?;
         }
         let reading = Reading {
@@ -141,10 +138,18 @@ impl Gpu {
         Ok(reading)
     }
 
-    /// Compares the card with the `pool` as it was just before, unless another thread has moved it.
-    fn look_beside(&self, pool: Option<Reading>, card: CardUse) -> Result {
+    /// Looks for memory that is not the `pool`'s, which was read just before the `card`.
+    fn look_beside(&self, pool: Option<Reading>, card: Option<CardUse>) -> Result {
+        let graphs_hold_some = || pool.is_some() && self.device.graph_bytes().unwrap_or(0) > 0;
+        if Heard::of(self.ordinal).is_some_and(Heard::has_had_direct_blocks) || graphs_hold_some() {
+            self.beside_the_pool.note_some();
+        }
         let reserved = |pool: Option<Reading>| pool.and_then(|pool| pool.reserved).unwrap_or(0);
-        if !self.beside_the_pool.was_seen() && reserved(self.read_pool()?) == reserved(pool) {
+        // A reading that did not ask NVML would take other processes' memory for this one's, and
+        // one during which another thread moved the pool would take the pool's for something else.
+        if let Some(card) = card.filter(|card| card.asked_for_share)
+            && reserved(self.read_pool()?) == reserved(pool)
+        {
             self.beside_the_pool.note(card, reserved(pool));
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::sampler::Sampling;
 use super::selection::Selection;
 use super::timing::{DeviceTimer, Mark};
 use crate::model::record::DeviceLevel;
-use crate::model::report::{DeviceReport, WaitedFor};
+use crate::model::report::DeviceReport;
 
 /// The devices over one scope.
 #[derive(Debug)]
@@ -89,9 +89,9 @@ impl DeviceWindow {
             its.for_each(|report| report.integrated = true);
         }
         let timer = start.zip(end).map(|(start, end)| start.until(end));
-        if let Some(timer) = timer.as_ref().filter(|it| it.reach() == WaitedFor::DefaultStreams) {
+        if let Some(timer) = &timer {
             let its = reports.iter_mut().filter(|report| report.device == timer.device());
-            its.for_each(|report| report.times_default_streams = true);
+            its.for_each(|report| report.memtrace_waited_for = Some(timer.reach()));
         }
         (reports, timer)
     }

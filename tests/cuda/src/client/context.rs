@@ -84,3 +84,26 @@ pub fn open_primary(device: u32) -> Answer<Context> {
     set_current(context)?;
     Ok(context)
 }
+
+/// A green context's own handle.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Green(pub usize);
+
+/// `cuGreenCtxCreate`.
+pub fn create_green(device: u32) -> Answer<Green> {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    output(|out| unsafe { call!(cuGreenCtxCreate(out, 0_usize, device, 1_u32)) })
+}
+
+/// `cuCtxFromGreenCtx`.
+pub fn from_green(green: Green) -> Answer<Context> {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    output(|out| unsafe { call!(cuCtxFromGreenCtx(out, green)) })
+}
+
+/// `cuGreenCtxDestroy`.
+pub fn destroy_green(green: Green) -> Answer {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    unsafe { call!(cuGreenCtxDestroy(green)) }
+}

@@ -55,6 +55,12 @@ pub fn begin_capture_to(graph: Graph, stream: Stream, mode: Mode) -> Answer {
     unsafe { call!(cuStreamBeginCaptureToGraph(stream, graph, 0_usize, 0_usize, 0_usize, mode)) }
 }
 
+/// `cuStreamBeginRecaptureToGraph`.
+pub fn begin_recapture(graph: Graph, stream: Stream, mode: Mode) -> Answer {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    unsafe { call!(cuStreamBeginRecaptureToGraph(stream, mode, graph, 0_usize, 0_usize)) }
+}
+
 /// `cuStreamEndCapture`, which fails with 901 if the capture was ruined.
 pub fn end_capture(stream: Stream) -> Answer<Graph> {
     // SAFETY: these are the function's parameters, and the simulated driver checks their values.

@@ -5,6 +5,7 @@
 
 use std::sync::{Mutex, mpsc};
 
+use super::context::Green;
 use crate::call;
 use crate::library::{Answer, output};
 
@@ -37,6 +38,12 @@ pub fn create_blocking() -> Answer<Stream> {
 pub fn create_non_blocking() -> Answer<Stream> {
     // SAFETY: these are the function's parameters, and the simulated driver checks their values.
     output(|out| unsafe { call!(cuStreamCreate(out, 1_u32)) })
+}
+
+/// `cuGreenCtxStreamCreate`.
+pub fn create_green(green: Green) -> Answer<Stream> {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    output(|out| unsafe { call!(cuGreenCtxStreamCreate(out, green, 1_u32, 0_i32)) })
 }
 
 /// `cuStreamDestroy`.

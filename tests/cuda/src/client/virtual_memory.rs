@@ -13,6 +13,15 @@ pub enum Location {
     Device(u32),
     /// In the host's memory.
     Host,
+    /// In one locality domain of a device.
+    Domain {
+        /// The device's ordinal.
+        device: u8,
+        /// The domain's number on it.
+        domain: u8,
+    },
+    /// On the device with this ordinal, by a type of location that no header has yet.
+    OfANewType(u32),
 }
 
 /// A `CUmemAllocationProp`.
@@ -43,6 +52,8 @@ pub fn create(bytes: u64, location: Location) -> Answer<Physical> {
     let (kind, id) = match location {
         Location::Device(ordinal) => (1, ordinal),
         Location::Host => (2, 0),
+        Location::Domain { device, domain } => (6, u32::from_ne_bytes([device, domain, 0, 0])),
+        Location::OfANewType(ordinal) => (99, ordinal),
     };
     let properties = Properties([PINNED, 0, kind, id, 0, 0, 0, 0]);
     // SAFETY: these are the function's parameters, and the simulated driver checks their values.
@@ -59,6 +70,18 @@ pub fn release(memory: Physical) -> Answer {
 pub fn retain(address: u64) -> Answer<Physical> {
     // SAFETY: these are the function's parameters, and the simulated driver checks their values.
     output(|out| unsafe { call!(cuMemRetainAllocationHandle(out, address)) })
+}
+
+/// `cuMemExportToShareableHandle`, as a file descriptor.
+pub fn export(memory: Physical) -> Answer<i32> {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    output(|out| unsafe { call!(cuMemExportToShareableHandle(out, memory, 1_u32, 0_u64)) })
+}
+
+/// `cuMemImportFromShareableHandle`. A descriptor that was not exported here is another process's.
+pub fn import(descriptor: i32) -> Answer<Physical> {
+    // SAFETY: these are the function's parameters, and the simulated driver checks their values.
+    output(|out| unsafe { call!(cuMemImportFromShareableHandle(out, descriptor as usize, 1_u32)) })
 }
 
 /// `cuMemMap`.

@@ -9,7 +9,7 @@ use cudarc::driver::sys::CUstreamCaptureMode;
 use memtrace::{DeviceReport, resource_scope};
 use test_support::collect;
 
-use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured, waits};
+use crate::{assert_exact, assert_no_warning, device, measured};
 
 fn measured_on_another_thread() -> DeviceReport {
     thread::spawn(|| measured(|| ())).join().unwrap()
@@ -78,23 +78,6 @@ fn memory_that_a_graph_will_own_is_not_in_the_pools_figures() {
         let _held = stream.alloc(10);
         stream.capture(|| assert_exact(&measured(|| stream.alloc(500)), 0, 10, 10)).unwrap();
     });
-}
-
-#[test]
-fn a_hidden_capture_is_ruined_once_and_then_syncing_stops_with_a_warning() {
-    let child = simulated("", || {
-        let hidden = Gpu(Gpu::open(0).context().new_stream().unwrap());
-        let _held = hidden.alloc(10);
-        assert!(hidden.capture(|| assert!(!measured(|| ()).synced)).is_err());
-        assert_eq!(driver::take_broken_rules(), ["sync-during-capture"]);
-
-        let counters = Counters::during(|| {
-            assert_eq!(hidden.capture(|| assert_exact(&measured(|| ()), 0, 10, 10)), Ok(()));
-            assert!(!measured(|| ()).synced);
-        });
-        assert_eq!(waits(&counters, 0), 0);
-    });
-    assert_one_warning(&child, "MEMTRACE_SYNC=none");
 }
 
 #[test]

@@ -21,7 +21,7 @@ const TARGET: &str = "memtrace::device_time";
 
 fn open_stream() -> Stream {
     context::open_primary(0).unwrap();
-    stream::create_non_blocking().unwrap()
+    stream::create_blocking().unwrap()
 }
 
 fn queue_work(stream: Stream) {
@@ -59,6 +59,21 @@ fn it_never_waits_and_the_time_follows_at_the_first_edge_after_the_work_is_done(
         assert_eq!(times[0].fields["device"], "\"cuda:0\"");
         let elapsed = Duration::from_nanos(times[0].fields["device_elapsed_ns"].parse().unwrap());
         assert!(elapsed >= WORK.mul_f64(0.98), "{elapsed:?}");
+    });
+}
+
+#[test]
+fn with_the_listener_the_time_covers_non_blocking_streams() {
+    listening("", || {
+        context::open_primary(0).unwrap();
+        let stream = stream::create_non_blocking().unwrap();
+        let events = Events::during(|| {
+            resource_scope!("step", sync = deferred, { queue_work(stream) });
+            stream::synchronize(stream).unwrap();
+            later_edge();
+        });
+        let elapsed = events.with_target(TARGET)[0].fields["device_elapsed_ns"].parse().unwrap();
+        assert!(Duration::from_nanos(elapsed) >= WORK.mul_f64(0.98), "{elapsed}");
     });
 }
 
@@ -153,7 +168,8 @@ fn a_time_whose_context_has_ended_is_dropped_without_touching_its_events() {
 #[test]
 fn a_scope_inside_a_capture_has_no_time_and_an_earlier_ones_arrives_harmlessly() {
     listening("", || {
-        let stream = open_stream();
+        context::open_primary(0).unwrap();
+        let stream = stream::create_non_blocking().unwrap();
         let events = Events::during(|| {
             resource_scope!("before", sync = deferred, {});
             let inside = || resource_scope!("inside", sync = deferred, {});
@@ -166,7 +182,7 @@ fn a_scope_inside_a_capture_has_no_time_and_an_earlier_ones_arrives_harmlessly()
 
 #[test]
 fn an_older_driver_gives_no_time_and_one_warning_and_is_still_not_waited_for() {
-    let child = StandIn::without("cuCtxRecordEvent").run(|| {
+    let child = StandIn::without("cuCtxGetId").run(|| {
         let _busy = stream::occupy(open_stream()).unwrap();
         let events = Events::during(|| {
             (0..2).for_each(|_| resource_scope!("step", sync = deferred, {}));

@@ -61,15 +61,6 @@ fn a_missing_required_symbol_is_named_once_and_the_driver_is_left_alone() {
 }
 
 #[test]
-fn the_library_that_cudarc_prefers_is_the_one_whose_symbols_are_checked() {
-    let child = StandIn::without("cuDeviceGetCount").shadowing_a_sound_driver().run(|| {
-        assert!(driver::symbol(c"cuDeviceGetCount").is_some());
-        scopes_report_no_device();
-    });
-    assert_one_warning(&child, "cuDeviceGetCount");
-}
-
-#[test]
 fn a_pool_that_cannot_be_read_leaves_the_whole_cards_figures() {
     for symbol in &POOL_FUNCTIONS[..2] {
         StandIn::without(symbol).run(|| {

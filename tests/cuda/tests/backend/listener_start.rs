@@ -1,7 +1,5 @@
 //! Where CUPTI is found, when the listener starts, and what the figures are if it does not.
 
-use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -10,11 +8,14 @@ use cuda_tests::client::stream::Stream;
 use cuda_tests::client::{Gpu, context, memory};
 use cuda_tests::cupti::Subscriber;
 use cuda_tests::driver::{self, Counters};
+use cuda_tests::library::load;
 use memtrace::__private::cuda::{Silence, status};
 use memtrace::{VramSource, measure};
 use test_support::MIB;
 
-use crate::{assert_exact, assert_heard, assert_no_warning, assert_one_warning, measured};
+use crate::{
+    assert_exact, assert_heard, assert_lower_bound, assert_no_warning, assert_one_warning, measured,
+};
 
 /// 100 MiB from the pool, and 2 GiB beside it for a moment.
 fn work() -> impl Sized {
@@ -51,13 +52,6 @@ fn put_cupti(place: &str) -> PathBuf {
 fn set_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) {
     // SAFETY: a scenario's process has no other thread that uses the environment.
     unsafe { env::set_var(name, value) };
-}
-
-#[expect(unsafe_code, reason = "loads a library")]
-fn load(file: &Path) {
-    let name = CString::new(file.as_os_str().as_bytes()).unwrap();
-    // SAFETY: the name is a C string, and the simulated libraries run nothing as they load.
-    assert!(!unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) }.is_null());
 }
 
 #[test]
@@ -208,7 +202,7 @@ fn after_a_late_start_the_pool_stays_the_source_and_scopes_still_have_their_own_
         let _before = (gpu.alloc(10), gpu.alloc_plain(500));
         let (_held, report) = measure("work", || (gpu.alloc(20), gpu.alloc_plain(40)));
         assert_eq!(report.devices[0].vram_source, VramSource::Pool);
-        assert_exact(&report.devices[0], 20, 30, 30);
+        assert_lower_bound(&report.devices[0], 20, 30, 30);
         assert_eq!(report.vram_own_peak_bytes, Some(60 * MIB));
     });
 }

@@ -5,9 +5,11 @@
 
 #![cfg(target_os = "linux")]
 
+mod beside_the_pool;
 mod budgets;
 mod capture;
 mod concurrency;
+mod default_streams;
 mod deferred;
 mod devices;
 mod faults;
@@ -18,7 +20,9 @@ mod leaks;
 mod lifetime;
 mod listener_start;
 mod model;
+mod newer_calls;
 mod options;
+mod other_tools;
 mod own;
 mod pool;
 mod spans;
@@ -41,6 +45,18 @@ fn listening(settings: &str, scenario: impl FnOnce()) {
         measure("start", || ());
         scenario();
     }));
+}
+
+/// A driver on which scopes wait for the whole context, with no listener.
+fn insisting(stand_in: StandIn) -> StandIn {
+    stand_in.env("MEMTRACE_SYNC", "context")
+}
+
+/// Checks a pool's figures to the byte, and that the peak says it is a lower bound.
+#[track_caller]
+fn assert_lower_bound(device: &DeviceReport, delta: i64, current: u64, peak: u64) {
+    assert_eq!((device.vram_source, device.vram_peak_exact), (VramSource::Pool, false));
+    assert_figures(device, delta, current, peak);
 }
 
 /// Like [`assert_exact`], of the listener's figures.
@@ -68,17 +84,23 @@ fn device(report: &Report) -> &DeviceReport {
 /// Checks figures to the byte, and that the peak says it is exact.
 #[track_caller]
 fn assert_exact(device: &DeviceReport, delta: i64, current: u64, peak: u64) {
+    assert_figures(device, delta, current, peak);
+    assert!(device.vram_peak_exact, "{device:#?}");
+}
+
+#[track_caller]
+fn assert_figures(device: &DeviceReport, delta: i64, current: u64, peak: u64) {
     assert_eq!(
         (device.vram_delta_bytes, device.vram_current_bytes, device.vram_peak_bytes),
         (Some(delta * MIB as i64), Some(current * MIB), peak * MIB),
         "expected a delta of {delta}, {current} in use and a peak of {peak} MiB",
     );
-    assert!(device.vram_peak_exact, "{device:#?}");
 }
 
-/// How many times a device was waited for, in either way.
+/// How many times a device was waited for, in any way.
 fn waits(counters: &Counters, ordinal: usize) -> u64 {
-    counters.get(&format!("syncs.{ordinal}")) + counters.get(&format!("context-events.{ordinal}"))
+    let ways = ["syncs", "context-events", "default-stream-events"];
+    ways.iter().map(|way| counters.get(&format!("{way}.{ordinal}"))).sum()
 }
 
 /// memtrace's own warnings.

@@ -18,12 +18,22 @@ fn this_processes_share_is_told_from_another_tenants() {
 }
 
 #[test]
+fn the_share_is_right_on_a_mig_instance_and_on_a_driver_whose_newest_list_has_longer_entries() {
+    for settings in ["mig", "nvml_long_entries"] {
+        StandIn::new("tenant=3GiB").and(settings).with_nvml().run(|| {
+            let device = measured(|| Gpu::open(0).alloc(64));
+            assert_eq!(device.vram_device_process_bytes, Some((CONTEXT + 64) * MIB));
+        });
+    }
+}
+
+#[test]
 fn a_share_that_is_not_known_is_absent_and_not_worth_a_warning() {
     for stand_in in [
         StandIn::new(""),
         StandIn::new("container").with_nvml(),
         StandIn::new("fail.nvmlInit_v2=9").with_nvml(),
-        StandIn::without("nvmlDeviceGetComputeRunningProcesses_v3"),
+        StandIn::without("nvmlDeviceGetComputeRunningProcesses_v2"),
     ] {
         assert_no_warning(&stand_in.run(|| {
             let device = measured(|| Gpu::open(0).alloc(64));
@@ -38,7 +48,7 @@ fn nvml_is_not_asked_again_while_the_card_is_unchanged() {
     StandIn::new("").with_nvml().run(|| {
         let _held = Gpu::open(0).alloc(64);
         (0..5).for_each(|_| drop(measured(|| ())));
-        assert_eq!(Counters::now().calls("nvmlDeviceGetComputeRunningProcesses_v3"), 1);
+        assert_eq!(Counters::now().calls("nvmlDeviceGetComputeRunningProcesses_v2"), 1);
     });
 }
 

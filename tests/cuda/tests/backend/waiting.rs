@@ -12,7 +12,7 @@ use cuda_tests::{StandIn, simulated};
 use memtrace::{Probe, ProbeError, Reading, measure};
 use test_support::MIB;
 
-use crate::{assert_heard, assert_no_warning, device, listening, measured};
+use crate::{assert_heard, assert_no_warning, device, insisting, listening, measured};
 
 const WORK: Duration = Duration::from_millis(50);
 
@@ -34,7 +34,7 @@ fn waiting_leaves_the_pool_its_cache_and_reuses_one_event() {
             }
         });
         assert_eq!((counters.get("cache-releases"), counters.calls("cuCtxSynchronize")), (0, 0));
-        assert_eq!(counters.get("context-events.0"), 20);
+        assert_eq!(counters.get("default-stream-events.0"), 20);
         let ours = Counters::during(|| drop(measured(|| ())));
         assert_eq!(ours.calls("cuEventCreate"), 0);
     });
@@ -42,7 +42,7 @@ fn waiting_leaves_the_pool_its_cache_and_reuses_one_event() {
 
 #[test]
 fn a_long_wait_sleeps_between_its_polls() {
-    simulated("", || {
+    listening("", || {
         context::open_primary(0).unwrap();
         let stream = stream::create_non_blocking().unwrap();
         let polls = || Counters::now().get("elsewhere.cuEventQuery");
@@ -63,7 +63,7 @@ fn an_older_driver_or_a_failing_event_falls_back_to_a_sync() {
     for stand_in in
         [StandIn::without("cuCtxRecordEvent"), StandIn::new("fail.cuCtxRecordEvent=801")]
     {
-        assert_no_warning(&stand_in.run(|| {
+        assert_no_warning(&insisting(stand_in).run(|| {
             context::open_primary(0).unwrap();
             assert!(waits_for_its_work());
             assert_eq!(Counters::now().get("syncs.0"), 2);
@@ -76,7 +76,7 @@ fn the_threads_current_context_is_waited_for_when_it_is_not_the_primary_one() {
     for stand_in in
         [StandIn::new(""), StandIn::new("").with_cupti(), StandIn::without("cuCtxRecordEvent")]
     {
-        stand_in.run(|| {
+        insisting(stand_in).run(|| {
             context::open_primary(0).unwrap();
             let _never_waited_for = stream::occupy(stream::create_blocking().unwrap()).unwrap();
             let own = context::create(0).unwrap();

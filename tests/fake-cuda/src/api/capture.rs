@@ -27,6 +27,13 @@ pub fn begin_to_graph(driver: &mut Driver, stream: Handle, graph: Handle, mode: 
     start(driver, stream, Some(graph), mode)
 }
 
+/// Captures a graph again, in place of what it held.
+pub fn begin_again(driver: &mut Driver, stream: Handle, graph: Handle, mode: u32) -> Result {
+    begin_to_graph(driver, stream, graph, mode)?;
+    driver.graphs.captured.insert(graph, Vec::new());
+    Ok(())
+}
+
 fn start(driver: &mut Driver, stream: Handle, graph: Option<Handle>, mode: u32) -> Result {
     require(mode <= RELAXED)?;
     match &mut driver.stream(stream)?.capture {

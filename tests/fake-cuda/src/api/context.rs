@@ -71,17 +71,18 @@ extern "C" fn cuDevicePrimaryCtxRetain(handle: Out<Handle>, device: i32) -> Code
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
-    change("cuDevicePrimaryCtxRelease_v2", |driver| {
-        let device = driver.device(device)?;
-        match driver.contexts.release_primary(device) {
-            Some(0) => Ok(end_primary(driver, device)),
-            Some(_) => Ok(Change::None),
-            None => {
-                driver.broke("release-without-retain");
-                Err(code::INVALID_CONTEXT)
-            }
+    change("cuDevicePrimaryCtxRelease_v2", |driver| release(driver, driver.device(device)?))
+}
+
+fn release(driver: &mut Driver, device: usize) -> Result<Change> {
+    match driver.contexts.release_primary(device) {
+        Some(0) => Ok(end_primary(driver, device)),
+        Some(_) => Ok(Change::None),
+        None => {
+            driver.broke("release-without-retain");
+            Err(code::INVALID_CONTEXT)
         }
-    })
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -133,7 +134,40 @@ extern "C" fn cuCtxDestroy_v2(handle: Handle) -> Code {
     })
 }
 
-/// The context with this handle or, for 0, the current one. Asking breaks no rule.
+/// A green context retains the primary one, whose memory it uses.
+#[unsafe(no_mangle)]
+extern "C" fn cuGreenCtxCreate(green: Out<Handle>, share: usize, device: i32, flags: u32) -> Code {
+    #[repr(C)]
+    struct Parameters(Out<Handle>, usize, i32, u32);
+    callbacks::around(743, "cuGreenCtxCreate\0", &Parameters(green, share, device, flags), || {
+        change("cuGreenCtxCreate", |driver| {
+            green.check()?;
+            let device = driver.device(device)?;
+            let existed = driver.contexts.primary(device).context.is_some();
+            let primary = driver.contexts.retain_primary(device);
+            put(green, driver.contexts.create_green(primary)?)?;
+            Ok(if existed { Change::None } else { Change::Created(primary) })
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGreenCtxDestroy(green: Handle) -> Code {
+    callbacks::around(744, "cuGreenCtxDestroy\0", &green, || {
+        change("cuGreenCtxDestroy", |driver| {
+            let device = driver.contexts.destroy_green(green)?;
+            release(driver, device)
+        })
+    })
+}
+
+pub fn from_green(driver: &mut Driver, handle: Out<Handle>, green: Handle) -> Result {
+    let converted = Contexts::handle_of_green(green);
+    driver.contexts.get(converted)?;
+    put(handle, converted)
+}
+
+/// The context with this handle or, for 0, the current one.
 fn identify(driver: &Driver, handle: Handle) -> Result<Context> {
     driver.contexts.get(if handle == 0 { current_context() } else { handle })
 }
@@ -141,7 +175,12 @@ fn identify(driver: &Driver, handle: Handle) -> Result<Context> {
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetId(handle: Handle, id: Out<u64>) -> Code {
     call("cuCtxGetId", |driver| {
-        let context = identify(driver, handle)?;
+        // The driver knows if the thread's own context has ended, but would follow a stale handle.
+        let context = identify(driver, handle).inspect_err(|_| {
+            if handle != 0 {
+                driver.broke("stale-context");
+            }
+        })?;
         let repeats = Quirk::ContextIdRepeats.is_on();
         put(id, if repeats { context.handle as u64 } else { FIRST_ID + u64::from(context.uid) })
     })

@@ -11,7 +11,12 @@ use crate::{callbacks, driver};
 unsafe extern "C" fn fakeCudaSet(settings: *const c_char) {
     // SAFETY: the caller passes a C string.
     let settings = unsafe { CStr::from_ptr(settings) };
-    driver::lock().settings.apply(&settings.to_string_lossy());
+    let mut driver = driver::lock();
+    driver.settings.apply(&settings.to_string_lossy());
+    if std::mem::take(&mut driver.settings.cupti.is_to_fail) {
+        drop(driver);
+        callbacks::detach();
+    }
 }
 
 /// Calls `visit` with `state` and the name and value of each counter.
@@ -39,7 +44,7 @@ fn counters() -> BTreeMap<String, u64> {
         counters.insert(format!("references.{device}"), driver.contexts.primary(device).references);
     }
     counters.insert("events".to_owned(), driver.events.live());
-    counters.insert("subscribers".to_owned(), callbacks::subscriber().is_some().into());
+    counters.insert("subscribers".to_owned(), callbacks::subscribers().count() as u64);
     if let Some(thread) = driver.threads.get(&thread_id()) {
         counters.insert("context-stack".to_owned(), thread.contexts.len() as u64);
         counters.insert("capture-mode".to_owned(), thread.capture_mode.into());

@@ -6,7 +6,7 @@ use super::entry::call;
 use super::pointer::{Out, put};
 use super::stream::synchronize;
 use crate::books::events::Event;
-use crate::books::streams::is_legacy;
+use crate::books::streams::{LEGACY, PER_THREAD};
 use crate::code::{self, Code, Result};
 use crate::driver::Driver;
 use crate::handle::Handle;
@@ -63,12 +63,11 @@ extern "C" fn cuEventDestroy_v2(event: Handle) -> Code {
 #[unsafe(no_mangle)]
 extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> Code {
     call("cuEventRecord", |driver| {
-        let work = if is_legacy(stream) {
-            let context = driver.current()?;
-            driver.streams.work_in(context.handle, |stream| !stream.non_blocking)
-        } else {
-            driver.stream(stream)?.queued.clone()
-        };
+        if stream == LEGACY || stream == PER_THREAD {
+            let device = driver.current()?.device;
+            driver.count(&format!("default-stream-events.{device}"));
+        }
+        let work = driver.work_before(stream)?;
         touch(driver, event)?.record(work);
         Ok(())
     })

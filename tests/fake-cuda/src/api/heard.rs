@@ -4,7 +4,7 @@ use super::entry::call;
 use super::pointer::{In, Out};
 use super::pool::PoolProperties;
 use super::virtual_memory::{self, Properties};
-use super::{capture, graph, memory, pool, stream, unbooked};
+use super::{capture, context, graph, memory, pool, stream, unbooked};
 use crate::books::streams::PER_THREAD;
 use crate::code::Code;
 use crate::handle::Handle;
@@ -100,6 +100,15 @@ heard! {
         => virtual_memory::unmap(address, bytes) [CallbacksMissVirtual]
     cuMemRetainAllocationHandle = 565: (handle: Out<u64>, address: u64)
         => virtual_memory::retain(handle, address) [CallbacksMissVirtual]
+    cuMemExportToShareableHandle = 554: (descriptor: Out<i32>, handle: u64, kind: u32, flags: u64)
+        => virtual_memory::export(descriptor, handle) [CallbacksMissVirtual]
+    cuMemImportFromShareableHandle = 555: (handle: Out<u64>, descriptor: usize, kind: u32)
+        => virtual_memory::import(handle, descriptor) [CallbacksMissVirtual]
+
+    cuCtxFromGreenCtx = 753: (handle: Out<Handle>, green: Handle)
+        => context::from_green(handle, green) []
+    cuGreenCtxStreamCreate = 758: (stream: Out<Handle>, green: Handle, flags: u32, priority: i32)
+        => stream::create_green(stream, green) []
 
     cuStreamBeginCapture_v2 = 539, cuStreamBeginCapture_v2_ptsz = 540 on stream:
         (stream: Handle, mode: u32)
@@ -107,6 +116,9 @@ heard! {
     cuStreamBeginCaptureToGraph = 720, cuStreamBeginCaptureToGraph_ptsz = 721 on stream:
         (stream: Handle, graph: Handle, nodes: usize, edges: usize, count: usize, mode: u32)
         => capture::begin_to_graph(stream, graph, mode) [CallbacksMissCaptures]
+    cuStreamBeginRecaptureToGraph = 846, cuStreamBeginRecaptureToGraph_ptsz = 847 on stream:
+        (stream: Handle, mode: u32, graph: Handle, callback: usize, data: usize)
+        => capture::begin_again(stream, graph, mode) [CallbacksMissCaptures]
     cuStreamEndCapture = 497, cuStreamEndCapture_ptsz = 498 on stream:
         (stream: Handle, graph: Out<Handle>)
         => capture::end(stream, graph) [CallbacksMissCaptures]

@@ -23,7 +23,7 @@ const FIRST_DEVICE: Handle = 0xd000;
 const TENANT_PID: u32 = 5_000_001;
 const PID_OUTSIDE_CONTAINER: u32 = 5_000_002;
 
-/// An `nvmlProcessInfo_t`.
+/// An `nvmlProcessInfo_v2_t`.
 #[repr(C)]
 struct Process {
     pid: u32,
@@ -64,7 +64,8 @@ unsafe extern "C" fn fake_nvmlDeviceGetHandleByUUID(
     call("nvmlDeviceGetHandleByUUID", |driver| {
         // SAFETY: the caller passes null or a C string.
         let uuid = unsafe { text(uuid) }?;
-        find(driver, handle, |device| uuid == identity::uuid_text(device))
+        let cards = &driver.settings.cards;
+        find(driver, handle, |device| uuid == identity::uuid_text(device, cards[device].mig))
     })
 }
 
@@ -99,26 +100,59 @@ fn find(driver: &Driver, handle: Out<Handle>, is_wanted: impl Fn(usize) -> bool)
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn fake_nvmlDeviceGetComputeRunningProcesses_v2(
+    handle: Handle,
+    count: Option<&mut u32>,
+    list: *mut Process,
+) -> Code {
+    call("nvmlDeviceGetComputeRunningProcesses_v2", |driver| {
+        // SAFETY: the caller has room for `count` entries at `list`.
+        unsafe { write_list(driver, handle, count, list, |process| process) }
+    })
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn fake_nvmlDeviceGetComputeRunningProcesses_v3(
     handle: Handle,
     count: Option<&mut u32>,
     list: *mut Process,
 ) -> Code {
-    call("nvmlDeviceGetComputeRunningProcesses_v3", |driver| {
-        let device = handle.wrapping_sub(FIRST_DEVICE);
-        let count = count.filter(|_| device < driver.settings.devices).ok_or(INVALID_ARGUMENT)?;
-        let processes = processes(driver, device);
-        let room = std::mem::replace(count, processes.len() as u32);
-        match processes.len() {
-            0 => return Ok(()),
-            needed if needed > room as usize => return Err(INSUFFICIENT_SIZE),
-            _ if list.is_null() => return Err(INVALID_ARGUMENT),
-            _ => {}
+    /// With the process's protected memory.
+    #[repr(C)]
+    struct LongEntry(Process, u64);
+    // SAFETY: the caller has room for `count` entries of this driver's length at `list`.
+    call("nvmlDeviceGetComputeRunningProcesses_v3", |driver| unsafe {
+        if driver.settings.nvml_long_entries {
+            write_list(driver, handle, count, list.cast(), |process| LongEntry(process, 0))
+        } else {
+            write_list(driver, handle, count, list, |process| process)
         }
-        // SAFETY: the caller has room for `room` entries at `list`, and these are no more.
-        unsafe { list.copy_from_nonoverlapping(processes.as_ptr(), processes.len()) };
-        Ok(())
     })
+}
+
+/// # Safety
+///
+/// There must be room for `count` entries at `list`.
+unsafe fn write_list<T>(
+    driver: &Driver,
+    handle: Handle,
+    count: Option<&mut u32>,
+    list: *mut T,
+    entry: fn(Process) -> T,
+) -> Result {
+    let device = handle.wrapping_sub(FIRST_DEVICE);
+    let count = count.filter(|_| device < driver.settings.devices).ok_or(INVALID_ARGUMENT)?;
+    let entries: Vec<_> = processes(driver, device).into_iter().map(entry).collect();
+    let room = std::mem::replace(count, entries.len() as u32);
+    match entries.len() {
+        0 => return Ok(()),
+        needed if needed > room as usize => return Err(INSUFFICIENT_SIZE),
+        _ if list.is_null() => return Err(INVALID_ARGUMENT),
+        _ => {}
+    }
+    // SAFETY: the caller has room for `room` entries at `list`, and these are no more.
+    unsafe { list.copy_from_nonoverlapping(entries.as_ptr(), entries.len()) };
+    Ok(())
 }
 
 /// The tenant, if it holds anything, and this process, if it has a context on the device.

@@ -2,6 +2,7 @@
 
 use super::entry::{call, when_initialised};
 use super::pointer::{Out, put};
+use crate::books::contexts::Contexts;
 use crate::books::graphs::HostFunction;
 use crate::books::streams::{Work, wait_for};
 use crate::code::{self, Code, Result, to_code};
@@ -19,6 +20,13 @@ extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Code {
         driver.streams.create(context.handle, handle, flags & NON_BLOCKING != 0);
         put(stream, handle)
     })
+}
+
+pub fn create_green(driver: &mut Driver, stream: Out<Handle>, green: Handle) -> Result {
+    let primary = driver.contexts.get(Contexts::handle_of_green(green))?;
+    let handle = driver.handles.fresh();
+    driver.streams.create(primary.handle, handle, true);
+    put(stream, handle)
 }
 
 pub fn destroy(driver: &mut Driver, stream: Handle) -> Result {
@@ -90,6 +98,6 @@ extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
             return Err(code::STREAM_CAPTURE_UNSUPPORTED);
         }
         driver.refuse_during_capture()?;
-        Ok(driver.stream(stream)?.queued.clone())
+        driver.work_before(stream)
     })
 }

@@ -10,6 +10,9 @@ const PINNED: u32 = 1;
 const ON_DEVICE: u32 = 1;
 const ON_HOST: u32 = 2;
 const ON_HOST_NODE: u32 = 3;
+const ON_LOCALITY_DOMAIN: u32 = 6;
+/// No header has it. It stands for a later driver's, and is on the device with the location's id.
+const ON_SOMETHING_NEW: u32 = 99;
 
 /// The start of a `CUmemAllocationProp`.
 #[repr(C)]
@@ -60,7 +63,11 @@ pub fn create(
     let properties =
         properties.read().filter(|it| it.allocation_type == PINNED).ok_or(code::INVALID_VALUE)?;
     let device = match properties.location_type {
-        ON_DEVICE => Some(driver.device(properties.location_id)?),
+        ON_DEVICE | ON_SOMETHING_NEW => Some(driver.device(properties.location_id)?),
+        ON_LOCALITY_DOMAIN => {
+            let [device, _domain, ..] = properties.location_id.to_ne_bytes();
+            Some(driver.device(device.into())?)
+        }
         ON_HOST | ON_HOST_NODE => None,
         _ => return Err(code::INVALID_VALUE),
     };
@@ -78,6 +85,16 @@ pub fn release(driver: &mut Driver, handle: u64) -> Result {
 pub fn retain(driver: &mut Driver, handle: Out<u64>, address: u64) -> Result {
     handle.check()?;
     put(handle, driver.virtual_memory.retain(address)?)
+}
+
+pub fn export(driver: &mut Driver, descriptor: Out<i32>, handle: u64) -> Result {
+    descriptor.check()?;
+    put(descriptor, driver.virtual_memory.export(handle)? as i32)
+}
+
+pub fn import(driver: &mut Driver, handle: Out<u64>, descriptor: usize) -> Result {
+    handle.check()?;
+    put(handle, driver.virtual_memory.import(descriptor)?)
 }
 
 pub fn map(driver: &mut Driver, address: u64, bytes: u64, offset: u64, handle: u64) -> Result {

@@ -9,6 +9,8 @@ use crate::settings::MAX_DEVICES;
 /// A context's handle is this plus its slot. Device N's primary context has slot N.
 const FIRST_CONTEXT: Handle = 0xc000;
 const MAX_CONTEXTS: usize = 256;
+/// A green context's own handle is this much above the one under which it is made current.
+const GREEN_OFFSET: Handle = 0x800;
 
 /// The context in each slot, for callbacks, which take no lock: its uid times [`MAX_DEVICES`] plus
 /// its device, or 0 for none.
@@ -32,11 +34,17 @@ impl Context {
     }
 }
 
+fn publish(index: usize, Context { device, uid, .. }: Context) {
+    PUBLISHED[index].store(uid * MAX_DEVICES as u32 + device as u32, Ordering::Release);
+}
+
 #[derive(Default)]
 pub struct Slot {
     pub context: Option<Context>,
     /// Retains of a primary context. A reset ends the context and leaves these.
     pub references: u64,
+    /// For a green context, the device whose primary context it stands for.
+    green_on: Option<usize>,
 }
 
 pub struct Contexts {
@@ -62,7 +70,9 @@ impl Contexts {
     }
 
     pub fn get(&self, handle: Handle) -> Result<Context> {
-        self.slot(handle)?.context.ok_or(code::CONTEXT_IS_DESTROYED)
+        let slot = self.slot(handle)?;
+        let slot = slot.green_on.map_or(slot, |device| self.primary(device));
+        slot.context.ok_or(code::CONTEXT_IS_DESTROYED)
     }
 
     pub fn count_on(&self, device: usize) -> u64 {
@@ -85,20 +95,48 @@ impl Contexts {
 
     /// Creates a context that is not primary, with the handle of an ended one if there is any.
     pub fn create(&mut self, device: usize) -> Result<Context> {
-        let is_vacant =
-            |&index: &usize| self.slots.get(index).is_none_or(|it| it.context.is_none());
+        let index = self.vacant_slot()?;
+        Ok(self.fill(index, device))
+    }
+
+    /// Returns the green context's own handle.
+    pub fn create_green(&mut self, primary: Context) -> Result<Handle> {
+        let index = self.vacant_slot()?;
+        self.slots[index].green_on = Some(primary.device);
+        publish(index, primary);
+        Ok(FIRST_CONTEXT + index + GREEN_OFFSET)
+    }
+
+    /// The handle under which a green context is made current.
+    pub fn handle_of_green(green: Handle) -> Handle {
+        green.wrapping_sub(GREEN_OFFSET)
+    }
+
+    /// Returns its device.
+    pub fn destroy_green(&mut self, green: Handle) -> Result<usize> {
+        let index = Self::handle_of_green(green).wrapping_sub(FIRST_CONTEXT);
+        let device = self.slots.get_mut(index).and_then(|slot| slot.green_on.take());
+        device
+            .inspect(|_| PUBLISHED[index].store(0, Ordering::Release))
+            .ok_or(code::INVALID_CONTEXT)
+    }
+
+    fn vacant_slot(&mut self) -> Result<usize> {
+        let is_vacant = |&index: &usize| {
+            self.slots.get(index).is_none_or(|it| it.context.is_none() && it.green_on.is_none())
+        };
         let index = (MAX_DEVICES..MAX_CONTEXTS).find(is_vacant).ok_or(code::OUT_OF_MEMORY)?;
         if index == self.slots.len() {
             self.slots.push(Slot::default());
         }
-        Ok(self.fill(index, device))
+        Ok(index)
     }
 
     fn fill(&mut self, index: usize, device: usize) -> Context {
         self.created += 1;
         let context = Context { handle: FIRST_CONTEXT + index, device, uid: self.created };
         self.slots[index].context = Some(context);
-        PUBLISHED[index].store(context.uid * MAX_DEVICES as u32 + device as u32, Ordering::Release);
+        publish(index, context);
         context
     }
 

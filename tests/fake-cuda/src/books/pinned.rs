@@ -1,14 +1,39 @@
-//! Pinned host memory. It is real memory, which the program may read and write.
+//! Pinned host memory. It is real memory, which the program may read and write. Like the driver's,
+//! it is a shared mapping that is resident from the start, so the kernel counts it in `RssShmem`.
 
 use std::collections::BTreeMap;
+use std::ffi::{c_int, c_long};
 
 use crate::code::{self, Result};
 use crate::handle::Handle;
 
+const READ_AND_WRITE: c_int = 0x1 | 0x2;
+const SHARED_ANONYMOUS_AND_POPULATED: c_int = 0x1 | 0x20 | 0x8000;
+const MAP_FAILED: usize = usize::MAX;
+
+unsafe extern "C" {
+    fn mmap(
+        at: usize,
+        bytes: usize,
+        access: c_int,
+        flags: c_int,
+        file: c_int,
+        from: c_long,
+    ) -> usize;
+    fn munmap(at: usize, bytes: usize) -> c_int;
+}
+
 struct Buffer {
     context: Handle,
-    /// Never written here, so its pages cost nothing until the program touches them.
-    _memory: Vec<u128>,
+    address: usize,
+    bytes: usize,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this buffer's, and the program has given it up.
+        unsafe { munmap(self.address, self.bytes) };
+    }
 }
 
 /// By address.
@@ -17,11 +42,14 @@ pub struct Pinned(BTreeMap<usize, Buffer>);
 
 impl Pinned {
     pub fn allocate(&mut self, context: Handle, bytes: usize) -> Result<usize> {
-        let mut memory = Vec::<u128>::new();
-        let length = bytes.max(1).div_ceil(size_of::<u128>());
-        memory.try_reserve_exact(length).or(Err(code::OUT_OF_MEMORY))?;
-        let address = memory.as_mut_ptr().expose_provenance();
-        self.0.insert(address, Buffer { context, _memory: memory });
+        let bytes = bytes.max(1);
+        // SAFETY: a new mapping, at an address of the kernel's choice, disturbs nothing.
+        let address =
+            unsafe { mmap(0, bytes, READ_AND_WRITE, SHARED_ANONYMOUS_AND_POPULATED, -1, 0) };
+        if address == MAP_FAILED {
+            return Err(code::OUT_OF_MEMORY);
+        }
+        self.0.insert(address, Buffer { context, address, bytes });
         Ok(address)
     }
 

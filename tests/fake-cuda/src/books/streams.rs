@@ -15,6 +15,8 @@ use crate::thread::thread_id;
 pub const GLOBAL: u32 = 0;
 /// The capture mode that binds no thread.
 pub const RELAXED: u32 = 2;
+/// The handle that names the legacy stream in any program. The null one may too.
+pub const LEGACY: Handle = 1;
 /// The handle by which each thread names its own stream.
 pub const PER_THREAD: Handle = 2;
 

@@ -12,10 +12,13 @@ pub const GRANULARITY: u64 = 2 << 20;
 const FIRST_ADDRESS: u64 = 1 << 46;
 const ADDRESS_SPACE: u64 = 1 << 46;
 const FIRST_HANDLE: u64 = 0x2000_0000;
+/// Descriptors are only numbers here. Any below this one stands for another process's memory.
+const FIRST_DESCRIPTOR: usize = 1 << 20;
+const BYTES_OF_ANOTHER_PROCESS: u64 = 1 << 30;
 
 /// What `cuMemCreate` makes. It lasts while it has a reference or a mapping.
 struct Allocation {
-    /// The card that holds it, or `None` for the host.
+    /// The card that holds it, or `None` if it is the host's or another process's.
     device: Option<usize>,
     bytes: u64,
     references: u64,
@@ -37,6 +40,8 @@ pub struct VirtualMemory {
     vacant_handles: Vec<u64>,
     /// By address.
     mappings: BTreeMap<u64, Mapping>,
+    /// The handle behind each descriptor.
+    exported: Vec<u64>,
     /// By device.
     pub bytes: [u64; MAX_DEVICES],
 }
@@ -89,6 +94,23 @@ impl VirtualMemory {
         let holding = before.filter(|(start, mapping)| address - **start < mapping.bytes);
         let handle = holding.ok_or(code::INVALID_VALUE)?.1.handle;
         self.allocations.entry(handle).and_modify(|allocation| allocation.references += 1);
+        Ok(handle)
+    }
+
+    /// Returns a descriptor, which holds a reference and is never closed.
+    pub fn export(&mut self, handle: u64) -> Result<usize> {
+        self.referenced(handle)?.references += 1;
+        self.exported.push(handle);
+        Ok(FIRST_DESCRIPTOR + self.exported.len() - 1)
+    }
+
+    /// This process's own memory comes back under the handle that it had.
+    pub fn import(&mut self, descriptor: usize) -> Result<u64> {
+        let Some(index) = descriptor.checked_sub(FIRST_DESCRIPTOR) else {
+            return self.create(None, BYTES_OF_ANOTHER_PROCESS);
+        };
+        let handle = *self.exported.get(index).ok_or(code::INVALID_VALUE)?;
+        self.referenced(handle)?.references += 1;
         Ok(handle)
     }
 

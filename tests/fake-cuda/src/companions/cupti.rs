@@ -13,6 +13,9 @@ const NOT_INITIALIZED: i32 = 15;
 forward::forward! {
     or NOT_INITIALIZED;
     fn cuptiSubscribe(subscriber: *mut usize, callback: *const c_void, data: *mut c_void);
+    fn cuptiSubscribe_v2(
+        subscriber: *mut usize, callback: *const c_void, data: *mut c_void, options: *mut c_void
+    );
     fn cuptiUnsubscribe(subscriber: usize);
     fn cuptiEnableCallback(enable: u32, subscriber: usize, domain: u32, id: u32);
     fn cuptiGetDeviceId(context: usize, device: *mut u32);

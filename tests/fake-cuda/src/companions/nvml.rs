@@ -14,5 +14,6 @@ forward::forward! {
     fn nvmlShutdown();
     fn nvmlDeviceGetHandleByUUID(uuid: *const c_char, device: *mut usize);
     fn nvmlDeviceGetHandleByPciBusId_v2(id: *const c_char, device: *mut usize);
+    fn nvmlDeviceGetComputeRunningProcesses_v2(device: usize, count: *mut u32, list: *mut c_void);
     fn nvmlDeviceGetComputeRunningProcesses_v3(device: usize, count: *mut u32, list: *mut c_void);
 }

@@ -165,3 +165,20 @@ fn a_million_blocks_can_be_live() {
         assert_eq!(used(), 0);
     });
 }
+
+#[test]
+fn pinned_memory_is_resident_shared_memory_until_it_is_freed() {
+    let shared_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssShmem:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap()
+    };
+    simulated("", || {
+        context::open_primary(0).unwrap();
+        let pinned = memory::alloc_pinned(32 * MIB).unwrap();
+        // The kernel's count may lag by a few pages.
+        assert!(shared_kib() > 30 << 10, "{}", shared_kib());
+        memory::free_pinned(pinned).unwrap();
+        assert!(shared_kib() < 2 << 10, "{}", shared_kib());
+    });
+}
