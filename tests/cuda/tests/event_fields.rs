@@ -77,12 +77,13 @@ const DEVICE: &str = "device: str, vram_total_bytes: u64, vram_delta_bytes: i64,
     vram_current_bytes: u64, vram_peak_bytes: u64, vram_delta_pct: f64, vram_current_pct: f64, \
     vram_peak_pct: f64, vram_reserved_bytes: u64, vram_device_used_bytes: u64, \
     vram_device_process_bytes: u64, vram_managed_bytes: u64, vram_source: str, \
-    vram_peak_exact: bool, synced: bool, memtrace_waited_for: str";
+    vram_peak_exact: bool, synced: bool, memtrace_waited_for: -";
 const SUBJECT: &str = "message: debug, scope: str, path: str, rank: u64";
 const BREACH: &str = "budget: str, device: str, value: f64, limit: f64, unit: str";
 const USERS: &str = "epoch: i64, lr: f64, name: str, done: bool";
 
-/// Makes two calls of a scope with these options, and cancels each, so that no field is absent.
+/// Makes two calls of a scope with these options, and cancels each, so that no field is absent
+/// but what was waited for.
 macro_rules! cancelled_twice {
     ($($options:tt)*) => {
         for _ in 0..2 {
@@ -108,7 +109,6 @@ fn every_field_keeps_its_name_and_its_type() {
         assert_eq!(events.of("memtrace"), CALL);
 
         cancelled_twice!(
-            sync = true,
             budget(vram = "1 MiB"),
             fields(epoch = 1, lr = 0.5, name = "a", done = true)
         );
@@ -118,6 +118,7 @@ fn every_field_keeps_its_name_and_its_type() {
 
         resource_scope!("deferred", sync = deferred, {});
         resource_scope!("later", {});
+        assert!(events.of("memtrace").ends_with("synced: bool, memtrace_waited_for: str"));
         assert_eq!(
             events.of("memtrace::device_time"),
             [SUBJECT, "device: str, device_elapsed_ns: u64"].join(", ")

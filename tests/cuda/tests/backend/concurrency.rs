@@ -96,7 +96,7 @@ fn a_scope_that_waits_for_the_device_holds_up_no_other() {
             released.recv_timeout(Duration::from_secs(20)).expect("the other scope was held up");
         });
         let waiting = thread::spawn(|| measured(|| ()));
-        driver::wait_for("context-events.0", 1);
+        driver::wait_for("default-stream-events.0", 1);
 
         let reports = collect(|| resource_scope!("meanwhile", sync = false, { gpu.spike(5) }));
         assert_exact(device(&reports[0]), 0, 10, 15);

@@ -11,7 +11,9 @@ use cuda_tests::{StandIn, simulated};
 use memtrace::{Report, measure, resource_scope, track_resources};
 use test_support::{MIB, collect, only};
 
-use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured, waits};
+use crate::{
+    assert_exact, assert_no_warning, assert_one_warning, device, listening, measured, waits,
+};
 
 const WORK: Duration = Duration::from_millis(50);
 
@@ -28,7 +30,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 #[test]
 fn time_includes_the_work_that_the_scope_queued() {
-    simulated("", || {
+    listening("", || {
         let gpu = Gpu(Gpu::open(0).context().new_stream().unwrap());
         let ((), report) = measure("work", || gpu.queue(|| thread::sleep(WORK)));
         assert!(report.elapsed() >= WORK.mul_f64(0.98), "{report}");
@@ -73,7 +75,7 @@ fn without_a_sync_the_figures_are_exact_while_the_stream_is_still_busy() {
 
 #[test]
 fn on_an_older_driver_only_a_scope_that_syncs_makes_the_pool_hand_memory_back() {
-    StandIn::without("cuCtxRecordEvent").run(|| {
+    StandIn::without("cuCtxGetId").run(|| {
         let gpu = Gpu::open(0);
         let reports = collect(|| {
             resource_scope!("unsynced", sync = false, { gpu.spike(128) });

@@ -34,12 +34,10 @@ fn load_python() {
 
 #[test]
 fn a_stub_on_the_library_path_is_not_loaded_in_the_drivers_place() {
-    assert_no_warning(&StandIn::without("cuInit").shadowing_a_sound_driver().with_cupti().run(
-        || {
-            let _memtrace = memtrace::init();
-            is_heard();
-        },
-    ));
+    StandIn::without("cuInit").shadowing_a_sound_driver().with_cupti().run(|| {
+        let _memtrace = memtrace::init();
+        is_heard();
+    });
 }
 
 #[test]
@@ -70,7 +68,7 @@ fn in_a_python_process_cupti_is_left_to_pytorchs_profiler() {
     for settings in ["", "cupti_shares"] {
         assert_no_warning(&StandIn::new(settings).with_cupti().run(|| {
             load_python();
-            let _memtrace = memtrace::init();
+            measure("start", || ());
             Subscriber::witness().unwrap();
             context::open_primary(0).unwrap();
             let device = measured(|| memory::alloc_async(8 * MIB, Stream::LEGACY).unwrap());

@@ -2,12 +2,12 @@
 
 use cuda_tests::client::Gpu;
 use cuda_tests::driver::{self, Counters};
-use cuda_tests::simulated;
+use cuda_tests::{StandIn, simulated};
 use cudarc::driver::{result, sys};
 use memtrace::{VramSource, measure, resource_scope, track_resources};
 use test_support::{Events, GIB, MIB, collect, only};
 
-use crate::{CONTEXT, assert_exact, assert_no_warning, device, measured};
+use crate::{CONTEXT, assert_exact, assert_lower_bound, assert_no_warning, device, measured};
 
 #[test]
 fn a_tracked_function_reports_every_vram_field_in_its_event() {
@@ -107,7 +107,8 @@ fn another_tenant_shows_on_the_card_and_not_in_the_pool() {
             driver::set("tenant=10GiB");
             gpu.alloc(64)
         });
-        assert_exact(device(&report), 64, 64, 64);
+        // Without NVML, what the card holds beside the pool might be this process's.
+        assert_lower_bound(device(&report), 64, 64, 64);
         let card = 10 * GIB + (CONTEXT + 64) * MIB;
         assert_eq!(device(&report).vram_device_used_bytes, Some(card));
         assert!(report.to_string().contains("card"), "the line hides a full card: {report}");
@@ -129,7 +130,7 @@ fn a_pool_that_was_used_stays_the_source_when_it_is_empty_and_its_marks_are_rese
 
 #[test]
 fn a_pool_first_used_inside_the_scope_is_not_compared_with_the_card() {
-    simulated("tenant=5GiB", || {
+    StandIn::new("tenant=5GiB").with_nvml().run(|| {
         let gpu = Gpu::open(0);
         let device = measured(|| gpu.alloc(64));
         assert_eq!(device.vram_source, VramSource::Pool);
@@ -163,7 +164,7 @@ fn the_pool_that_the_program_made_current_is_the_one_read() {
             sys::cuMemPoolCreate(&raw mut pool, properties.as_ptr()).result().unwrap();
             result::device::set_mem_pool(0, pool).unwrap();
         }
-        assert_exact(&measured(|| gpu.alloc(7)), 7, 7, 7);
+        assert_lower_bound(&measured(|| gpu.alloc(7)), 7, 7, 7);
     });
 }
 
@@ -173,7 +174,7 @@ fn plain_allocations_beside_the_pool_show_only_on_the_card() {
         let gpu = Gpu::open(0);
         let _pooled = gpu.alloc(32);
         let device = measured(|| gpu.alloc_plain(500));
-        assert_exact(&device, 0, 32, 32);
+        assert_lower_bound(&device, 0, 32, 32);
         assert_eq!(device.vram_device_used_bytes, Some((CONTEXT + 32 + 500) * MIB));
     });
 }

@@ -50,7 +50,7 @@ fn a_context_event_covers_every_stream_of_a_context_that_is_not_primary() {
             assert_eq!(event::query(event), Err(NOT_READY));
             // Neither later work nor a later stream waits for the event, nor it for them.
             let _later = stream::occupy(stream::create_non_blocking().unwrap()).unwrap();
-            stream::synchronize(stream::create_blocking().unwrap()).unwrap();
+            stream::synchronize(stream::create_non_blocking().unwrap()).unwrap();
             drop(busy);
             poll(event);
             event::destroy(event).unwrap();
@@ -188,5 +188,23 @@ fn an_older_driver_has_no_context_events() {
     StandIn::without("cuCtxRecordEvent").run(|| {
         assert!(driver::symbol(c"cuCtxRecordEvent").is_none());
         assert!(driver::symbol(c"cuEventRecord").is_some());
+    });
+}
+
+#[test]
+fn an_event_on_the_legacy_stream_ruins_a_capture_unless_its_stream_is_non_blocking() {
+    simulated("", || {
+        context::open_primary(0).unwrap();
+        let event = event::create().unwrap();
+        for (stream, recorded, ended) in [
+            (stream::create_non_blocking().unwrap(), Ok(()), Ok(())),
+            (stream::create_blocking().unwrap(), Err(906), Err(901)),
+            (Stream::PER_THREAD, Err(906), Err(901)),
+        ] {
+            graph::begin_capture(stream, Mode::Relaxed).unwrap();
+            assert_eq!(event::record(event, Stream::LEGACY), recorded);
+            assert_eq!(graph::end_capture(stream).map(drop), ended);
+        }
+        assert_eq!(driver::take_broken_rules(), ["sync-during-capture"]);
     });
 }

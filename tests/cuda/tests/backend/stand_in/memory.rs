@@ -108,6 +108,7 @@ fn a_contexts_handle_is_used_again_and_its_id_is_not() {
             let id = context::id(first).unwrap();
             context::destroy(first).unwrap();
             assert_eq!(context::id(first), Err(709));
+            assert_eq!(driver::take_broken_rules(), ["stale-context"]);
             assert_eq!((context::create(1), context::current_device()), (Ok(first), Ok(1)));
             assert_eq!(context::id(first) == Ok(id), id_repeats);
         });
