@@ -6,7 +6,7 @@ use super::histogram::{Histogram, MAX_COUNT};
 use super::observation::end_ns;
 use super::overview::ScopeStats;
 use crate::base::units::{percent, shortened};
-use crate::model::report::{DeviceReport, Report, VramSource};
+use crate::model::report::{DeviceReport, Report, VramSource, WaitedFor};
 
 /// Text from a report is cut to this, so that a damaged recording cannot use up memory.
 pub(super) const MAX_TEXT_BYTES: usize = 512;
@@ -148,6 +148,7 @@ impl Totals {
             vram_peak_bytes: fullest.map(|device| device.vram_peak_bytes),
             vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
             vram_peak_exact: fullest.map(|_| !vram.any_is_inexact),
+            misses_streams: vram.misses_streams,
             vram_own_delta_bytes: (self.own_vram)
                 .and_then(|own| Some(own.delta_sum.checked_div(own.count.into())? as i64)),
             vram_own_peak_bytes: self.own_vram.map(|own| own.peak),
@@ -161,6 +162,9 @@ impl Totals {
 pub(super) struct VramPeak {
     fullest: Option<DeviceReport>,
     any_is_inexact: bool,
+    /// Whether any call waited for CUDA's default streams alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    misses_streams: bool,
     /// Of every device, since any may turn out the fullest.
     deltas: Vec<Deltas>,
 }
@@ -184,6 +188,8 @@ impl VramPeak {
         if let Some(fullest) = report.fullest_device() {
             self.add_peak(fullest);
             report.devices.iter().for_each(|device| self.add_delta(device));
+            self.misses_streams |= (report.devices.iter())
+                .any(|device| device.memtrace_waited_for == Some(WaitedFor::DefaultStreams));
         }
     }
 
@@ -209,7 +215,7 @@ impl VramPeak {
         // Once the pool is in use, the whole card's figures from before say nothing of this process.
         let is_ours = |device: &DeviceReport| device.vram_source != VramSource::Device;
         if is_ours(device) && self.fullest.as_ref().is_some_and(|fullest| !is_ours(fullest)) {
-            *self = Self::default();
+            *self = Self { misses_streams: self.misses_streams, ..Self::default() };
         }
         self.any_is_inexact |= !device.vram_peak_exact;
         let standing = |device| (is_ours(device), device.fullness());

@@ -16,6 +16,9 @@ pub(super) const MAX_DEVICES: usize = 64;
 static DEVICES: [OnceLock<Heard>; MAX_DEVICES] = [const { OnceLock::new() }; MAX_DEVICES];
 static IS_LISTENING: AtomicBool = AtomicBool::new(false);
 static HAS_LOST_TRACK: AtomicBool = AtomicBool::new(false);
+static IS_DETACHED: AtomicBool = AtomicBool::new(false);
+/// Whether the driver has a way to begin a capture that CUPTI is too old to tell of.
+static MISSES_CAPTURES: AtomicBool = AtomicBool::new(false);
 
 /// One device, from when the listener first heard of it.
 #[derive(Debug)]
@@ -27,6 +30,8 @@ pub(crate) struct Heard {
     was_in_use: AtomicBool,
     /// Whether its pool is to be checked for blocks from then.
     pool_is_in_doubt: AtomicBool,
+    /// Whether it has had memory that no pool counts.
+    had_direct_blocks: AtomicBool,
     pub(super) contexts: AtomicUsize,
     pub(super) managed_bytes: AtomicU64,
     graph_bytes: AtomicU64,
@@ -38,11 +43,12 @@ pub(crate) struct Heard {
 impl Heard {
     /// Whether the listener is on. A forked child goes on with its parent's.
     #[inline]
-    pub(crate) fn is_listening() -> bool {
+    fn is_listening() -> bool {
         IS_LISTENING.load(SeqCst)
     }
 
-    pub(super) fn begin_listening() {
+    pub(super) fn begin_listening(misses_captures: bool) {
+        MISSES_CAPTURES.store(misses_captures, SeqCst);
         IS_LISTENING.store(true, SeqCst);
         context::set_own_vram_known(!HAS_LOST_TRACK.load(SeqCst));
     }
@@ -52,6 +58,28 @@ impl Heard {
     pub(super) fn lose_track() {
         HAS_LOST_TRACK.store(true, SeqCst);
         context::set_own_vram_known(false);
+    }
+
+    /// Says that CUPTI will tell of nothing more.
+    pub(super) fn detach() {
+        IS_DETACHED.store(true, SeqCst);
+        Self::lose_track();
+    }
+
+    /// Whether the listener is on, and CUPTI has not left it.
+    pub(super) fn is_attached() -> bool {
+        Self::is_listening() && !IS_DETACHED.load(SeqCst)
+    }
+
+    /// Whether each context of the device was heard to begin, and will be heard to end.
+    pub(crate) fn hears_every_context(ordinal: usize) -> bool {
+        Self::is_attached() && Self::of(ordinal).is_none_or(|it| !it.was_in_use.load(SeqCst))
+    }
+
+    /// Whether no capture on the device can go unheard. In a context that is older than the
+    /// listener, one may have been under way from the start.
+    pub(crate) fn hears_every_capture(ordinal: usize) -> bool {
+        Self::hears_every_context(ordinal) && !MISSES_CAPTURES.load(SeqCst)
     }
 
     pub(crate) fn has_lost_track() -> bool {
@@ -81,6 +109,7 @@ impl Heard {
             since_the_start: ledger.watch(),
             was_in_use: AtomicBool::new(false),
             pool_is_in_doubt: AtomicBool::new(false),
+            had_direct_blocks: AtomicBool::new(false),
             contexts: AtomicUsize::new(0),
             managed_bytes: AtomicU64::new(0),
             graph_bytes: AtomicU64::new(0),
@@ -110,6 +139,17 @@ impl Heard {
 
     pub(crate) fn managed_bytes(&self) -> u64 {
         self.managed_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn has_had_direct_blocks(&self) -> bool {
+        self.had_direct_blocks.load(Relaxed)
+    }
+
+    pub(super) fn note_a_direct_block(&self) {
+        // Threads that allocate should not keep writing to a line that they share.
+        if !self.has_had_direct_blocks() {
+            self.had_direct_blocks.store(true, Relaxed);
+        }
     }
 
     pub(super) fn note_earlier_use(&self) {

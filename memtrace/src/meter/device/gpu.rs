@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use super::card::{CardReader, CardReading};
+use super::beside::BesideThePool;
+use super::card::{CardReader, CardReading, CardUse};
 use super::history::History;
 use super::probe::Reading;
 use crate::base::fork;
@@ -29,6 +30,7 @@ pub(super) struct Gpu {
     has_pools: bool,
     /// Remembered, because resetting the marks of an emptied pool makes it look new again.
     pool_was_used: AtomicBool,
+    beside_the_pool: BesideThePool,
     card: CardReader,
     /// Never held across a driver call.
     last_with_the_card: Lock<Option<Reading>>,
@@ -49,6 +51,7 @@ impl Gpu {
             is_integrated: device.is_integrated(),
             has_pools: device.has_pools(),
             pool_was_used: AtomicBool::new(false),
+            beside_the_pool: BesideThePool::new(),
             card: CardReader::new(device),
             last_with_the_card: Lock::default(),
         };
@@ -87,7 +90,7 @@ impl Gpu {
         let Some(heard) = Heard::of(self.ordinal) else { return Ok(None) };
         if Heard::has_lost_track() {
             warn_once!(
-                "the CUDA listener lost track of a block: VRAM figures are now the driver's"
+                "the CUDA listener lost track of some memory: VRAM figures are now the driver's"
             );
             return Ok(None);
         }
@@ -119,7 +122,11 @@ impl Gpu {
             let card = self.card.read(when)?;
             (Reading { source: VramSource::Device, ..Reading::new(card.by_all) }, Some(card))
         };
+        if reading.source != VramSource::Process && !self.beside_the_pool.was_seen() {
+            self.look_beside(pool, card)?;
+        }
         let reading = Reading {
+            is_partial: self.beside_the_pool.was_seen(),
             total: self.card.total_bytes(),
             card_used: card.map(|card| card.by_all),
             card_share: card.and_then(|card| card.by_this_process),
@@ -129,6 +136,23 @@ impl Gpu {
             *self.last_with_the_card.lock() = Some(reading);
         }
         Ok(reading)
+    }
+
+    /// Looks for memory that is not the `pool`'s, which was read just before the `card`.
+    fn look_beside(&self, pool: Option<Reading>, card: Option<CardUse>) -> Result {
+        let graphs_hold_some = || pool.is_some() && self.device.graph_bytes().unwrap_or(0) > 0;
+        if Heard::of(self.ordinal).is_some_and(Heard::has_had_direct_blocks) || graphs_hold_some() {
+            self.beside_the_pool.note_some();
+        }
+        let reserved = |pool: Option<Reading>| pool.and_then(|pool| pool.reserved).unwrap_or(0);
+        // A reading that did not ask NVML would take other processes' memory for this one's, and
+        // one during which another thread moved the pool would take the pool's for something else.
+        if let Some(card) = card.filter(|card| card.asked_for_share)
+            && reserved(self.read_pool()?) == reserved(pool)
+        {
+            self.beside_the_pool.note(card, reserved(pool));
+        }
+        Ok(())
     }
 
     /// The last reading that included the whole card.

@@ -108,6 +108,7 @@ fn a_contexts_handle_is_used_again_and_its_id_is_not() {
             let id = context::id(first).unwrap();
             context::destroy(first).unwrap();
             assert_eq!(context::id(first), Err(709));
+            assert_eq!(driver::take_broken_rules(), ["stale-context"]);
             assert_eq!((context::create(1), context::current_device()), (Ok(first), Ok(1)));
             assert_eq!(context::id(first) == Ok(id), id_repeats);
         });
@@ -163,5 +164,22 @@ fn a_million_blocks_can_be_live() {
         assert_eq!(used(), 100_000_000);
         blocks.into_iter().try_for_each(memory::free).unwrap();
         assert_eq!(used(), 0);
+    });
+}
+
+#[test]
+fn pinned_memory_is_resident_shared_memory_until_it_is_freed() {
+    let shared_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssShmem:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap()
+    };
+    simulated("", || {
+        context::open_primary(0).unwrap();
+        let pinned = memory::alloc_pinned(32 * MIB).unwrap();
+        // The kernel's count may lag by a few pages.
+        assert!(shared_kib() > 30 << 10, "{}", shared_kib());
+        memory::free_pinned(pinned).unwrap();
+        assert!(shared_kib() < 2 << 10, "{}", shared_kib());
     });
 }
