@@ -66,6 +66,7 @@ impl Overview {
 /// no figures, if scopes inside it have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of the JSON")]
 pub struct ScopeStats {
     /// The scope's name. Methods that would share a row have their types too: `Mlp::forward`.
     pub scope: String,

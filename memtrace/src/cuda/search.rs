@@ -24,7 +24,7 @@ pub(super) fn loaded_cupti(loaded: &[PathBuf]) -> Option<&PathBuf> {
     loaded.iter().find(|file| is_named(file, "libcupti.") || is_named(file, "libcupti-"))
 }
 
-/// Whether the process runs Python, which may import PyTorch and start its profiler at any time.
+/// Whether the process runs Python, which may import `torch` and start its profiler at any time.
 pub(super) fn has_python(loaded: &[PathBuf]) -> bool {
     let is_pythons = |file| is_named(file, "libpython") || is_named(file, "libtorch_python");
     // The interpreter is either the program itself or a library.

@@ -117,7 +117,8 @@ fn every_field_keeps_its_name_and_its_type() {
         assert_eq!(events.of("memtrace::budget"), [SUBJECT, BREACH].join(", "));
 
         resource_scope!("deferred", sync = deferred, {});
-        resource_scope!("later", {});
+        // A scope waits only for its thread's device.
+        resource_scope!("later", device = 1, {});
         assert!(events.of("memtrace").ends_with("synced: bool, memtrace_waited_for: str"));
         assert_eq!(
             events.of("memtrace::device_time"),

@@ -29,7 +29,7 @@ pub enum Silence {
     /// A profiler has been injected, whose place an earlier subscriber would take.
     Injected,
     /// The process runs Python, and nobody asked for the listener. CUPTI is shared only among tools
-    /// that all ask for that. PyTorch's profiler does not, and beside the listener sees no GPU work.
+    /// that all ask for that. Torch's profiler does not, and beside the listener sees no GPU work.
     Python,
     /// There is no CUPTI in any of the places that are searched.
     NotFound,

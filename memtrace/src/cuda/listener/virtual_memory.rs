@@ -179,9 +179,10 @@ pub(super) fn retained(handle: u64, address: u64) {
 
 pub(super) fn exported(handle: u64) {
     with_memory(|memory| {
-        if let Some(Handles { allocation, .. }) = memory.handles.get(&handle) {
-            let known = memory.allocations.get_mut(allocation);
-            known.into_iter().for_each(|it| it.is_exported = true);
+        if let Some(Handles { allocation, .. }) = memory.handles.get(&handle)
+            && let Some(known) = memory.allocations.get_mut(allocation)
+        {
+            known.is_exported = true;
         }
     });
 }

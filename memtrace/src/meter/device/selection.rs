@@ -60,11 +60,11 @@ impl Selection {
         let visit = Visit::begin(card, wanted);
         let threads = visit.as_ref().and_then(Visit::threads_device);
         let mark = threads.as_ref().filter(|_| defers).and_then(Visited::mark);
-        let waited = threads
+        let own_wait = threads
             .filter(|device| waits && !probe_waits(device.gpu.history))
             .and_then(|device| Some((device.gpu.ordinal, device.wait()?)));
         let waited_for = |history: &History| {
-            waited.filter(|&(ordinal, _)| history.ordinal() == Some(ordinal)).map(|(_, it)| it)
+            own_wait.filter(|&(ordinal, _)| history.ordinal() == Some(ordinal)).map(|(_, it)| it)
         };
         when_synced();
 

@@ -18,7 +18,9 @@ fn close_all_then_work() {
     let mut options = File::options();
     options.read(true).write(true).create(true);
     let files = [0, 1, 2, 3].map(|number| options.open(format!("user{number}.dat")).unwrap());
-    files.iter().for_each(|mut file| file.write_all(THEIRS.as_bytes()).unwrap());
+    for mut file in &files {
+        file.write_all(THEIRS.as_bytes()).unwrap();
+    }
     steps("after", 3, 1);
     assert!(memtrace::measure("look", || ()).1.rss_bytes.is_some_and(|bytes| bytes < 1 << 30));
     for file in &files {

@@ -106,7 +106,7 @@ fn finished_and_open_scopes_survive_a_kill_an_abort_and_an_exit() {
             "open step/backward",
         ];
         let end = (signal != Some(libc::SIGKILL)).then_some("end");
-        assert_eq!(outline(&path), Vec::from_iter(expected.into_iter().chain(end)));
+        assert_eq!(outline(&path), expected.into_iter().chain(end).collect::<Vec<_>>());
     }
 }
 
