@@ -47,13 +47,26 @@ fn train_learns_and_reports_each_part_of_each_step() {
 #[test]
 fn leak_is_traced_to_the_forward_pass_and_goes_away_when_fixed() {
     let text = run(&mut Command::new(example("leak")));
-    assert_eq!(text.matches("LEAK train_step: heap +4.02 MiB a call").count(), 2, "{text}");
+    assert_eq!(text.matches("LEAK train_step: heap +4.0").count(), 1, "{text}");
     // 160 MiB is in large blocks, and 640 KiB in small ones, which are estimated.
     let (_, live) = text.rsplit_once("still live: ").unwrap();
     let (mib, place) = live.trim_start_matches('≈').split_once(" MiB allocated in ").unwrap();
     assert!(["160", "161"].contains(&mib), "{text}");
     assert!(place.starts_with("train_step/forward (examples/leak.rs:"), "{text}");
     assert!(!run(Command::new(example("leak")).arg("--fixed")).contains("LEAK"));
+}
+
+#[test]
+fn kv_cache_runs_out_of_pages_that_prefill_took_and_not_when_fixed() {
+    let text = run(&mut Command::new(example("kv_cache")));
+    let expected = [
+        "OUT OF MEMORY on kv-cache in request/",
+        "LEAK request: kv-cache +",
+        "allocated in request/prefill",
+    ];
+    assert_prints(&text, &expected);
+    let text = run(Command::new(example("kv_cache")).arg("--fixed"));
+    assert!(text.contains("served 400 of 400") && !text.contains("LEAK"), "{text}");
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn diagnose(children: &Children, out: &mut impl Write) -> io::Result<Diagnosis> 
         survey,
         cupti: children.ask(CUPTI)?.unwrap_or_else(Cupti::broken),
         waits_for: children.ask(WAIT)?.ok(),
-        memory_limit_bytes: memtrace::__private::memory_limit(),
+        memory_limit_bytes: memtrace_core::base::system::memory_limit(),
         rank: memtrace::rank(),
         checked_device: children.device,
         checks: Vec::new(),
@@ -141,7 +141,7 @@ fn diagnose(children: &Children, out: &mut impl Write) -> io::Result<Diagnosis> 
 
 /// A child's whole life.
 fn work(job: &str, device: u16) -> io::Result<()> {
-    memtrace::__private::cuda::load();
+    memtrace_cuda::load();
     match (job, CHECKS.iter().find(|check| check.name == job)) {
         (SURVEY, _) => child::answer(&Ok((Survey::take(), (DRIVER_STARTS.run)(device)))),
         (CUPTI, _) => child::answer(&Ok(Cupti::find())),

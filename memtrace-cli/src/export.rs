@@ -8,9 +8,9 @@ mod table;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use memtrace::__private::recording::{Dropped, Record};
-use memtrace::__private::render::counted;
-use memtrace::__private::units::Bytes;
+use memtrace_format::record::{Dropped, Record};
+use memtrace_format::units::Bytes;
+use memtrace_format::units::counted;
 
 use crate::destination::Destination;
 use crate::input::{self, Entry, Recording};

@@ -11,10 +11,11 @@ mod trim;
 
 use std::path::{Path, PathBuf};
 
+use crate::run::Run;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use memtrace::__private::analysis::{Run, Space};
 use memtrace::summary::Resource;
+use memtrace_format::space::SpaceId;
 
 use crate::destination::Destination;
 use crate::{output, run};
@@ -42,7 +43,7 @@ pub struct Args {
     /// Which memory to draw [default: the one closest to its limit]
     #[arg(long)]
     resource: Option<Drawable>,
-    /// Which device's memory to draw, such as cuda:1.
+    /// Which device or space to draw, such as cuda:1.
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
     /// Draw what the leaking scopes still hold, instead of the peak.
@@ -108,7 +109,7 @@ impl Args {
 
 /// The graph for a run's report, of `space` if that has owners: of the death, or else of a leak
 /// whose call stacks are known, or else of the peak. `None` if no owner is on record.
-pub fn for_report(moments: &Moments, run: &Run, space: &Space) -> Option<Profile> {
+pub fn for_report(moments: &Moments, run: &Run, space: &SpaceId) -> Option<Profile> {
     let asked = Wanted { resource: Some(space.resource), device: space.device.as_deref() };
     let moment =
         [asked, Wanted { resource: None, device: None }].into_iter().find_map(|wanted| {

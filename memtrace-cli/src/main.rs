@@ -10,6 +10,7 @@ mod input;
 mod output;
 mod report;
 mod run;
+mod timeline;
 mod trace;
 mod watch;
 

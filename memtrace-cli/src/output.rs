@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
-use memtrace::__private::units::Printable;
+use memtrace_format::units::Printable;
 
 /// The status for every error, as for clap's own, and for a check that cannot be decided. 1 is kept
 /// for a check that fails.

@@ -56,7 +56,7 @@ fn print(args: &Args) -> Result<Job> {
             serde_json::to_writer_pretty(&mut *out, &job)?;
             writeln!(out)
         } else {
-            text::write(out, &job, memtrace::__private::wants_color(&io::stdout()))
+            text::write(out, &job, memtrace_core::base::env::wants_color(&io::stdout()))
         }
     })?;
     Ok(job)

@@ -1,42 +1,42 @@
-//! Feeds a recording to the library's analysis.
+//! What one process's recording adds up to.
+
+mod caveats;
+mod job;
+mod last_moments;
+mod memory;
+mod open;
+mod reader;
+mod summary;
 
 use std::path::Path;
 
-use memtrace::__private::analysis::{Analysis, Run};
-use memtrace::__private::recording::Record;
+use memtrace_format::record::Record;
 
+pub use self::caveats::describe_process;
+pub use self::job::{Fullest, fullest, resources_in};
+pub use self::memory::Memory;
+pub use self::open::OpenCalls;
+pub use self::reader::Reader;
+pub use self::summary::Run;
 use crate::input::{self, Entry, Recording};
 
-/// Reads a whole recording, and shows each record to `observe` on the way. Of those that are
-/// missing, it is shown the ones that a checkpoint keeps: the last peaks, failures and sample.
+/// Reads a whole recording, and shows each record to `observe` on the way.
 pub fn read(path: &Path, mut observe: impl FnMut(Record<'_>)) -> Result<Run, input::Error> {
-    read_entries(path, |entry| match entry {
-        Entry::Record(record) => observe(*record),
-        Entry::Checkpoint(checkpoint) => {
-            checkpoint.analysis.latest_records().for_each(&mut observe);
+    read_entries(path, |entry| {
+        if let Entry::Record(record) = entry {
+            observe(*record);
         }
-        Entry::DamagedLine => {}
     })
 }
 
 /// Reads a whole recording, and shows each entry to `observe` on the way.
 pub fn read_entries(path: &Path, mut observe: impl FnMut(&Entry<'_>)) -> Result<Run, input::Error> {
     let recording = Recording::open(path)?;
-    let file = recording.name.clone();
-    let mut analysis = Analysis::default();
+    let (file, mut reader) = (recording.name.clone(), Reader::default());
     recording.read::<input::Error>(|entry| {
         observe(&entry);
-        add(&mut analysis, entry);
+        reader.add(entry);
         Ok(())
     })?;
-    Ok(analysis.run(file))
-}
-
-/// Adds a recording's next entry to its analysis.
-pub fn add(analysis: &mut Analysis, entry: Entry<'_>) {
-    match entry {
-        Entry::Record(record) => analysis.add(record),
-        Entry::Checkpoint(checkpoint) => analysis.restore(checkpoint.analysis),
-        Entry::DamagedLine => analysis.note_damaged_line(),
-    }
+    Ok(reader.run(file))
 }

@@ -129,7 +129,6 @@ class Timeline {
     const { memory, beside, run, range } = this;
     const item = (...children) => element("li", {}, ...children);
     const anyLane = (key) => run.lanes.some((lane) => lane[key] !== null);
-    const isEstimated = memory?.snapshots.some(({ basis }) => basis === "estimate");
     const stretch = memory?.stretch_ns;
     const merged = () => {
       const text = `Readings are merged into stretches of ${time(stretch)}, each with its highest and lowest.`;
@@ -146,7 +145,7 @@ class Timeline {
       anyLane("lost_since_ns") && item(swatch(color("warn")), "a call whose end may be on a damaged line"),
       isOffZero && item("The axis does not start at 0."),
       stretch > 0 && merged(),
-      element("li", { className: "how" }, `${isEstimated ? "Owners are estimated between readings. " : ""}Click a moment; drag to zoom.`),
+      element("li", { className: "how" }, "Click a moment; drag to zoom."),
     ].filter(Boolean);
   }
 }

@@ -64,7 +64,7 @@ function columnsOf(memory, bands, points, range) {
     const held = bands.map((band) => band.held.get(index) ?? 0);
     held.push(Math.max(held.reduce((left, bytes) => left - bytes, bytes), 0));
     // The owners at a peak or a failure may have lasted an instant, and say nothing of other times.
-    return { at, held, lasts: basis === "sample" || basis === "estimate" };
+    return { at, held, lasts: basis === "sample" };
   });
   const [lasting, times] = [known.filter(({ lasts }) => lasts), new Set(known.map(({ at }) => at))];
   let next = 0;

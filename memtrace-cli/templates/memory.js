@@ -6,7 +6,6 @@ const BASES = {
   sample: "As the recorder read it.",
   peak: "As it stood at the highest point.",
   refusal: "As it stood when the allocation failed.",
-  estimate: "Estimated from the calls around it.",
 };
 const NO_OWNERS = {
   rss: "RSS has no owners: it also counts native memory, mapped files and stacks.",
@@ -63,7 +62,7 @@ class Memory {
   /** The moments with a name. The first is the one that the page opens at. */
   findLandmarks(ended) {
     const withBasis = (wanted) => this.snapshots.findLast(({ basis }) => basis === wanted);
-    const readings = this.moments.filter(({ basis }) => basis !== "estimate");
+    const readings = this.moments;
     const [refused, kept] = [withBasis("refusal"), withBasis("peak")];
     const peak = kept ?? highestOf(readings) ?? highestOf(this.moments);
     const isThePeak = kept !== undefined || peak?.bytes >= this.peakBytes;

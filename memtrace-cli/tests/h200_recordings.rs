@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Output};
 
 use flate2::read::GzDecoder;
-use memtrace::__private::units::Bytes;
+use memtrace_format::units::Bytes;
 use serde_json::Value;
 use test_support::MIB;
 
@@ -173,7 +173,7 @@ fn the_run_that_keeps_its_losses_leaks_313_mib_of_vram_a_step() {
     };
     let leaks = &summary["leaks"];
     assert!(matches!(list(leaks), [leak] if is_the_leak(leak)), "{leaks:#}");
-    assert!(printed(&["report", &file("leak")]).contains("with it: heap +107 KiB a call"));
+    assert!(printed(&["report", &file("leak")]).contains("with it: heap +106 KiB a call"));
     assert_eq!(run(&["diff", &file("healthy"), &file("leak")]).status.code(), Some(1));
 }
 

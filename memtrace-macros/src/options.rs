@@ -11,7 +11,7 @@ use crate::fields::{self, Field};
 use crate::syntax::{at_end_of_option, comma_separated, entry_expression, equals_sign, value};
 use crate::tokens::as_group;
 
-const SHARED: &str = "`level`, `fields`, `every`, `device`, `sync`, `fast`";
+const SHARED: &str = "`level`, `fields`, `every`, `device`, `sync`, `fast`, `retains`";
 
 /// The macro that the options were given to.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +50,7 @@ pub(crate) struct Options {
     pub(crate) device: Option<TokenStream>,
     pub(crate) sync: Option<Waiting>,
     pub(crate) fast: bool,
+    pub(crate) retains: bool,
     pub(crate) budget: Vec<Limit>,
     pub(crate) runtime: Option<TokenStream>,
     keys: Vec<Ident>,
@@ -101,7 +102,10 @@ impl Options {
                 self.sync = Some(value(input, &key, usage)?);
             }
             ("fast", _) if at_end_of_option(input) => self.fast = true,
-            ("fast", _) => return Err(input.error("`fast` takes no value; write it alone")),
+            ("retains", _) if at_end_of_option(input) => self.retains = true,
+            ("fast" | "retains", _) => {
+                return Err(input.error(format!("`{key}` takes no value; write it alone")));
+            }
             ("fields", _) => self.fields = list(input, &key, "epoch, lr = cfg.lr", fields::parse)?,
             ("budget", _) => self.budget = list(input, &key, "heap = \"64 MiB\"", budget::parse)?,
             _ => return refuse(&format!("unknown option `{key}`; {}", expected_option(given_to))),

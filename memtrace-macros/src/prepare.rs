@@ -112,7 +112,7 @@ impl Scope {
             None if sync_by_default => quote!(AtEdges),
             Some(Waiting::Never) | None => quote!(Never),
         };
-        let fast = options.fast;
+        let Options { fast, retains, .. } = options;
         let limits = options.budget.iter().map(Limit::builder_call);
         quote!(#runtime::__private::Spec {
             name: #name,
@@ -126,6 +126,7 @@ impl Scope {
             every: #every,
             sync: #runtime::__private::Waiting::#sync,
             fast: #fast,
+            retains: #retains,
             budget: #runtime::Budget::new() #(#limits)*,
         })
     }

@@ -28,7 +28,9 @@ pub(crate) mod directives;
 #[cfg(feature = "metrics")]
 mod metrics;
 pub(crate) mod out_of_memory;
+mod pace;
 mod recorder;
+mod run;
 mod spans;
 mod summary;
 

@@ -2,7 +2,6 @@
 
 pub(crate) mod call_stacks;
 pub(crate) mod device;
-pub(crate) mod heap;
 pub(crate) mod high_water;
 mod holdings;
 mod limits;
@@ -13,4 +12,4 @@ mod peaks;
 pub(crate) mod present;
 pub(crate) mod process;
 pub(crate) mod refusals;
-pub(crate) mod system;
+pub(crate) mod space;

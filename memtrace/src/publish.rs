@@ -13,6 +13,7 @@ mod callsite;
 pub(crate) mod capture;
 pub(crate) mod device_times;
 pub(crate) mod event;
+pub(crate) mod event_fields;
 pub(crate) mod followers;
 pub(crate) mod silenced;
 pub(crate) mod sink;

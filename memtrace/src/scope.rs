@@ -19,7 +19,6 @@ mod every;
 mod future;
 mod guard;
 mod handle;
-mod held;
 mod meters;
 mod opening;
 mod site;

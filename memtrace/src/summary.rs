@@ -3,8 +3,9 @@
 //! [`Summary::overview`](crate::layer::Summary::overview) gives these types at any time. The
 //! command-line tool computes the same from a recording.
 
-pub use crate::analysis::overview::{Overview, ScopeStats};
-pub use crate::analysis::peak::{OutOfMemory, Peak};
-pub use crate::analysis::verdict::{Leak, StillLive};
-pub use crate::model::holdings::{Beside, LimitKind, Owner};
-pub use crate::model::resource::Resource;
+pub use memtrace_analysis::leaks::verdict::{Cause, Leak, StillLive};
+pub use memtrace_analysis::overview::Overview;
+pub use memtrace_analysis::peak::{OutOfMemory, Peak};
+pub use memtrace_analysis::stats::ScopeStats;
+pub use memtrace_format::holdings::{Beside, LimitKind, Owner};
+pub use memtrace_format::space::Resource;

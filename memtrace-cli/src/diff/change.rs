@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
-use memtrace::__private::render::at_least;
-use memtrace::__private::units::{Bytes, Nanos, SignedBytes};
+use memtrace_format::units::at_least;
+use memtrace_format::units::{Bytes, Nanos, SignedBytes};
 
 /// One of the two runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

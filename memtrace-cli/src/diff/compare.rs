@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use memtrace::__private::analysis::{Run, resources_in};
-use memtrace::__private::render::resource_name;
+use crate::run::Run;
 use memtrace::summary::{Peak, Resource, ScopeStats};
+use memtrace_format::space::listing_order;
+use memtrace_format::units::Printable;
 
 use super::change::{Change, Judgement, Kind, Side, Thresholds, Value};
 use super::owners::{self, OwnerChange};
@@ -49,8 +50,21 @@ impl<'a> Comparison<'a> {
         let gone = base.overview.scopes.iter().filter(|stats| unmatched.contains_key(&stats.path));
         scopes.extend(gone.map(|stats| alone(&stats.path, Side::Base)));
 
-        let peak = |resource| PeakChange::new(resource, [base, new], limits);
-        let peaks = resources_in([base, new]).into_iter().filter_map(peak).collect();
+        // Devices are compared by the highest peak on any, since a job may be given another card
+        // each time. A space keeps its name.
+        let spaces =
+            [base, new].into_iter().flat_map(|run| &run.memory).map(|memory| &memory.space);
+        let mut spaces: Vec<_> = spaces
+            .map(|it| {
+                (it.resource, it.device.as_deref().filter(|_| it.resource == Resource::Space))
+            })
+            .collect();
+        spaces.sort_by_key(|&(resource, name)| (listing_order(resource), name));
+        spaces.dedup();
+        let peaks = spaces
+            .into_iter()
+            .filter_map(|space| PeakChange::new(space, [base, new], limits))
+            .collect();
         Self { peaks, scopes, verdicts: verdicts::changes(&base.overview, &new.overview, limits) }
     }
 
@@ -71,26 +85,34 @@ impl<'a> Comparison<'a> {
 }
 
 impl<'a> PeakChange<'a> {
-    /// Devices are compared by the highest peak on any, since a job may be given another card each time.
-    fn new(resource: Resource, runs: [&'a Run; 2], limits: Thresholds) -> Option<Self> {
-        let peaks = runs.map(|run| highest_peak(run, resource));
-        let values = runs.map(|run| {
-            let level = run.highest(resource).map(|it| (it.peak_bytes, it.peak_exact));
-            let peak = highest_peak(run, resource).map(|it| (it.bytes, it.exact));
-            peak.or(level).map(|(bytes, exact)| Value { amount: bytes.into(), exact })
+    fn new(
+        (resource, name): (Resource, Option<&str>),
+        runs: [&'a Run; 2],
+        limits: Thresholds,
+    ) -> Option<Self> {
+        let peaks = runs.map(|run| {
+            let is_it = |peak: &&Peak| {
+                peak.resource == resource && name.is_none_or(|_| peak.device.as_deref() == name)
+            };
+            run.overview.peaks.iter().filter(is_it).max_by_key(|peak| peak.bytes)
         });
-        let kind = match resource {
-            Resource::Heap | Resource::Vram => Kind::Shared,
-            _ => Kind::Sampled,
+        let values = peaks.map(|peak| {
+            peak.map(|it| Value { amount: it.program_bytes().into(), exact: it.exact })
+        });
+        let kind = if matches!(resource, Resource::Rss | Resource::WholeCard) {
+            Kind::Sampled
+        } else {
+            Kind::Shared
         };
-        let mut change =
-            Change::new(&format!("{} peak", resource_name(resource)), kind, values, limits)?;
+        let name = Printable(name.unwrap_or(resource.name())).to_string();
+        let mut change = Change::new(&format!("{name} peak"), kind, values, limits)?;
         if let (Resource::Rss, [base, Some(new)]) =
             (resource, runs.map(|run| run.mapped_file_bytes))
         {
             change.excuse_mapped_files(new.saturating_sub(base.unwrap_or(0)), limits);
         }
-        let owners = peaks[0].zip(peaks[1]).map(|peaks| owners::changes(peaks.into(), limits));
+        let owners =
+            peaks[0].zip(peaks[1]).map(|peaks| owners::changes(&name, peaks.into(), limits));
         let reached_in = peaks[1].and_then(|peak| peak.path.as_deref());
         Some(Self { change, owners: owners.unwrap_or_default(), reached_in })
     }
@@ -101,10 +123,6 @@ impl<'a> PeakChange<'a> {
     }
 }
 
-fn highest_peak(run: &Run, resource: Resource) -> Option<&Peak> {
-    run.overview.peaks.iter().filter(|peak| peak.resource == resource).max_by_key(|peak| peak.bytes)
-}
-
 fn scope_changes(scopes: [&ScopeStats; 2], limits: Thresholds) -> Vec<Change> {
     let vram = scopes
         .map(|it| Some(Value { amount: it.vram_peak_bytes?.into(), exact: it.vram_peak_exact? }));
@@ -113,7 +131,7 @@ fn scope_changes(scopes: [&ScopeStats; 2], limits: Thresholds) -> Vec<Change> {
     let or_estimated =
         |kind| if scopes.iter().any(|it| it.heap_estimated) { Kind::Estimated } else { kind };
     let figures = [
-        ("VRAM peak", vram_kind, vram),
+        (if scopes[1].is_of_a_space { "space peak" } else { "VRAM peak" }, vram_kind, vram),
         (
             "heap peak",
             or_estimated(Kind::OwnHeap),

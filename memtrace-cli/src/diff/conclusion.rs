@@ -3,11 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 use std::process::ExitCode;
 
-use memtrace::__private::analysis::Run;
-use memtrace::__private::recording::Ending;
-use memtrace::__private::render::counted;
-use memtrace::__private::units::Printable;
+use crate::run::Run;
 use memtrace::summary::ScopeStats;
+use memtrace_format::record::Ending;
+use memtrace_format::units::Printable;
+use memtrace_format::units::counted;
 
 pub enum Conclusion {
     Regressions(u64),

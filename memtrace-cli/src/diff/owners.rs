@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use memtrace::__private::render::resource_name;
 use memtrace::summary::{Owner, Peak};
+
+use memtrace_format::holdings::MEMTRACE;
 
 use super::change::{Change, Judgement, Kind, Thresholds, Value};
 
@@ -17,19 +18,19 @@ pub struct OwnerChange<'a> {
 
 /// The owners whose bytes differ by more than noise, those that grew most first. There are none
 /// unless both peaks have their owners.
-pub fn changes(peaks: [&Peak; 2], limits: Thresholds) -> Vec<OwnerChange<'_>> {
+pub fn changes<'a>(space: &str, peaks: [&'a Peak; 2], limits: Thresholds) -> Vec<OwnerChange<'a>> {
     let [base, new] = peaks;
     let mut by_path = BTreeMap::<&str, [Option<&Owner>; 2]>::new();
     if peaks.iter().all(|peak| !peak.owners.is_empty()) {
         for (side, peak) in peaks.into_iter().enumerate() {
-            for owner in &peak.owners {
+            for owner in peak.owners.iter().filter(|owner| owner.path != MEMTRACE) {
                 by_path.entry(&owner.path).or_default()[side] = Some(owner);
             }
         }
     }
 
-    let figure = format!("{} held at the peak", resource_name(new.resource));
-    let peak_growth = i128::from(new.bytes) - i128::from(base.bytes);
+    let figure = format!("{space} held at the peak");
+    let peak_growth = i128::from(new.program_bytes()) - i128::from(base.program_bytes());
     let mut changes = Vec::new();
     for owners in by_path.into_values() {
         let bytes = owners.map(|owner| owner.map_or(0, |owner| i128::from(owner.bytes)));

@@ -2,8 +2,8 @@
 
 use std::iter;
 
-use memtrace::__private::render::{scope_name, source_of};
-use memtrace::__private::units::{Bytes, Printable};
+use memtrace_analysis::text::{scope_name, source_of};
+use memtrace_format::units::{Bytes, Printable};
 
 use super::change::{Change, Judgement};
 use super::compare::{Comparison, PeakChange, Scope};

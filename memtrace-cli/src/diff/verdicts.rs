@@ -1,4 +1,4 @@
-//! Pairs up two runs' leaks and deaths for want of memory.
+//! Pairs up two runs' leaks, what they kept, and their deaths for want of memory.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -14,15 +14,16 @@ pub struct VerdictChange<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
     NewLeak,
-    NewDeath,
+    New,
     Faster,
+    Larger,
     Known,
     Gone,
 }
 
 impl VerdictChange<'_> {
     pub fn fails(&self) -> bool {
-        matches!(self.status, Status::NewLeak | Status::NewDeath | Status::Faster)
+        matches!(self.status, Status::NewLeak | Status::New | Status::Faster | Status::Larger)
     }
 }
 
@@ -33,22 +34,50 @@ pub fn changes<'a>(
     limits: Thresholds,
 ) -> Vec<VerdictChange<'a>> {
     let change = |status, verdict| VerdictChange { status, verdict };
-    let gone = base.leaks.iter().filter(|old| !new.leaks.iter().any(|leak| is_same(old, leak)));
-    let mut changes: Vec<_> = gone.map(|leak| change(Status::Gone, leak as &dyn Display)).collect();
+    let mut changes = Vec::new();
+    let gone = rises(base).filter(|old| !rises(new).any(|leak| is_same(old, leak)));
+    changes.extend(gone.map(|leak| change(Status::Gone, leak as &dyn Display)));
     for leak in &new.leaks {
-        let old = base.leaks.iter().filter(|old| is_same(old, leak));
-        let status = match old.map(|old| old.bytes_per_call).max() {
-            None => Status::NewLeak,
-            Some(old_rate) if is_faster(old_rate, leak, limits) => Status::Faster,
+        let status =
+            match rises(base).filter(|old| is_same(old, leak)).map(|old| rate(old, leak)).max() {
+                None => Status::NewLeak,
+                Some(old_rate) if is_faster(old_rate, leak, limits) => Status::Faster,
+                Some(_) => Status::Known,
+            };
+        changes.push(change(status, leak));
+    }
+    for kept in &new.kept {
+        let status = match rises(base).filter(|old| is_same(old, kept)).map(growth).max() {
+            None => Status::New,
+            Some(old) if has_grown(old, kept, limits) => Status::Larger,
             Some(_) => Status::Known,
         };
-        changes.push(change(status, leak));
+        changes.push(change(status, kept));
     }
     for death in deaths(new) {
         let is_known = deaths(base).any(|old| old.resource == death.resource);
-        changes.push(change(if is_known { Status::Known } else { Status::NewDeath }, death));
+        changes.push(change(if is_known { Status::Known } else { Status::New }, death));
     }
     changes
+}
+
+/// A run that ends a little earlier or later can turn one word into the other.
+fn rises(overview: &Overview) -> impl Iterator<Item = &Leak> {
+    overview.leaks.iter().chain(&overview.kept)
+}
+
+fn growth(leak: &Leak) -> u64 {
+    leak.to_bytes.saturating_sub(leak.from_bytes)
+}
+
+fn has_grown(old_bytes: u64, kept: &Leak, limits: Thresholds) -> bool {
+    let kind = if kept.estimated { Kind::Estimated } else { Kind::Shared };
+    judge(old_bytes.into(), growth(kept).into(), kind, limits.memory) == Judgement::Regressed
+}
+
+/// The rate of `leak`, in the unit that `like` is counted in.
+fn rate(leak: &Leak, like: &Leak) -> u64 {
+    if like.calls > 0 { leak.bytes_per_call } else { leak.bytes_per_second }
 }
 
 fn deaths(overview: &Overview) -> impl Iterator<Item = &OutOfMemory> {
@@ -66,8 +95,10 @@ fn is_same(old: &Leak, new: &Leak) -> bool {
 
 /// Too little to tell in one call may be plenty over all of them.
 fn is_faster(old_rate: u64, leak: &Leak, limits: Thresholds) -> bool {
-    [(1, Kind::OwnHeap), (leak.calls, Kind::Sampled)].into_iter().any(|(calls, kind)| {
-        let [old, new] = [old_rate, leak.bytes_per_call].map(|rate| rate.saturating_mul(calls));
+    let one = if leak.estimated || leak.calls == 0 { Kind::Estimated } else { Kind::OwnHeap };
+    let all = if leak.calls > 0 { leak.calls } else { leak.lasted_ns / 1_000_000_000 };
+    [(1, one), (all, Kind::Sampled)].into_iter().any(|(count, kind)| {
+        let [old, new] = [old_rate, rate(leak, leak)].map(|rate| rate.saturating_mul(count));
         judge(old.into(), new.into(), kind, limits.memory) == Judgement::Regressed
     })
 }
@@ -76,8 +107,9 @@ impl Display for VerdictChange<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let status = match self.status {
             Status::NewLeak => "FAIL, new leak",
-            Status::NewDeath => "FAIL, not in base",
+            Status::New => "FAIL, not in base",
             Status::Faster => "FAIL, faster than in base",
+            Status::Larger => "FAIL, more than in base",
             Status::Known => "already in base",
             Status::Gone => "only in base",
         };

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use memtrace::__private::cuda::{self, Cause};
-use memtrace::__private::units::Bytes;
+use memtrace_cuda::{self as cuda, Cause};
+use memtrace_format::units::Bytes;
 use serde::{Deserialize, Serialize};
 
 /// A job's result, or why it has none.

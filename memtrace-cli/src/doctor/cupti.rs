@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use memtrace::__private::cuda;
-use memtrace::__private::units::Printable;
+use memtrace_cuda as cuda;
+use memtrace_format::units::Printable;
 use serde::{Deserialize, Serialize};
 
 use super::answer::Stop;

@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use memtrace::__private::cuda::{self, Cause, Handle, Result, output};
+use memtrace_cuda::{self as cuda, Cause, Handle, Result, output};
 
 use super::gpu::Device;
 

@@ -1,8 +1,8 @@
 //! A device as the checks use it. Nothing is cleaned up, because the process ends with its check.
 
-use memtrace::__private::cuda::{
-    self, CaptureMode, DeviceAttribute, GraphAttribute, Handle, MemoryProperties, PoolAttribute,
-    Result, output,
+use memtrace_cuda::{
+    self as cuda, CaptureMode, DeviceAttribute, GraphAttribute, Handle, MemoryProperties,
+    PoolAttribute, Result, output,
 };
 
 use super::answer::{Answer, Stop, if_supported};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use memtrace::__private::cuda::{self, output};
+use memtrace_cuda::{self as cuda, output};
 use serde::{Deserialize, Serialize};
 
 use super::gpu::Device;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use memtrace::__private::units::{Bytes, Nanos};
 use memtrace::WaitedFor;
+use memtrace_format::units::{Bytes, Nanos};
 
 use super::answer::Stop;
 use super::diagnosis::{Diagnosis, Finding};

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use memtrace::__private::cuda::PoolAttribute::{Reserved, Used, UsedHigh};
-use memtrace::__private::cuda::{self, CaptureMode, Result, Tenants, output};
+use memtrace_cuda::PoolAttribute::{Reserved, Used, UsedHigh};
+use memtrace_cuda::{self as cuda, CaptureMode, Result, Tenants, output};
 use serde::{Deserialize, Serialize};
 
 use super::answer::Answer;

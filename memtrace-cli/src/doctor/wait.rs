@@ -1,7 +1,7 @@
 //! What a default scope waits for on this machine.
 
-use memtrace::__private::cuda;
 use memtrace::WaitedFor;
+use memtrace_cuda as cuda;
 
 use super::answer::{Answer, Stop};
 use super::gpu;

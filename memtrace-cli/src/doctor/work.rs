@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use memtrace::__private::cuda::{self, Result};
+use memtrace_cuda::{self as cuda, Result};
 
 use super::gpu::Stream;
 

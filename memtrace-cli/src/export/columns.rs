@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use memtrace::__private::recording::DeviceTime;
 use memtrace::{DeviceReport, Report};
+use memtrace_format::record::DeviceTime;
 use serde_json::{Map, Value, json};
 
 use super::{cell, keys};
@@ -22,7 +22,7 @@ const FIELDS: &str = "fields.";
 const DEVICES: &str = "devices.";
 
 /// What reports carry only for the leak verdict, and is no public figure of a call.
-const INTERNAL: [&str; 4] = ["heap_held", "vram_held", "resident", "integrated"];
+const INTERNAL: [&str; 2] = ["resident", "integrated"];
 /// The figure that arrives after its call's report.
 const DEVICE_TIME: &str = "device_elapsed_ns";
 

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use csv::{ByteRecord, ReaderBuilder, Writer, WriterBuilder};
-use memtrace::__private::recording::DeviceTime;
 use memtrace::Report;
+use memtrace_format::record::DeviceTime;
 
 use super::columns::{Columns, Origin, Row};
 

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use memtrace::__private::analysis::Space;
-use memtrace::__private::render::counted;
-use memtrace::__private::units::Bytes;
 use memtrace::summary::Resource;
+use memtrace_format::space::SpaceId;
+use memtrace_format::units::Bytes;
+use memtrace_format::units::counted;
 use serde::Serialize;
 
 use super::curve::Curve;
@@ -33,7 +33,7 @@ pub struct Answer<'a> {
     pub by: &'a str,
     pub at: BTreeMap<&'a str, &'a Value>,
     #[serde(flatten)]
-    pub space: &'a Space,
+    pub space: &'a SpaceId,
     /// The formula's peak at `largest`.
     pub peak_bytes: u64,
     /// How far above that the real one may be.
@@ -122,7 +122,7 @@ fn owners<'s>(
     let settings = &curve.evidence.settings;
     let known: BTreeSet<_> = settings.iter().flat_map(|it| it.tally.owners.keys()).collect();
     let mut owners: Vec<_> = (known.into_iter())
-        .filter(|owner| owner.is_on_device == (resource == Resource::Vram))
+        .filter(|owner| owner.is_on_device == matches!(resource, Resource::Vram | Resource::Space))
         .filter_map(|owner| {
             let points = settings.iter().map(|setting| Point {
                 sizes: setting.sizes,

@@ -1,7 +1,7 @@
 //! A formula for the peak that has passed every check, and where it meets a limit.
 
 use anyhow::{Context, Result, bail, ensure};
-use memtrace::__private::units::Bytes;
+use memtrace_format::units::Bytes;
 
 use super::evidence::Evidence;
 use super::formula::{Point, Sizes};

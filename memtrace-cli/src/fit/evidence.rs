@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
-use memtrace::__private::render::counted;
-use memtrace::__private::units::Bytes;
 use memtrace::summary::Resource;
+use memtrace_format::units::Bytes;
+use memtrace_format::units::counted;
 
 use super::formula::{Point, Sizes};
 use super::model::TOLERANCE;

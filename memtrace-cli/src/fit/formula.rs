@@ -1,6 +1,6 @@
 //! A peak as a sum of terms in two fields.
 
-use memtrace::__private::units::Bytes;
+use memtrace_format::units::Bytes;
 
 /// The values of the two fields.
 #[derive(Clone, Copy, Debug)]

@@ -1,13 +1,13 @@
 //! What a report says of each kind of memory, and what holds for that memory over a whole sweep.
 
-use memtrace::__private::analysis::Space;
-use memtrace::__private::recording::{Holdings, LimitKind};
-use memtrace::__private::render::space_name;
-use memtrace::Report;
 use memtrace::summary::Resource;
+use memtrace::{Report, VramSource};
+use memtrace_analysis::text::space_name;
+use memtrace_format::record::{Holdings, LimitKind};
+use memtrace_format::space::SpaceId;
 
 /// The heap, the resident set, and more devices than a machine has.
-const MAX_GAUGES: usize = 34;
+const MAX_GAUGES: usize = 130;
 
 /// A recorded limit.
 #[derive(Clone, Copy, Debug)]
@@ -19,13 +19,14 @@ pub struct Ceiling {
 
 /// One call's figures for one space.
 pub struct Reading {
-    pub space: Space,
+    pub space: SpaceId,
     pub peak: u64,
     pub is_exact: bool,
     /// The level at exit, if the call left it higher than it found it.
     raised_to: Option<u64>,
     ceiling: Option<Ceiling>,
     is_pooled: bool,
+    own_bytes: u64,
 }
 
 impl Reading {
@@ -34,21 +35,31 @@ impl Reading {
             let beside_pool = device.vram_device_used_bytes.zip(device.vram_reserved_bytes);
             let outside = beside_pool.map_or(0, |(card, pool)| card.saturating_sub(pool));
             Self {
-                space: Space { resource: Resource::Vram, device: Some(device.device.clone()) },
+                space: SpaceId {
+                    resource: if device.vram_source == VramSource::Space {
+                        Resource::Space
+                    } else {
+                        Resource::Vram
+                    },
+                    device: Some(device.device.clone()),
+                },
                 peak: device.vram_peak_bytes,
                 is_exact: device.vram_peak_exact,
                 raised_to: device.vram_current_bytes.filter(|_| device.vram_delta_bytes > Some(0)),
                 ceiling: device.vram_total_bytes.map(|bytes| Ceiling { bytes, outside }),
-                is_pooled: device.vram_reserved_bytes.is_some(),
+                is_pooled: device.vram_reserved_bytes.is_some()
+                    && device.vram_source != VramSource::Space,
+                own_bytes: 0,
             }
         });
         let on_host = |resource, peak, outside| Self {
-            space: Space { resource, device: None },
+            space: SpaceId { resource, device: None },
             peak,
             is_exact: true,
             raised_to: None,
             ceiling: report.memory_limit_bytes.map(|bytes| Ceiling { bytes, outside }),
             is_pooled: false,
+            own_bytes: report.resident.map_or(0, |it| it.own),
         };
         let heap = report.process_heap_peak_bytes.map(|peak| {
             let at_exit = report.process_heap_bytes;
@@ -69,13 +80,15 @@ impl Reading {
 /// One space over the sweep.
 #[derive(Debug)]
 pub struct Gauge {
-    pub space: Space,
+    pub space: SpaceId,
     /// The limit that left the least room.
     pub ceiling: Option<Ceiling>,
     /// A `ulimit` that applied, if what else counted against it was never recorded.
     pub unmeasured_ulimit: Option<u64>,
     /// Whether it is handed out by a pool, which cannot be filled to the last byte.
     pub is_pooled: bool,
+    /// The most of the heap that memtrace itself had, which is no part of any peak.
+    pub own_bytes: u64,
     /// The most that a recording's calls piled up, where every one of them added to it.
     pub piled_up: u64,
     pile: Pile,
@@ -116,6 +129,7 @@ impl Gauges {
                     ceiling: None,
                     unmeasured_ulimit: None,
                     is_pooled: false,
+                    own_bytes: 0,
                     piled_up: 0,
                     pile,
                 });
@@ -125,6 +139,7 @@ impl Gauges {
         let gauge = &mut self.0[index];
         gauge.tighten(reading.ceiling);
         gauge.is_pooled |= reading.is_pooled;
+        gauge.own_bytes = gauge.own_bytes.max(reading.own_bytes);
         gauge.pile = match (gauge.pile, reading.raised_to) {
             (Pile::Empty, Some(level)) => Pile::Rising { first: level, last: level, calls: 1 },
             (Pile::Rising { first, last, calls }, Some(level)) if level > last => {

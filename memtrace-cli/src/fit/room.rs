@@ -1,8 +1,8 @@
 //! How much of a limit a scope's peak may take.
 
 use anyhow::{Context, Result, bail};
-use memtrace::__private::units::Bytes;
 use memtrace::summary::Resource;
+use memtrace_format::units::Bytes;
 use serde::Serialize;
 
 use super::gauge::Gauge;
@@ -28,7 +28,9 @@ impl Room {
     pub fn new(gauge: &Gauge, given: Option<Limit>) -> Result<Self> {
         let is_heap = gauge.space.resource == Resource::Heap;
         let limit = match given.unwrap_or(Limit::Percent(100.0)) {
-            Limit::Bytes(limit) if is_heap => return Ok(Self { limit, outside: 0, reserve: 0 }),
+            Limit::Bytes(limit) if is_heap => {
+                return Ok(Self { limit, outside: gauge.own_bytes, reserve: 0 });
+            }
             Limit::Bytes(limit) => limit,
             Limit::Percent(percent) => {
                 let recorded = gauge.ceiling.with_context(|| {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use memtrace::__private::analysis::Space;
-use memtrace::__private::recording::Record;
 use memtrace::summary::Resource;
 use memtrace::{FieldValue, Report};
+use memtrace_format::record::Record;
+use memtrace_format::space::SpaceId;
 
 use super::gauge::Reading;
 use super::others::Others;
@@ -43,7 +43,7 @@ struct Scope {
 pub struct Scatter {
     pub path: String,
     pub field: String,
-    pub space: Space,
+    pub space: SpaceId,
     /// By the bits of the field's value, which for 0 and more are in its order.
     dots: BTreeMap<u64, Dot>,
 }
@@ -122,7 +122,7 @@ impl Scope {
         }
     }
 
-    fn scatter(&mut self, field: usize, space: Space) -> Option<&mut Scatter> {
+    fn scatter(&mut self, field: usize, space: SpaceId) -> Option<&mut Scatter> {
         let known = self.series.iter().position(|it| it.0 == field && it.1.space == space);
         let index = known.or_else(|| {
             (self.series.len() < MAX_FIELDS * MAX_SPACES).then(|| {

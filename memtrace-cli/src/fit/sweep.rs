@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use memtrace::__private::analysis::Names;
-use memtrace::__private::recording::Record;
 use memtrace::Report;
 use memtrace::summary::Leak;
+use memtrace_analysis::names::Names;
+use memtrace_format::record::Record;
 
 use super::gauge::{Gauges, Reading};
 use super::others::Others;
@@ -62,7 +62,7 @@ impl Sweep {
         // What tells two types' `forward` apart is known only once a recording has been read.
         let mut names = vec![Names::default(); files.len()];
         let sweep = Self::read_named(files, &mut names, question)?;
-        if names.iter().all(|names| *names == Names::default()) {
+        if !names.iter().any(Names::renames_methods) {
             return Ok(sweep);
         }
         let Some(stream) = files.iter().find(|file| !input::can_reopen(file)) else {
@@ -95,7 +95,12 @@ impl Sweep {
             reader.finish();
             names.clone_from(run.names());
             sweep.caveats.extend(run.caveats().iter().map(|it| format!("{}: {it}", run.file)));
-            sweep.leaks.extend(run.overview.leaks);
+            // What the scope's own calls kept raises each later peak, whatever followed them.
+            let is_of_the_scope =
+                |kept: &Leak| kept.path == question.scope || is_inside(&question.scope, &kept.path);
+            sweep.leaks.extend(
+                run.overview.kept.into_iter().filter(is_of_the_scope).chain(run.overview.leaks),
+            );
             let paths = run.overview.scopes.into_iter().map(|stats| stats.path);
             sweep.paths.extend(paths.take(MAX_PATHS.saturating_sub(sweep.paths.len())));
         }

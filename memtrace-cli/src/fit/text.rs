@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::iter;
 
-use memtrace::__private::render::space_name;
-use memtrace::__private::units::{Bytes, Printable};
 use memtrace::summary::Resource;
+use memtrace_analysis::text::space_name;
+use memtrace_format::units::{Bytes, Printable};
 
 use super::answer::Answer;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use memtrace::__private::recording::Module;
+use memtrace_format::record::Module;
 use object::{Object, ReadCache};
 
 /// Where distributions install debug files.

@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use crate::run::Run;
 use askama::Template;
-use memtrace::__private::analysis::Run;
-use memtrace::__private::units::Printable;
+use memtrace_format::units::Printable;
 use serde::Serialize;
 
 use super::profile::{Frame, Kind, Profile, Weight};

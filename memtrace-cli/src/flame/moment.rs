@@ -2,16 +2,17 @@
 
 use std::fmt::Write;
 
+use crate::run::Run;
 use anyhow::{Context, Result, bail, ensure};
-use memtrace::__private::analysis::Run;
-use memtrace::__private::recording::{HighPoint, Holdings, Record, Refusal};
-use memtrace::__private::render::resource_name;
-use memtrace::__private::units::{Bytes, Nanos};
 use memtrace::Fields;
-use memtrace::summary::{Leak, Resource};
+use memtrace::summary::{Leak, Overview, Resource};
+
+use memtrace_analysis::text::space_name;
+use memtrace_format::record::{HighPoint, Holdings, Record, Refusal};
+use memtrace_format::units::{Bytes, Nanos};
 
 /// The heap and more devices than any machine has, so only a damaged file reaches it.
-const MAX_HISTORIES: usize = 65;
+const MAX_HISTORIES: usize = 129;
 /// The samples that are kept of each. Older ones are thinned.
 const MAX_SAMPLES: usize = 64;
 
@@ -115,7 +116,8 @@ impl Moments {
 
     /// What the leaking owners hold, in the fullest of the wanted that leaks.
     pub fn leak<'a>(&'a self, wanted: Wanted<'_>, run: &'a Run) -> Result<Moment<'a>> {
-        let leaks = &run.overview.leaks;
+        let Overview { leaks, kept, .. } = &run.overview;
+        let leaks = if leaks.is_empty() { kept } else { leaks };
         let moments = self.among(wanted)?.filter_map(|history| history.leak(leaks));
         let fullest = moments.max_by_key(|moment| moment.holdings.fullness());
         fullest.with_context(|| match leaks.first() {
@@ -224,8 +226,7 @@ impl History {
 
 /// `heap`, `VRAM on cuda:0`.
 fn label(resource: Resource, device: Option<&str>) -> String {
-    let name = resource_name(resource);
-    device.map_or_else(|| name.to_owned(), |device| format!("{name} on {device}"))
+    device.map_or_else(|| resource.name().to_owned(), |_| space_name(resource, device))
 }
 
 /// `in train_step/forward, step=3`.

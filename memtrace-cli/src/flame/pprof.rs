@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use crate::run::Run;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use memtrace::__private::analysis::Run;
 use prost::Message;
 
 use super::profile::Profile;

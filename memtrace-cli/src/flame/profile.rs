@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use memtrace::__private::recording::{CallStacks, Owner, Share};
-use memtrace::__private::units::Printable;
+use memtrace_format::record::{CallStacks, Owner, Share};
+use memtrace_format::units::Printable;
 use serde::Serialize;
 
 use super::binary::Search;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use addr2line::{FunctionName, Loader};
-use memtrace::__private::recording::{CallStacks, Module};
+use memtrace_format::record::{CallStacks, Module};
 
 use super::binary::{Search, Trouble};
 

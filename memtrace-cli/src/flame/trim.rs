@@ -14,6 +14,8 @@ struct Code {
 /// Nothing that these call is the program's.
 const COUNTING: Code = Code {
     names: &[
+        "memtrace_core::",
+        "memtrace_cuda::",
         "memtrace::meter::",
         "memtrace::context::",
         "memtrace::cuda::",
@@ -27,7 +29,10 @@ const ALLOCATING: Code = Code {
     names: &["alloc::alloc::", "alloc::raw_vec::"],
     files: &["library/alloc/src/alloc.rs", "library/alloc/src/raw_vec"],
 };
-const MEMTRACE: Code = Code { names: &["memtrace::"], files: &["/memtrace/src/"] };
+const MEMTRACE: Code = Code {
+    names: &["memtrace::"],
+    files: &["/memtrace/src/", "/memtrace-core/src/", "/memtrace-cuda/src/"],
+};
 /// What lies between [`THREAD_START`] and a thread's own function.
 const CALLING: Code =
     Code { names: &["core::ops::function::"], files: &["library/core/src/ops/function.rs"] };

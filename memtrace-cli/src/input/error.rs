@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 use std::io;
 
-use memtrace::__private::recording::{FORMAT, MAX_LINE_BYTES};
-use memtrace::__private::units::Bytes;
+use memtrace_format::record::{FORMAT, MAX_LINE_BYTES};
+use memtrace_format::units::Bytes;
 
 /// A file that cannot be read, and why.
 #[derive(Debug)]

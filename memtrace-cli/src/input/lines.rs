@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
-use memtrace::__private::recording::MAX_LINE_BYTES;
+use memtrace_format::record::MAX_LINE_BYTES;
 use serde::de::IgnoredAny;
 
 /// Past this much without a line of content, the text is no recording, and may have no end. It is

@@ -2,16 +2,21 @@
 
 use std::borrow::Cow;
 
-use memtrace::__private::recording::{
-    CheckpointPart, Closing, DeviceTime, Dropped, End, FORMAT, Header, HighPoint, Opening, Record,
-    Refusal, Sample,
+use memtrace_format::history::History;
+use memtrace_format::holdings;
+use memtrace_format::record::{
+    Closing, DeviceTime, Dropped, End, FORMAT, Header, HighPoint, Opening, Record, Refusal, Sample,
 };
-use memtrace::Report;
+use memtrace_format::report::Report;
+use memtrace_format::wire::{self, Call};
 use serde::Deserialize;
 use serde_json::{Value, from_str};
 
+use super::checkpoint::FactLine;
 use super::error::{Cause, TooLong};
 use super::lines::Line;
+use super::old;
+use super::sites::{Sites, bound};
 
 /// How the recorder starts every line, and the first.
 const TYPE_FIRST: &str = r#"{"type":""#;
@@ -20,6 +25,10 @@ const HEADER_START: &[u8] = br#"{"type":"header","format":"#;
 /// Owns what the latest line's [`Record`] borrows.
 #[derive(Default)]
 pub struct Parser {
+    is_old: bool,
+    memory_limit_bytes: Option<u64>,
+    sites: Sites,
+
     opening: Option<Opening>,
     report: Option<Report>,
     closing: Option<Closing>,
@@ -28,7 +37,7 @@ pub struct Parser {
     peak: Option<HighPoint>,
     refusal: Option<Refusal>,
     dropped: Option<Dropped>,
-    checkpoint: Option<CheckpointPart<'static>>,
+    history: Option<History>,
     end: Option<End>,
 }
 
@@ -37,14 +46,25 @@ pub enum Parsed<'a> {
     Record(Record<'a>),
     /// The start of another recording.
     Header,
-    /// A type from a later release.
-    Unknown,
+    Checkpoint(wire::Checkpoint),
+    Fact(FactLine),
+    OldCheckpoint(old::Part),
+    /// A site, which is kept here, or a type from a later release.
+    Nothing,
     /// The start of a line whose rest is missing.
     Torn,
     Damaged(String),
 }
 
 impl Parser {
+    pub fn new(header: &Header) -> Self {
+        Self {
+            is_old: header.format <= old::FORMAT,
+            memory_limit_bytes: header.memory_limit_bytes,
+            ..Self::default()
+        }
+    }
+
     pub fn parse(&mut self, line: &Line<'_>) -> Parsed<'_> {
         let Some(bytes) = line.text else {
             return Parsed::Damaged(format!("it is {TooLong}"));
@@ -74,6 +94,12 @@ impl Parser {
             _ => type_of(text)?,
         };
         Ok(Parsed::Record(match &*kind {
+            "open" | "scope" | "device_time" | "sample" if !self.is_old => {
+                let unknown = || Parsed::Damaged("the line of its site is missing".to_owned());
+                return Ok(self
+                    .parse_with_sites(&kind, text)?
+                    .map_or_else(unknown, Parsed::Record));
+            }
             "open" => {
                 let opening = self.opening.insert(from_str(text)?);
                 [&mut opening.scope, &mut opening.path].into_iter().for_each(bound);
@@ -84,26 +110,73 @@ impl Parser {
                 [&mut report.scope, &mut report.path].into_iter().for_each(bound);
                 Record::Report(report)
             }
-            "close" => Record::Close(self.closing.insert(from_str(text)?)),
             "device_time" => Record::DeviceTime(self.device_time.insert(from_str(text)?)),
             "sample" => Record::Sample(self.sample.insert(from_str(text)?)),
+            "close" => Record::Close(self.closing.insert(from_str(text)?)),
             "peak" => Record::Peak(self.peak.insert(from_str(text)?)),
             "out_of_memory" => Record::Refusal(self.refusal.insert(from_str(text)?)),
+            "history" => Record::History(self.history.insert(from_str(text)?)),
             "dropped" => Record::Dropped(self.dropped.insert(from_str(text)?)),
-            "checkpoint" => Record::Checkpoint(self.checkpoint.insert(from_str(text)?)),
             "end" => Record::End(self.end.insert(from_str(text)?)),
+            "site" if self.sites.add(from_str(text)?) => return Ok(Parsed::Nothing),
+            "site" => return Ok(Parsed::Damaged("there are too many sites".to_owned())),
+            "checkpoint" if self.is_old => return from_str(text).map(Parsed::OldCheckpoint),
+            "checkpoint" => return from_str(text).map(Parsed::Checkpoint),
+            "fact" => return from_str(text).map(Parsed::Fact),
             "header" => return Ok(Parsed::Header),
             // A line of an unknown type must still be JSON.
-            _ => return type_of(text).map(|_| Parsed::Unknown),
+            _ => return type_of(text).map(|_| Parsed::Nothing),
         }))
     }
-}
 
-/// Cuts a path to twice the longest that the runtime makes, since every command keeps many.
-fn bound(path: &mut Cow<'_, str>) {
-    const MAX_BYTES: usize = 16 << 10;
-    if path.len() > MAX_BYTES {
-        *path = format!("{}…", &path[..path.floor_char_boundary(MAX_BYTES)]).into();
+    /// `None` if the line names a site that is not known.
+    fn parse_with_sites(
+        &mut self,
+        kind: &str,
+        text: &str,
+    ) -> serde_json::Result<Option<Record<'_>>> {
+        let (sites, memory_limit_bytes) = (&self.sites, self.memory_limit_bytes);
+        Ok(match kind {
+            "open" | "scope" => {
+                let mut call: Call<'_> = from_str(text)?;
+                sites.find(call.site, call.named.take()).map(|site| match kind {
+                    "open" => Record::Open(self.opening.insert(call.into_opening(&site))),
+                    _ => Record::Report(
+                        self.report.insert(call.into_report(&site, memory_limit_bytes)),
+                    ),
+                })
+            }
+            "device_time" => {
+                let wire::DeviceTime { id, site, named, device, at, ns } = from_str(text)?;
+                sites.find(site, named).map(|site| {
+                    let (scope, path, device) =
+                        (site.scope.clone(), site.path.clone(), device.into_owned().into());
+                    let time = DeviceTime {
+                        id,
+                        scope,
+                        path,
+                        bare_path: None,
+                        device,
+                        start_ns: at,
+                        device_elapsed_ns: ns,
+                    };
+                    Record::DeviceTime(self.device_time.insert(time))
+                })
+            }
+            _ => {
+                let sample = from_str::<Sample<wire::Owner>>(text)?.with_owners(|listed| {
+                    let site = sites.find(listed.site, listed.named)?;
+                    let mut owner = holdings::owner(&site.path, listed.bytes);
+                    (owner.file, owner.line) =
+                        (site.line > 0).then(|| (site.file.to_string(), site.line)).unzip();
+                    owner.estimated = listed.estimated;
+                    Some(owner)
+                });
+                sample.map(|sample| {
+                    Record::Sample(self.sample.insert(Sample { memory_limit_bytes, ..sample }))
+                })
+            }
+        })
     }
 }
 

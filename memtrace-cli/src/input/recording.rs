@@ -4,12 +4,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
-use memtrace::__private::analysis::{Assembly, Checkpoint};
-use memtrace::__private::recording::{Header, Record};
-use memtrace::__private::render::counted;
 
+use memtrace_format::record::{Header, Record};
+use memtrace_format::units::counted;
+
+use super::checkpoint::{Assembled, Assembly, Checkpoint};
 use super::error::{Cause, Error};
 use super::lines::{Line, Lines};
+use super::old::{self, Converter, LastRecords};
 use super::parser::{self, Parsed, Parser};
 use super::source::{self, Source};
 use crate::output;
@@ -37,6 +39,9 @@ pub struct Recording {
     lines: Lines,
     parser: Parser,
     checkpoints: Assembly,
+    /// A reader that has seen every record has no use for a checkpoint.
+    needs_checkpoint: bool,
+    converter: Option<Converter>,
     /// The latest line, if it stops short. That is damage only if another follows it: a killed
     /// job's last line is often torn, which needs no warning.
     torn: Option<u64>,
@@ -65,13 +70,16 @@ impl Recording {
 
     pub(super) fn of(Source { text, progress }: Source, name: &str) -> Result<Self, Cause> {
         let mut lines = Lines::new(text);
+        let header = read_header(&mut lines)?;
         Ok(Self {
             name: name.to_owned(),
-            header: read_header(&mut lines)?,
             can_reopen: false,
             lines,
-            parser: Parser::default(),
+            parser: Parser::new(&header),
             checkpoints: Assembly::default(),
+            needs_checkpoint: false,
+            converter: (header.format <= old::FORMAT).then(|| Converter::new(header.format)),
+            header,
             torn: None,
             progress,
             warnings: Warnings::default(),
@@ -108,32 +116,78 @@ impl Recording {
         mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
         mut warn: impl FnMut(fmt::Arguments<'_>),
     ) -> Result<(), E> {
-        let error = |cause| Error { name: self.name.clone(), cause };
+        let result = self.read_lines(&mut visit, &mut warn);
+        for history in self.converter.iter_mut().flat_map(Converter::take_news) {
+            visit(Entry::Record(Record::History(&history)))?;
+        }
+        result
+    }
+
+    fn read_lines<E: From<Error>>(
+        &mut self,
+        mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
+        mut warn: impl FnMut(fmt::Arguments<'_>),
+    ) -> Result<(), E> {
+        let Self {
+            name,
+            lines,
+            parser,
+            checkpoints,
+            needs_checkpoint,
+            converter,
+            torn,
+            warnings,
+            ..
+        } = self;
+        let error = |cause| Error { name: name.clone(), cause };
         loop {
-            let number = self.lines.number();
-            let next = self.lines.next().map_err(|it| error(Cause::of_line(it, number)))?;
-            let Some(line) = next else { return Ok(()) };
-            let (number, parsed) = (line.number, self.parser.parse(&line));
-            if let Some(number) = self.torn.take() {
-                self.warnings.skip_line(number, "it is cut short", &mut warn);
+            let number = lines.number();
+            let Some(line) = lines.next().map_err(|it| error(Cause::of_line(it, number)))? else {
+                return Ok(());
+            };
+            let (number, parsed, mut kept) =
+                (line.number, parser.parse(&line), LastRecords::default());
+            if let Some(number) = torn.take() {
+                warnings.skip_line(number, "it is cut short", &mut warn);
                 visit(Entry::DamagedLine)?;
             }
-            match parsed {
+            let assembled: Assembled = match parsed {
                 Parsed::Record(record) => {
+                    *needs_checkpoint |= matches!(record, Record::Dropped(_));
                     visit(Entry::Record(record))?;
-                    match self.checkpoints.add(record) {
-                        Some(Ok(checkpoint)) => visit(Entry::Checkpoint(checkpoint))?,
-                        Some(Err(flaw)) => self.warnings.skip_checkpoint(number, &flaw, &mut warn),
-                        None => {}
-                    }
+                    converter.as_mut().map_or_else(
+                        || checkpoints.interrupt(),
+                        |converter| {
+                            converter.add(record, line.text.unwrap_or_default());
+                            converter.interrupt()
+                        },
+                    )
                 }
-                Parsed::Unknown => {}
-                Parsed::Torn => self.torn = Some(number),
+                Parsed::Checkpoint(head) if *needs_checkpoint => checkpoints.begin(&head),
+                Parsed::Fact(fact) => checkpoints.add(fact),
+                Parsed::OldCheckpoint(part) if *needs_checkpoint => {
+                    converter.as_mut().and_then(|it| it.add_part(&part, &mut kept))
+                }
+                Parsed::Checkpoint(_) | Parsed::OldCheckpoint(_) | Parsed::Nothing => None,
                 Parsed::Header => return Err(error(Cause::SecondHeader(number)).into()),
-                Parsed::Damaged(reason) => {
-                    self.warnings.skip_line(number, &reason, &mut warn);
-                    visit(Entry::DamagedLine)?;
+                Parsed::Torn => {
+                    *torn = Some(number);
+                    None
                 }
+                Parsed::Damaged(reason) => {
+                    warnings.skip_line(number, &reason, &mut warn);
+                    visit(Entry::DamagedLine)?;
+                    None
+                }
+            };
+            match assembled {
+                Some(Ok(checkpoint)) => {
+                    *needs_checkpoint = false;
+                    visit(Entry::Checkpoint(checkpoint))?;
+                    kept.each().try_for_each(|record| visit(Entry::Record(record)))?;
+                }
+                Some(Err(flaw)) => warnings.skip_checkpoint(number, &flaw, &mut warn),
+                None => {}
             }
         }
     }

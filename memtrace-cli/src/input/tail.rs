@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use indicatif::ProgressBar;
-use memtrace::__private::recording::Record;
+use memtrace_format::record::Record;
 
 use super::error::{Cause, Error};
 use super::growing::Growing;

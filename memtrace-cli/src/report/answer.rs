@@ -2,16 +2,14 @@
 //!
 //! The owners are left to the list beside the chart, so that the page has them once.
 
+use crate::run::Run;
 use askama::Template;
-use memtrace::__private::analysis::Run;
-use memtrace::__private::recording::Ending;
-use memtrace::__private::render::{self, scope_name, source_of};
-use memtrace::__private::units::{Bytes, Nanos, Printable};
 use memtrace::summary::{OutOfMemory, Owner, Peak};
+use memtrace_analysis::text::{self, Paragraphs, Tone, scope_name, source_of};
+use memtrace_format::record::Ending;
+use memtrace_format::units::{Bytes, Nanos, Printable};
 
 use super::reading::Reading;
-
-const BESIDE: &str = "beside it:";
 
 const MAX_LINE_BYTES: usize = 400;
 
@@ -41,11 +39,11 @@ impl Answer {
     /// With at most `max_items` cards, notes, and lines to a card.
     pub fn new(reading: &Reading, max_items: usize) -> Self {
         let (run, subject) = (&reading.run, reading.subject());
-        let mut verdicts = render::verdicts(&run.overview).into_iter();
         let (mut cards, mut remarks) = (Vec::new(), Vec::new());
+        let mut verdicts = text::verdicts(&run.overview).into_iter();
         for (failure, paragraphs) in run.overview.out_of_memory.iter().zip(&mut verdicts) {
             if failure.recovered {
-                remarks.extend(paragraphs);
+                remarks.push(paragraphs);
             } else {
                 cards.push(Card::of_death(failure, &paragraphs));
             }
@@ -55,13 +53,14 @@ impl Answer {
             cards.push(Card::of_ending(run, subject.map_or(&[], |it| &it.last_owners)));
         }
 
-        let leaks = verdicts.by_ref().take(run.overview.leaks.len());
-        cards.extend(leaks.map(|leak| Card::of_verdict("LEAK", &leak, " a call")));
-        if cards.is_empty() {
-            cards.extend(subject.and_then(|it| reading.peak(&it.space)).map(Card::of_peak));
+        let (findings, rises): (Vec<_>, Vec<_>) = verdicts.partition(|it| it.tone == Tone::Note);
+        let has_a_fault = !cards.is_empty() || !run.overview.leaks.is_empty();
+        cards.extend(rises.iter().map(Card::of_verdict));
+        if !has_a_fault {
+            cards.splice(..0, subject.and_then(|it| reading.peak(&it.space)).map(Card::of_peak));
         }
 
-        let remarks = (verdicts.flatten().chain(remarks))
+        let remarks = (findings.into_iter().chain(remarks).map(|note| note.title))
             .chain(ending(run).filter(|_| !tells_the_ending))
             .chain(run.caveats())
             .map(|text| Note { tone: "note", text: one_line(text.trim_start_matches("note: ")) });
@@ -78,11 +77,10 @@ impl Answer {
 }
 
 impl Card {
-    fn of_death(death: &OutOfMemory, paragraphs: &[String]) -> Self {
-        let mut card = Self::of_verdict("OUT OF MEMORY", paragraphs, " was refused");
-        let causes = card.lines.split_off(card.lines.len().min(1));
-        card.lines.extend(largest(&death.owners).into_iter().chain(beside(&death.to_string())));
-        card.lines.extend(causes);
+    fn of_death(death: &OutOfMemory, paragraphs: &Paragraphs) -> Self {
+        let mut card = Self::of_verdict(paragraphs);
+        let beside = text::beside_line(&death.beside, death.resource).map(|line| one_line(&line));
+        card.lines.splice(1..1, largest(&death.owners).into_iter().chain(beside));
         card
     }
 
@@ -96,34 +94,25 @@ impl Card {
     }
 
     fn of_peak(peak: &Peak) -> Self {
-        // An owner of nothing gets no line, and the scope is still said to have reached the peak.
-        let mut bare = peak.clone();
-        bare.owners.iter_mut().for_each(|owner| owner.bytes = 0);
-        let block = bare.to_string();
-        let title = block.rsplit_once(BESIDE).map_or(&*block, |(title, _)| title);
-        let lines = largest(&peak.owners).into_iter().chain(beside(&block)).collect();
-        Self {
-            tone: "plain",
-            word: "PEAK",
-            title: one_line(title.trim_start_matches("PEAK")),
-            lines,
-        }
+        let beside = text::beside_line(&peak.beside, peak.resource).map(|line| one_line(&line));
+        let lines = largest(&peak.owners).into_iter().chain(beside).collect();
+        Self { tone: "plain", word: "PEAK", title: one_line(&peak.title().join(" ")), lines }
     }
 
-    /// Of a verdict that starts with `word`, and whose first clause ends in `last_words`.
-    fn of_verdict(word: &'static str, paragraphs: &[String], last_words: &str) -> Self {
-        let first = paragraphs.first().map_or("", |first| first.trim_start_matches(word));
-        let clause = first.rfind(&format!("{last_words},"));
-        let (title, rest) = first.split_at(clause.map_or(first.len(), |at| at + last_words.len()));
-        let rest = rest.trim_start_matches(',').replace(" -> ", " → ");
-        let lines = [&rest].into_iter().chain(paragraphs.iter().skip(1)).map(|it| one_line(it));
-        Self { tone: "bad", word, title: one_line(title), lines: lines.collect() }
+    fn of_verdict(Paragraphs { tone, word, title, rest }: &Paragraphs) -> Self {
+        let lines = rest.iter().map(|it| one_line(&it.replace(" -> ", " → "))).collect();
+        Self {
+            tone: if *tone == Tone::Fault { "bad" } else { "warn" },
+            word,
+            title: one_line(title),
+            lines,
+        }
     }
 }
 
 /// Too few calls to judge by are no clean bill.
 fn bill_of_health(run: &Run) -> Option<Note> {
-    let (tone, text) = if !run.overview.leaks.is_empty() {
+    let (tone, text) = if !run.overview.leaks.is_empty() || !run.overview.kept.is_empty() {
         return None;
     } else if run.memory.is_empty() {
         ("warn", "no memory figures to judge")
@@ -156,12 +145,6 @@ fn largest(owners: &[Owner]) -> Option<String> {
         Bytes(owner.bytes),
         owner.bytes as f64 * 100.0 / total,
     )))
-}
-
-/// What a block says of the memory that has no owner.
-fn beside(block: &str) -> Option<String> {
-    let rest = &block[block.rfind(BESIDE)?..];
-    Some(one_line(rest.split_once("note:").map_or(rest, |(beside, _)| beside)))
 }
 
 /// Text as one line, without its middle if it is very long, as a path can make it.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use crate::run::Memory;
+use crate::run::Run;
+use crate::timeline::{self, Calls, Name, Ownership, Point, Snapshot, Timeline};
 use askama::Template;
-use memtrace::__private::analysis::{Memory, Run};
-use memtrace::__private::render::scope_name;
-use memtrace::__private::timeline::{self, Calls, Name, Ownership, Point, Snapshot, Timeline};
-use memtrace::__private::units::{Bytes, Printable};
 use memtrace::summary::Resource;
+use memtrace_analysis::text::scope_name;
+use memtrace_format::units::{Bytes, Printable};
 use serde::Serialize;
 
 use super::answer::one_line;

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use memtrace::__private::analysis::Run;
-use memtrace::__private::render::counted;
+use crate::run::Run;
+use memtrace_format::units::counted;
 
 use super::job::Job;
 use super::reading::deaths;

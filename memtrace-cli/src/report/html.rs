@@ -6,11 +6,11 @@
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
+use crate::run::Run;
 use anyhow::{Context, Result};
 use askama::Template;
-use memtrace::__private::analysis::Run;
-use memtrace::__private::recording::Ending;
-use memtrace::__private::units::Printable;
+use memtrace_format::record::Ending;
+use memtrace_format::units::Printable;
 
 use super::answer::one_line;
 use super::job::Job;

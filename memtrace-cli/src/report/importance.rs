@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use memtrace::__private::analysis::Run;
+use crate::run::Run;
 use memtrace::summary::ScopeStats;
 
 /// Every path once: those that were open at the end, those that a verdict names, and then the rest

@@ -1,8 +1,11 @@
 //! Sets the ranks of one job side by side.
 
-use memtrace::__private::analysis::{self, Fullest, Memory, Run};
-use memtrace::__private::render::resource_name;
-use memtrace::__private::units::{Nanos, Printable};
+use crate::run;
+use crate::run::Fullest;
+use crate::run::Memory;
+use crate::run::Run;
+
+use memtrace_format::units::{Nanos, Printable};
 use serde::{Serialize, Serializer};
 
 use crate::output;
@@ -41,7 +44,7 @@ impl Job {
 
     /// `None` unless there are several runs and one has a figure for memory. Of equals, the first.
     pub fn fullest(&self) -> Option<Fullest<'_>> {
-        analysis::fullest(&self.runs).filter(|_| self.runs.len() > 1)
+        run::fullest(&self.runs).filter(|_| self.runs.len() > 1)
     }
 
     /// `rank 2`, with the file where that alone would not say which run is meant.
@@ -61,8 +64,8 @@ impl Job {
     }
 
     pub fn comparison(&self) -> RankTable {
-        let resources = analysis::resources_in(&self.runs);
-        let peaks = resources.iter().map(|&resource| format!("{} peak", resource_name(resource)));
+        let resources = run::resources_in(&self.runs);
+        let peaks = resources.iter().map(|&resource| format!("{} peak", resource.name()));
         let header = ["rank".into(), "time".into()].into_iter().chain(peaks);
         let header = header.chain(["leaks".into(), "ending".into()]).collect();
 

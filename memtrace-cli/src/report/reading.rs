@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use memtrace::__private::analysis::{Memory, Run, Space};
-use memtrace::__private::timeline::{Detail, Timeline};
+use crate::run::Memory;
+use crate::run::Run;
+use crate::timeline::{Detail, Timeline};
 use memtrace::summary::{OutOfMemory, Peak, Resource};
+use memtrace_format::space::SpaceId;
 
 use crate::fit::Scatters;
 use crate::flame::Moments;
@@ -12,8 +14,7 @@ use crate::input::{self, Entry};
 use crate::run;
 
 /// A bucket for each pixel of a wide chart, and as many again to zoom into.
-const DETAIL: Detail =
-    Detail { each: 2048, all_lanes: 1 << 17, owners: 1024, estimates_owners: true };
+const DETAIL: Detail = Detail { each: 2048, all_lanes: 1 << 17, owners: 1024 };
 /// Code, stacks and what the allocator retains may come to this much in any program.
 const USUAL_BESIDE_THE_HEAP: u64 = 64 << 20;
 
@@ -44,10 +45,7 @@ impl Reading {
                 moments.add(record);
                 scatters.add(record);
             }
-            Entry::Checkpoint(checkpoint) => {
-                timeline.restore(&checkpoint.past);
-                checkpoint.analysis.latest_records().for_each(|record| moments.add(record));
-            }
+            Entry::Checkpoint(checkpoint) => timeline.restore(checkpoint),
             Entry::DamagedLine => {}
         })?;
         moments.show_as_in(&run);
@@ -85,7 +83,7 @@ impl Reading {
     }
 
     /// The overview's entry for a space. A card that was read whole only while idle has none.
-    pub fn peak(&self, space: &Space) -> Option<&Peak> {
+    pub fn peak(&self, space: &SpaceId) -> Option<&Peak> {
         let is_it = |peak: &&Peak| (peak.resource, &peak.device) == (space.resource, &space.device);
         self.run.overview.peaks.iter().find(is_it)
     }

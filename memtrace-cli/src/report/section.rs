@@ -1,8 +1,8 @@
 //! One run's part of the page, within a number of bytes.
 
+use crate::run::Run;
 use askama::Template;
-use memtrace::__private::analysis::Run;
-use memtrace::__private::units::Printable;
+use memtrace_format::units::Printable;
 use serde::Serialize;
 
 use super::answer::{Answer, one_line};

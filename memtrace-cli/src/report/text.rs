@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use memtrace::__private::analysis::Run;
+use crate::run::Run;
 
 use super::job::Job;
 use crate::output;

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::run::Run;
 use askama::Template;
-use memtrace::__private::analysis::Run;
-use memtrace::__private::render::{self, Cell, Column, Medium};
-use memtrace::__private::units::Printable;
 use memtrace::summary::ScopeStats;
+use memtrace_analysis::text::{self, Cell, Column, Medium};
+use memtrace_format::units::Printable;
 
 use super::answer::one_line;
 use super::importance;
@@ -41,7 +41,7 @@ struct Node<'a> {
 impl Tree {
     /// The most important scopes with those around them, in at most `max_rows`.
     pub fn new(run: &Run, max_rows: usize) -> Self {
-        let (nodes, columns) = (nodes(run), render::columns(Medium::Page, &run.overview.scopes));
+        let (nodes, columns) = (nodes(run), text::columns(Medium::Page, &run.overview.scopes));
         let open: HashSet<_> =
             run.open.iter().filter(|it| it.certain).map(|it| &*it.path).collect();
         let row = |&Node { path, name, depth, stats }: &Node<'_>| Row {

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use memtrace::__private::analysis::end_ns;
-use memtrace::__private::recording::DeviceTime;
 use memtrace::Report;
+use memtrace_analysis::observation::end_ns;
+use memtrace_format::record::DeviceTime;
 
 use super::writer::Writer;
 

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use memtrace::__private::analysis::end_ns;
-use memtrace::__private::recording::{Dropped, Record};
-use memtrace::__private::timeline::Calls;
-use memtrace::__private::units::Bytes;
+use crate::timeline::Calls;
+use memtrace_analysis::observation::end_ns;
+use memtrace_format::record::{Dropped, Record};
+use memtrace_format::units::Bytes;
 
 /// Beyond this the last gap grows to take in the next.
 const MAX_GAPS: usize = 64;

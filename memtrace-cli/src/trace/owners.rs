@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::io;
 
-use memtrace::__private::render::scope_name;
-use memtrace::__private::timeline::{Basis, Detail, Ownership, Timeline};
+use crate::timeline::{Detail, Ownership, Timeline};
+use memtrace_analysis::text::scope_name;
 
 use super::writer::Writer;
 
 /// An hour's readings are all kept. The lines and lanes are the trace's own business.
-pub const DETAIL: Detail = Detail { each: 2, all_lanes: 0, owners: 4096, estimates_owners: true };
+pub const DETAIL: Detail = Detail { each: 2, all_lanes: 0, owners: 4096 };
 /// For one memory. Smaller owners share one more.
 const MAX_COUNTERS: usize = 32;
 const OTHER_OWNERS: &str = "(other owners)";
@@ -29,11 +29,7 @@ fn write_space(track: &mut Writer<'_, '_>, ownership: &Ownership) -> io::Result<
     owners.sort_by_key(|&owner| Reverse(most[owner]));
     owners.truncate(MAX_COUNTERS);
 
-    let is_estimated = snapshots.iter().any(|snapshot| snapshot.basis == Basis::Estimate);
-    let name = |path| {
-        let mark = if is_estimated { " ≈" } else { "" };
-        format!("{} held by {}{mark}", space.label(), scope_name(path))
-    };
+    let name = |path| format!("{} held by {}", space.label(), scope_name(path));
     let paths = owners.iter().map(|&owner| &*names[owner].path).chain([OTHER_OWNERS]);
     let mut counters: Vec<_> = paths.map(|path| (name(path), 0)).collect();
     for snapshot in snapshots {

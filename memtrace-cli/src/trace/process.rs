@@ -6,10 +6,13 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use memtrace::__private::analysis::{self, Checkpoint, Observation, OpenCalls, PerSpace};
-use memtrace::__private::recording::{Header, Opening, Record, Refusal};
-use memtrace::__private::render::describe_process;
-use memtrace::__private::timeline::{Mark, Spikes, Timeline};
+use crate::input::Checkpoint;
+use crate::run::{OpenCalls, describe_process};
+use crate::timeline::{Mark, Past, Spikes, Timeline};
+use memtrace_analysis::observation::{self, Observation};
+use memtrace_analysis::per_space::PerSpace;
+
+use memtrace_format::record::{Header, Opening, Record, Refusal};
 use serde_json::json;
 
 use super::device::DeviceTracks;
@@ -72,7 +75,7 @@ impl<'a, 'out> Process<'a, 'out> {
         self.timeline.add(record);
         match record {
             Record::Open(opening) => {
-                self.count(analysis::at_entry(opening), opening.start_ns)?;
+                self.count(observation::at_entry(opening), opening.start_ns)?;
                 if !opening.is_async {
                     self.stacks.insert(StackKey::of(opening));
                     if self.threads.len() < MAX_NAMED_THREADS {
@@ -87,10 +90,10 @@ impl<'a, 'out> Process<'a, 'out> {
                 self.header.rank = report.rank.unwrap_or(self.header.rank);
                 self.devices.note(report);
                 let thread = self.open.close(report.id).and_then(|opening| self.leave(&opening));
-                let (start_ns, end_ns) = (report.start_ns, Some(analysis::end_ns(report)));
+                let (start_ns, end_ns) = (report.start_ns, Some(observation::end_ns(report)));
                 let slice = Slice { name: &report.scope, id: report.id, thread, start_ns, end_ns };
                 self.track.slice(&slice, report)?;
-                self.count(analysis::at_exit(report), start_ns)?;
+                self.count(observation::at_exit(report), start_ns)?;
             }
             Record::Close(closing) => {
                 if let Some(opening) = self.open.close(closing.id) {
@@ -104,22 +107,26 @@ impl<'a, 'out> Process<'a, 'out> {
                 self.stacks.clear();
             }
             Record::DeviceTime(time) => self.devices.write(&mut self.track, time)?,
-            Record::Sample(sample) => self.count(analysis::levels_in(sample), sample.at_ns)?,
+            Record::Sample(sample) => self.count(observation::levels_in(sample), sample.at_ns)?,
             Record::Refusal(refusal) => self.refuse(refusal)?,
-            Record::Header(_) | Record::Checkpoint(_) | Record::End(_) | Record::Peak(_) => {}
+            Record::Peak(peak) => {
+                let level = observation::of_holdings(&peak.holdings, peak.at_ns);
+                if let Some((_, counter)) = self.counters.entry(&level) {
+                    counter.peak = level.bytes.map(|bytes| Mark { at_ns: peak.at_ns, bytes });
+                }
+            }
+            Record::Header(_) | Record::History(_) | Record::End(_) => {}
         }
         Ok(())
     }
 
-    /// Draws the part of a checkpoint's timeline for which records are missing: the last
-    /// failures, the levels, and each stretch of merged calls as one slice.
-    pub fn restore(&mut self, Checkpoint { analysis, past }: &Checkpoint) -> io::Result<()> {
-        self.timeline.restore(past);
-        for record in analysis.latest_records() {
-            if let Record::Refusal(refusal) = record {
-                self.refuse(refusal)?;
-            }
-        }
+    /// Draws what a checkpoint knows of missing records. Each stretch of merged calls is one slice.
+    pub fn restore(&mut self, checkpoint: &Checkpoint) -> io::Result<()> {
+        let missing =
+            || Past { lanes: self.timeline.missing_calls(&checkpoint.facts), ..Past::default() };
+        let of_facts = checkpoint.past.is_none().then(missing).unwrap_or_default();
+        let past = checkpoint.past.as_ref().unwrap_or(&of_facts);
+        self.timeline.restore(checkpoint);
         for line in &past.lines {
             let Some((space, counter)) =
                 self.counters.of(line.space.resource, line.space.device.as_deref())
@@ -130,6 +137,7 @@ impl<'a, 'out> Process<'a, 'out> {
             counter.spikes = Spikes::default();
             for point in &line.points {
                 counter.spikes.mark(point.into());
+                counter.highest = counter.highest.max(point.bytes);
                 if self.gaps.contain(point.at_ns) {
                     self.track.counter(&name, point.at_ns, point.bytes)?;
                 }
@@ -169,6 +177,14 @@ impl<'a, 'out> Process<'a, 'out> {
         for refusal in self.refusals.into_vec().into_iter().filter_map(|(_, last)| last) {
             self.track.refusal(&refusal)?;
         }
+        // A peak outside scopes, or in calls whose records are gone, has only its own record.
+        for (space, counter) in self.counters.iter() {
+            if let Some(peak) =
+                counter.peak.filter(|it| it.bytes - it.bytes / 100 > counter.highest)
+            {
+                self.track.counter(&space.label(), peak.at_ns, peak.bytes)?;
+            }
+        }
         owners::write(&mut self.track, &self.timeline)?;
         self.devices.write_names(&mut self.track)?;
         let Header { rank, pid, host, .. } = self.header;
@@ -187,7 +203,7 @@ impl<'a, 'out> Process<'a, 'out> {
     /// A failure is recorded again when more is known of it, so it is marked only once another
     /// takes its place.
     fn refuse(&mut self, refusal: &Refusal) -> io::Result<()> {
-        let level = analysis::of_holdings(&refusal.holdings, refusal.at_ns);
+        let level = observation::of_holdings(&refusal.holdings, refusal.at_ns);
         let Some((_, last)) = self.refusals.entry(&level) else { return Ok(()) };
         match last.replace(refusal.clone()) {
             Some(earlier) if earlier.at_ns == refusal.at_ns => return Ok(()),
@@ -233,12 +249,15 @@ struct Counter {
     name: Option<String>,
     /// The latest point written.
     latest: Option<Mark>,
+    highest: u64,
+    peak: Option<Mark>,
     spikes: Spikes,
 }
 
 impl Counter {
     /// Whether the point is worth writing: a counter holds its value until the next.
     fn moves_to(&mut self, mark: Mark) -> bool {
+        self.highest = self.highest.max(mark.bytes);
         match self.latest {
             Some(latest) if mark.at_ns < latest.at_ns => {}
             Some(latest) if mark.bytes == latest.bytes => return false,

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use memtrace::__private::recording::{DeviceTime, Opening, Refusal};
 use memtrace::summary::OutOfMemory;
+use memtrace_format::record::{DeviceTime, Opening, Refusal};
 use serde::Serialize;
 use serde_json::json;
 

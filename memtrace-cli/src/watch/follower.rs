@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use memtrace::__private::analysis::Analysis;
-use memtrace::__private::recording::{Ending, Header, Record};
+use memtrace_format::record::{Ending, Header, Record};
 
 use super::job::Rank;
 use super::process::{Presence, Process};
 use super::status::{Status, Vigil};
 use crate::input::{self, Entry, Look, Tail};
-use crate::run;
+use crate::run::Reader;
 
 /// What judging a run may take for each look at its file. One with hundreds of paths takes longer,
 /// and so is judged at every few looks.
@@ -23,7 +22,7 @@ pub struct Follower {
     timeout: Duration,
     tail: Tail,
     /// Of the entries since `header`.
-    analysis: Analysis,
+    reader: Reader,
     header: Option<Header>,
     writer: Option<Writer>,
     rank: Rank,
@@ -50,7 +49,7 @@ impl Follower {
             path: path.to_owned(),
             timeout,
             tail: Tail::new(path),
-            analysis: Analysis::default(),
+            reader: Reader::default(),
             header: None,
             writer: None,
             rank: Rank::unread(path),
@@ -69,12 +68,12 @@ impl Follower {
         let presence = self.writer.as_mut().map(|writer| writer.process.look(&self.path));
         let look = self.tail.look(|entry| {
             if let Entry::Record(Record::Header(header)) = entry {
-                (self.analysis, self.header) = (Analysis::default(), Some(header.clone()));
+                (self.reader, self.header) = (Reader::default(), Some(header.clone()));
             }
             if let Entry::Record(Record::Header(_) | Record::Refusal(_) | Record::End(_)) = entry {
                 self.looks_to_skip = 0;
             }
-            run::add(&mut self.analysis, entry);
+            self.reader.add(entry);
         });
         self.rank.notes = Vec::from_iter(self.tail.warning().map(str::to_owned));
         let look = match look {
@@ -101,7 +100,7 @@ impl Follower {
             self.looks_to_skip -= 1;
         } else if std::mem::take(&mut self.is_behind) {
             let start = Instant::now();
-            self.rank.run = Some(Arc::new(self.analysis.run(self.rank.file.clone())));
+            self.rank.run = Some(Arc::new(self.reader.run(self.rank.file.clone())));
             let looks = start.elapsed().div_duration_f64(TIME_TO_JUDGE) as u32;
             self.looks_to_skip = looks.min(MAX_LOOKS_UNJUDGED);
         }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use memtrace::__private::analysis::{Memory, Run};
+use crate::run::Memory;
+use crate::run::Run;
 
 use super::status::Status;
 

@@ -7,10 +7,12 @@ mod ranks;
 mod tree;
 mod verdicts;
 
-use memtrace::__private::analysis::{Memory, Run, Space};
-use memtrace::__private::render;
-use memtrace::__private::units::{Bytes, Printable};
+use crate::run::Memory;
+use crate::run::Run;
 use memtrace::summary::Resource;
+use memtrace_analysis::text;
+use memtrace_format::space::SpaceId;
+use memtrace_format::units::{Bytes, Printable};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
@@ -115,7 +117,7 @@ fn heading(rank: &Rank, width: usize) -> Line<'static> {
 }
 
 fn memory(rank: &Rank, run: &Run, width: usize) -> Lines {
-    let time_left = render::time_left(&run.overview).filter(|_| !rank.status.is_over());
+    let time_left = text::time_left(&run.overview).filter(|_| !rank.status.is_over());
     let aside = time_left.map(|time| format!("limit in {time}").red().bold());
     let mut lines = vec![rule("Memory", aside, width)];
     lines.extend(layout::grid_with_bars(width, |bar_width| {
@@ -140,7 +142,7 @@ fn memory(rank: &Rank, run: &Run, width: usize) -> Lines {
 
 /// A card is read whole until its pool is first used. The overview knows when that figure is stale.
 fn is_idle_card(memory: &Memory, run: &Run) -> bool {
-    let Space { resource, device } = &memory.space;
+    let SpaceId { resource, device } = &memory.space;
     *resource == Resource::WholeCard
         && !run.overview.peaks.iter().any(|it| (&it.resource, &it.device) == (resource, device))
 }

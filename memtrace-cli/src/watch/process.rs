@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use memtrace::__private::recording::Header;
+use memtrace_format::record::Header;
 
 /// What can be seen of a recording's process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

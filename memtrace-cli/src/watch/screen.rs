@@ -38,7 +38,7 @@ pub fn run(
 ) -> Result<()> {
     let mut view = View {
         ranks: files.iter().map(|file| Rank::unread(file)).collect(),
-        color: memtrace::__private::wants_color(&io::stdout()),
+        color: memtrace_core::base::env::wants_color(&io::stdout()),
         ..View::default()
     };
     let (outbox, inbox) = mpsc::sync_channel(1);

@@ -34,17 +34,14 @@ fn with_fields(calls: impl IntoIterator<Item = Value>) -> String {
 }
 
 /// Checks each key of each report against its row, with none of the command's code.
-fn assert_nothing_is_left_out(recording: &str) {
-    let lines = recording.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let reports: Vec<_> = lines.filter(|line| line["type"] == "scope").collect();
+fn assert_nothing_is_left_out(recording: &str, reports: impl Iterator<Item = Value>) {
+    let reports: Vec<_> = reports.collect();
     let rows = exported(recording);
     assert!(!rows.is_empty() && rows.len() == reports.len());
     for (report, row) in reports.iter().zip(rows) {
         let parts = [report, &report["devices"][0], &report["fields"]];
         for (key, value) in parts.into_iter().filter_map(Value::as_object).flatten() {
-            if !["type", "devices", "fields", "heap_held", "vram_held", "resident"]
-                .contains(&key.as_str())
-            {
+            if !["type", "devices", "fields", "resident"].contains(&key.as_str()) {
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                 assert_eq!(row.get(key), Some(&text), "{key}");
             }
@@ -57,19 +54,30 @@ fn every_figure_and_field_of_a_real_card_is_in_its_own_column() {
     let packed = include_bytes!("../fixtures/h200/recording-sweep.jsonl.gz");
     let mut recording = String::new();
     flate2::read::GzDecoder::new(&packed[..]).read_to_string(&mut recording).unwrap();
-    assert_nothing_is_left_out(&recording);
+    let reports =
+        test_support::lines_of(&recording).into_iter().filter(|line| line["type"] == "scope");
+    assert_nothing_is_left_out(&recording, reports);
 }
 
 #[test]
 fn every_figure_that_the_recorder_writes_today_is_in_its_own_column() {
     let folder = Folder::new();
-    let recorder = memtrace::layer::Recorder::new(folder.path("run.jsonl"));
-    tracing::subscriber::with_default(tracing_subscriber::registry().with(recorder), || {
-        for batch in [1, 2] {
-            resource_scope!("step", fields(batch, shift = -0.5), { drop(vec![1_u8; 1 << 20]) });
-        }
-    });
-    assert_nothing_is_left_out(&folder.read("run.jsonl"));
+    let (recorder, collector) = (
+        memtrace::layer::Recorder::new(folder.path("run.jsonl")),
+        memtrace::layer::Collector::new(),
+    );
+    tracing::subscriber::with_default(
+        tracing_subscriber::registry().with(recorder).with(collector.clone()),
+        || {
+            for batch in [1, 2] {
+                resource_scope!("step", fields(batch, shift = -0.5), { drop(vec![1_u8; 1 << 20]) });
+            }
+        },
+    );
+    assert_nothing_is_left_out(
+        &folder.read("run.jsonl"),
+        collector.reports().iter().map(|it| json!(it)),
+    );
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn what_is_not_a_readable_recording_gets_a_message_that_names_the_cause() {
         ("[1, 2]".into(), foreign),
         (r#"{"type":"header","format":"v2"}"#.into(), foreign),
         ("step,loss\n1,0.5\n".into(), "not a memtrace recording: its first line is not JSON"),
-        (r#"{"type":"header","format":3}"#.into(), "written in format 3, which is newer"),
+        (r#"{"type":"header","format":4}"#.into(), "written in format 4, which is newer"),
         (r#"{"type":"header","format":1}"#.into(), "the header is damaged: missing field `pid`"),
         (FIXTURE.replacen(":1,", ":1.0,", 1).into(), "`format` is not a positive integer"),
         (FIXTURE[..40].into(), "the header is cut short"),

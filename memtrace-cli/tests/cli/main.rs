@@ -11,7 +11,7 @@ mod fit_refusals;
 mod fit_sweeps;
 mod flame;
 mod flame_stacks;
-mod format_2;
+mod formats;
 mod gates;
 mod html;
 mod input;
@@ -20,6 +20,7 @@ mod page;
 mod peaks;
 mod real_runs;
 mod report;
+mod spaces;
 mod support;
 mod trace;
 

@@ -57,8 +57,7 @@ fn the_report_repeats_what_the_program_printed() {
     assert_contains(&program.stderr, summary);
 }
 
-/// Runs hot scopes that leak unevenly, and more names than the summary has rows or a shard has
-/// batches, on each of `threads` threads. The summary is also read along the way.
+/// Runs hot scopes that leak unevenly, and more names than a line of source has rows, on each of `threads` threads. The summary is also read along the way.
 fn assert_summary_equals_report(threads: usize) {
     let folder = Folder::new();
     let (summary, recorder) = (Summary::new(), Recorder::new(folder.path("run.jsonl")));
@@ -67,7 +66,7 @@ fn assert_summary_equals_report(threads: usize) {
 
     let work = || {
         for name in 0..300 {
-            resource_scope!(format!("name{name}"), fast, {});
+            resource_scope!(format!("name {}", char::from_u32(0x4e00 + name).unwrap()), fast, {});
         }
         for step in 0..6000 {
             let _step = resource_scope!("step", fast);
@@ -218,9 +217,7 @@ fn a_recording_cut_anywhere_gives_exactly_its_complete_lines() {
 
             for cut in cuts.iter().map(|cut| cut.index(whole.len() + 1)).chain(beside) {
                 folder.write("run.jsonl", &whole[..cut]);
-                let lines = whole[..cut].split(|&byte| byte == b'\n');
-                let complete: Vec<Value> =
-                    lines.map_while(|line| serde_json::from_slice(line).ok()).collect();
+                let complete = test_support::lines_of(&String::from_utf8_lossy(&whole[..cut]));
                 if complete.is_empty() {
                     prop_assert_eq!(folder.run("report run.jsonl").code, 2);
                     continue;

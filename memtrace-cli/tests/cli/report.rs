@@ -94,7 +94,7 @@ fn names_stay_text_in_a_terminal_and_whole_in_json() {
         assert!(!text.contains("'\n") && !text.contains(['\u{1b}', '\u{9b}']), "{text}");
     }
     let run = folder.summary();
-    assert_eq!([&run["host"], &run["open"][0]["path"], &run["leaks"][0]["path"]], [HOSTILE; 3]);
+    assert_eq!([&run["host"], &run["open"][0]["path"], &run["kept"][0]["path"]], [HOSTILE; 3]);
 }
 
 #[test]

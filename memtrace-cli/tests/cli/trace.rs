@@ -161,14 +161,6 @@ fn each_owner_has_a_counter_that_is_written_when_it_changes() {
 }
 
 #[test]
-fn a_short_runs_owners_are_marked_as_estimates() {
-    let mut story = Story::new();
-    story.enter("load").keep(9 * MIB).leave_with(&json!({ "heap_held": {} }));
-    let counters = select(&events(&story.ended()), "C", &["/name", "/ts", "/args/bytes"]);
-    assert_eq!(counters[4], json!(["heap held by load ≈", 1000.0, 9 * MIB]));
-}
-
-#[test]
 fn a_device_has_a_track_on_which_queued_calls_follow_one_another() {
     let mut deferred = device(GIB, 2 * GIB, true);
     deferred["devices"][0]["synced"] = json!(false);

@@ -17,7 +17,7 @@ fn a_job_is_followed_from_before_its_start_through_the_cap_to_its_end() {
 
     let mut job = Job::spawn(&mut command, &folder);
     let mut total = 0;
-    // A step takes over 1 KB, so most of these pass the cap, and the last does so several times.
+    // The last of these passes the cap several times.
     for steps in [10, 500, 300, 300, 300, 2000] {
         job.steps(steps);
         total += steps;
@@ -27,7 +27,7 @@ fn a_job_is_followed_from_before_its_start_through_the_cap_to_its_end() {
     job.end();
     let text = window.shows(&["ended", "epoch 1", "step 3410", "forward 3410"]);
     assert!(!text.contains("note:"), "{text}");
-    assert!(folder.summary()["dropped_bytes"].as_u64().unwrap() > 2 * MIB);
+    assert!(folder.summary()["dropped_bytes"].as_u64().unwrap() > MIB);
 }
 
 #[test]

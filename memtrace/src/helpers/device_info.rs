@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::sync::cached;
-use crate::base::units::{Bytes, Printable};
-use crate::meter::{device, system};
-use crate::model::error::InvalidArgument;
+use crate::helpers::error::InvalidArgument;
+use crate::meter::device;
+use memtrace_core::base::sync::cached;
+use memtrace_core::base::system;
+use memtrace_format::units::{Bytes, Printable};
 
 const CPU: i32 = -1;
 

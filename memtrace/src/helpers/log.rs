@@ -2,12 +2,12 @@
 
 use std::fmt::Display;
 
-use crate::base::guard::Unmetered;
-use crate::base::units::{Gib, Printable};
-use crate::base::{env, rank, stderr};
 use crate::meter::device;
-use crate::model::event_fields::target;
 use crate::publish;
+use crate::publish::event_fields::target;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::{env, rank, stderr};
+use memtrace_format::units::{Gib, Printable};
 
 /// Logs what is used on each card that this process uses, by any process, and the card's total:
 /// `after load: 12.30 GiB / 79.65 GiB`.

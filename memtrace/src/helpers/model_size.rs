@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::base::units::{Bytes, Printable};
-use crate::model::error::InvalidArgument;
+use crate::helpers::error::InvalidArgument;
+use memtrace_format::units::{Bytes, Printable};
 
 /// Each is a thousand times the one before.
 const SCALES: [&str; 5] = ["", "K", "M", "B", "T"];

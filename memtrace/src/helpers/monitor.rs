@@ -4,14 +4,14 @@ use std::fmt::{self, Display, Formatter};
 use std::num::NonZero;
 
 use super::log::printed_without_subscriber;
-use crate::base::guard::Unmetered;
-use crate::base::units::{Bytes, Printable, percent};
-use crate::base::{env, rank};
-use crate::meter::heap;
+use crate::helpers::error::InvalidArgument;
 use crate::meter::process;
-use crate::meter::system::{self, Usage};
-use crate::model::error::InvalidArgument;
-use crate::model::event_fields::target;
+use crate::publish::event_fields::target;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::system::{self, Usage};
+use memtrace_core::base::{env, rank};
+use memtrace_core::heap;
+use memtrace_format::units::{Bytes, Printable, percent};
 
 /// Logs the system's memory and swap, and the process's, every so many iterations of a loop.
 ///

@@ -5,11 +5,12 @@ use std::ops::Sub;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::guard;
-use crate::base::sys;
-use crate::base::units::{Gib, Printable};
-use crate::meter::{device, heap, process};
-use crate::model::report::VramSource;
+use crate::meter::{device, process};
+use memtrace_core::base::guard;
+use memtrace_core::base::sys;
+use memtrace_core::heap;
+use memtrace_format::report::VramSource;
+use memtrace_format::units::{Gib, Printable};
 
 /// The process's memory at one moment. Subtract an earlier one to see what changed.
 ///

@@ -10,14 +10,14 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::guard::{InitGuard, Run};
 use super::printing::{self, FilteredConsole};
-use crate::base::env::{self, CuptiChoice, Waiting};
-use crate::base::guard::Unmetered;
-use crate::base::rank;
-use crate::base::sync::cached;
-use crate::base::warning::warn_once;
-use crate::cuda::listener;
 use crate::layer::{Recorder, Spans, directives};
-use crate::model::event_fields::target;
+use crate::publish::event_fields::target;
+use memtrace_core::base::env::{self, CuptiChoice, Waiting};
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::rank;
+use memtrace_core::base::sync::cached;
+use memtrace_core::base::warning::warn_once;
+use memtrace_cuda::listener;
 
 /// memtrace's settings, from [`builder()`](crate::builder()). Each overrides the variable that it names.
 ///

@@ -4,14 +4,19 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::analysis::overview::Overview;
-use crate::base::guard::Unmetered;
-use crate::base::{env, fork, last_words, rank, shutdown, stderr};
 use crate::layer::background::{self, Registration, Task};
 use crate::layer::{Recorder, Spans, Summary, out_of_memory};
-use crate::model::ending::Ending;
 use crate::publish::device_times;
 use crate::scope;
+use memtrace_analysis::overview::Overview;
+use memtrace_analysis::peak::Peak;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::{env, fork, last_words, rank, shutdown, stderr};
+use memtrace_format::ending::Ending;
+use memtrace_format::holdings::{MEMTRACE, Owner};
+
+/// A peak outside scopes is worth a summary from this size on.
+const NOTABLE_BYTES: u64 = 16 << 20;
 
 /// Ends the recording and prints the summary when it is dropped. If the process exits or gets a
 /// fatal signal first, that happens then. See [`init`](crate::init()).
@@ -54,14 +59,23 @@ impl Run {
 
     /// A program that only printed its usage, say, has none.
     fn has_a_summary(&self, overview: &Overview) -> bool {
-        let mut owners = overview.peaks.iter().flat_map(|peak| &peak.owners);
+        let is_a_scope = |owner: &Owner| !owner.path.is_empty() && owner.path != MEMTRACE;
+        let is_news = |peak: &Peak| {
+            peak.owners.iter().any(is_a_scope)
+                || (!peak.owners.is_empty() && peak.program_bytes() >= NOTABLE_BYTES)
+        };
         !overview.scopes.is_empty()
+            || !overview.leaks.is_empty()
             || overview.out_of_memory.iter().any(|failure| !failure.recovered)
-            || (self.fork_generation == fork::generation() && owners.any(|it| !it.path.is_empty()))
+            || (self.fork_generation == fork::generation() && overview.peaks.iter().any(is_news))
     }
 }
 
 impl Task for Run {
+    fn has_an_end(&self) -> bool {
+        true
+    }
+
     fn end(&self, ending: Ending) {
         if self.has_ended.swap(true, Ordering::Relaxed) {
             return;
@@ -97,6 +111,7 @@ impl Drop for InitGuard {
         shutdown::wait_if_signalled();
         device_times::publish_the_rest(None);
         let _unmetered = Unmetered::begin();
+        run.summary.stop();
         run.end(Ending::here());
     }
 }

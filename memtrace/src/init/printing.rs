@@ -8,9 +8,9 @@ use tracing_subscriber::fmt::{self, FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::base::stderr;
 use crate::layer::Console;
-use crate::model::event_fields::target;
+use crate::publish::event_fields::target;
+use memtrace_core::base::stderr;
 
 /// A console that keeps to `RUST_LOG`, though every scope's event reaches it.
 #[derive(Clone)]

@@ -8,15 +8,18 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::out_of_memory;
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
-use crate::base::warning::warn_once;
-use crate::base::{fork, shutdown, sys};
 use crate::meter::refusals::Evidence;
-use crate::model::ending::Ending;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
+use memtrace_core::base::warning::warn_once;
+use memtrace_core::base::{fork, shutdown, sys};
+use memtrace_format::ending::Ending;
 
 /// Short of a second, so that the last reading is no older than that even if a beat is late.
 const INTERVAL: Duration = Duration::from_millis(900);
+/// At first it beats faster, so that a short run has samples enough for a chart.
+const FIRST_INTERVAL: Duration = Duration::from_millis(5);
+const BEATS_SO_FAR: u32 = 16;
 /// A quarter of the usual, since `ulimit -v` counts it.
 const STACK_BYTES: usize = 512 << 10;
 /// More than it takes of the heap to sum up a run.
@@ -24,8 +27,16 @@ const SUMMARY_MEMORY: usize = 4 << 20;
 
 /// What a layer has the thread do.
 pub(crate) trait Task: Send + Sync {
-    /// Runs about once a second.
-    fn beat(&self) {}
+    /// Runs at least once a second, and more often early on. `is_slow` is true about once a second.
+    fn beat(&self, _is_slow: bool) {}
+
+    /// Runs whenever the thread has been [woken](wake).
+    fn catch_up(&self) {}
+
+    /// Whether it has an [`end`](Self::end), for which signals are worth catching.
+    fn has_an_end(&self) -> bool {
+        false
+    }
 
     /// Runs when the process is about to end.
     fn end(&self, _: Ending) {}
@@ -33,7 +44,8 @@ pub(crate) trait Task: Send + Sync {
 
 #[derive(Default)]
 struct State {
-    tasks: Vec<Weak<dyn Task>>,
+    /// Each with whether it has an end.
+    tasks: Vec<(Weak<dyn Task>, bool)>,
     worker: Option<Worker>,
 }
 
@@ -52,10 +64,26 @@ static SETTLED_IN: AtomicU32 = AtomicU32::new(0);
 #[derive(Debug)]
 pub(crate) struct Registration(Weak<dyn Task>);
 
+impl State {
+    fn has_an_end(&self) -> bool {
+        self.tasks.iter().any(|&(_, has_an_end)| has_an_end)
+    }
+
+    fn running(&self) -> Option<&Worker> {
+        self.worker.as_ref().filter(|worker| worker.is_in_this_process())
+    }
+}
+
+/// Has the thread let each task catch up.
+pub(super) fn wake() {
+    STATE.lock().running().inspect(|worker| worker.thread.thread().unpark());
+}
+
 /// Gives the thread a task, and starts it if need be.
 pub(crate) fn register(task: Weak<dyn Task>) -> Registration {
     let _unmetered = Unmetered::begin();
-    STATE.lock().tasks.push(task.clone());
+    let has_an_end = task.upgrade().is_some_and(|task| task.has_an_end());
+    STATE.lock().tasks.push((task.clone(), has_an_end));
     SETTLED_IN.store(0, Relaxed);
     keep_running();
     Registration(task)
@@ -65,10 +93,15 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let _unmetered = Unmetered::begin();
         let mut state = STATE.lock();
-        state.tasks.retain(|task| !task.ptr_eq(&self.0));
-        if state.tasks.is_empty() && shutdown::cause().is_none() {
+        state.tasks.retain(|(task, _)| !task.ptr_eq(&self.0));
+        if shutdown::cause().is_some() {
+            return;
+        }
+        if !state.has_an_end() {
             shutdown::set_worker(None);
             shutdown::release_signals();
+        }
+        if state.tasks.is_empty() {
             let worker = state.worker.take();
             drop(state);
             if let Some(worker) = worker {
@@ -81,21 +114,19 @@ impl Drop for Registration {
 /// Starts the thread if there are tasks and it is not running, as it is not after a fork.
 pub(super) fn keep_running() {
     let mut state = STATE.lock();
-    let is_running = state.worker.as_ref().is_some_and(Worker::is_in_this_process);
-    if is_running || state.tasks.is_empty() {
-        return;
+    if state.running().is_none() && !state.tasks.is_empty() {
+        // A parent's handle names some other thread by now.
+        std::mem::forget(state.worker.take());
+        match Worker::start() {
+            Ok(worker) => state.worker = Some(worker),
+            Err(error) => {
+                warn_once!("cannot start the thread that reads memory between scopes: {error}");
+            }
+        }
     }
-    // A parent's handle names some other thread by now.
-    std::mem::forget(state.worker.take());
-    match Worker::start() {
-        Ok(worker) => {
-            shutdown::set_worker(Some(worker.thread.thread()));
-            shutdown::catch_exit();
-            state.worker = Some(worker);
-        }
-        Err(error) => {
-            warn_once!("cannot start the thread that reads memory between scopes: {error}");
-        }
+    if let Some(worker) = state.running().filter(|_| state.has_an_end()) {
+        shutdown::set_worker(Some(worker.thread.thread()));
+        shutdown::catch_exit();
     }
 }
 
@@ -117,7 +148,7 @@ pub(super) fn note_call_end() {
 
 fn catch_signals() {
     let state = STATE.lock();
-    if state.worker.is_some() {
+    if state.worker.is_some() && state.has_an_end() {
         shutdown::catch_signals();
     }
 }
@@ -161,31 +192,35 @@ impl Worker {
 }
 
 fn work(is_stopped: &AtomicBool) {
-    let mut due = Instant::now() + INTERVAL;
+    let start = Instant::now();
+    let (mut due, mut slow_due) = (start + FIRST_INTERVAL, start + INTERVAL);
     while !is_stopped.load(Relaxed) {
         if let Some(cause) = shutdown::cause() {
             shutdown::hear_deadline();
             // Without the memory, the last words have to do.
             if sys::has_spare_bytes(SUMMARY_MEMORY) {
                 // The newest first: a guard ends its own recorder, with the figures that it prints.
-                tasks().iter().rev().for_each(|task| task.end(cause.into()));
+                tasks().iter().rev().for_each(|task| task.end(cause));
             }
             return shutdown::proceed();
         }
+        tasks().iter().for_each(|task| task.catch_up());
         if let Some(left) = due.checked_duration_since(Instant::now()) {
             thread::park_timeout(left);
             continue;
         }
-        // Again each time, since the program may have put a default action back.
-        catch_signals();
-        out_of_memory::weigh(Evidence::StillRunning);
-        for task in tasks() {
-            task.beat();
+        let is_slow = due >= slow_due;
+        if is_slow {
+            // Again each time, since the program may have put a default action back.
+            catch_signals();
+            out_of_memory::weigh(Evidence::StillRunning);
+            slow_due = Instant::now() + INTERVAL;
         }
-        due = Instant::now() + INTERVAL;
+        tasks().iter().for_each(|task| task.beat(is_slow));
+        due = slow_due.min(Instant::now() + FIRST_INTERVAL.max(start.elapsed() / BEATS_SO_FAR));
     }
 }
 
 fn tasks() -> Vec<Arc<dyn Task>> {
-    STATE.lock().tasks.iter().filter_map(Weak::upgrade).collect()
+    STATE.lock().tasks.iter().filter_map(|(task, _)| task.upgrade()).collect()
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-use crate::base::guard;
-use crate::base::sync::Lock;
-use crate::model::record::Record;
-use crate::model::report::Report;
 use crate::publish::sink::{self, Sink};
+use memtrace_core::base::guard::{self, Own};
+use memtrace_core::base::sync::Lock;
+use memtrace_format::record::Record;
+use memtrace_format::report::Report;
 
 /// Keeps every report, for tests and short runs. Clones share them.
 ///
@@ -28,7 +28,7 @@ use crate::publish::sink::{self, Sink};
 pub struct Collector(Arc<Reports>);
 
 #[derive(Debug, Default)]
-struct Reports(Lock<Vec<Report>>);
+struct Reports(Lock<Own<Vec<Report>>>);
 
 impl Collector {
     /// A collector with no reports.
@@ -38,14 +38,14 @@ impl Collector {
 
     /// The reports so far, in the order that their scopes ended.
     pub fn reports(&self) -> Vec<Report> {
-        guard::on_behalf(|| self.0.0.lock().clone())
+        guard::on_behalf(|| self.0.0.lock().0.clone())
     }
 }
 
 impl Sink for Reports {
     fn accept(&self, record: Record<'_>) -> Option<String> {
         if let Record::Report(report) = record {
-            self.0.lock().push(report.clone().into_public());
+            self.0.lock().0.push(report.clone().into_public());
         }
         None
     }

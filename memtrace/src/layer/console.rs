@@ -8,14 +8,14 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 use super::out_of_memory;
-use crate::base::sync::cached;
-use crate::base::units::Printable;
-use crate::base::warning::warn_once;
-use crate::base::{rank, stderr};
-use crate::model::event_fields::target;
-use crate::model::record::Record;
-use crate::model::report::Report;
+use crate::publish::event_fields::target;
 use crate::publish::sink::{self, Sink};
+use memtrace_core::base::sync::cached;
+use memtrace_core::base::warning::warn_once;
+use memtrace_core::base::{rank, stderr};
+use memtrace_format::record::Record;
+use memtrace_format::report::Report;
+use memtrace_format::units::Printable;
 
 /// Prints one line on standard error for each of memtrace's events, and ignores all others.
 ///

@@ -2,7 +2,7 @@
 
 use tracing_subscriber::filter::Targets;
 
-use crate::base::warning::Warning;
+use memtrace_core::base::warning::Warning;
 
 /// The directives in `value` that can be read, if there are any. The rest get a warning that calls
 /// them by `name`.

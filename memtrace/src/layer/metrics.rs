@@ -4,7 +4,6 @@ mod board;
 mod catalog;
 mod figures;
 mod labels;
-mod pace;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -15,19 +14,19 @@ use tracing_subscriber::layer::{Context, Layer};
 
 use self::board::Board;
 use self::figures::Figures;
-use self::pace::Pace;
 use super::background::{self, Registration, Task};
+use super::pace::Pace;
 use super::summary::Summary;
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
-use crate::base::{clock, env, fork};
 use crate::meter::present::{Present, Pulse};
 use crate::meter::refusals;
-use crate::model::ending::Ending;
-use crate::model::record::{DeviceLevel, Record, Sample};
-use crate::model::report::{Report, VramSource};
 use crate::publish::silenced;
 use crate::publish::sink::{self, Sink};
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
+use memtrace_core::base::{clock, env, fork};
+use memtrace_format::ending::Ending;
+use memtrace_format::record::{DeviceLevel, Record, Sample};
+use memtrace_format::report::{Report, VramSource};
 
 /// Publishes memory, its owners, scopes' peaks and times, failed allocations and leaks through the
 /// [`metrics`] crate, under Prometheus's naming. It needs the feature `metrics`.
@@ -96,9 +95,9 @@ impl Metrics {
 }
 
 impl Task for Shared {
-    fn beat(&self) {
-        if self.fork_generation == fork::generation() {
-            self.pulse.lock().take(|record| drop(self.accept(record)));
+    fn beat(&self, is_slow: bool) {
+        if is_slow && self.fork_generation == fork::generation() {
+            self.pulse.lock().take(true, |record| drop(self.accept(record)));
         }
     }
 }
@@ -134,8 +133,7 @@ impl Shared {
         if !pace.allows_update(start_ns) {
             return;
         }
-        // A child that inherited a ledger locked would lose its owners.
-        let Some(present) = fork::postponed(|| Present::take(Ending::Orderly)) else { return };
+        let present = Present::take(Ending::Orderly);
         let sample = &self.with_probes(sample);
         // Last, so that it takes the place of the present's own, which has read no device.
         let records = present.records().chain([Record::Sample(sample)]);

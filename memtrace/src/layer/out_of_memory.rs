@@ -2,19 +2,19 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use crate::base::guard::Unmetered;
-use crate::base::last_words::{self, Terms};
-use crate::base::{env, rank, shutdown, stderr};
-use crate::context::Ledger;
-use crate::context::refusal::{self, Observer};
 use crate::meter::present::Present;
 use crate::meter::refusals::{self, Evidence};
-use crate::model::ending::Ending;
-use crate::model::holdings::Refusal;
-use crate::model::record::Record;
-use crate::model::resource::Resource;
 use crate::publish::{followers, sink};
-use crate::render;
+use memtrace_analysis::peak::OutOfMemory;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::last_words::{self, Terms};
+use memtrace_core::base::{env, rank, shutdown, stderr};
+use memtrace_core::context::Ledger;
+use memtrace_core::context::refusal::{self, Observer};
+use memtrace_format::ending::Ending;
+use memtrace_format::holdings::Refusal;
+use memtrace_format::record::Record;
+use memtrace_format::space::Resource;
 
 /// An abort follows a refusal on the heap at once, or after the time that a backtrace takes.
 const ABORT_WITHIN_NS: u64 = 10_000_000_000;
@@ -53,7 +53,7 @@ fn unless_it_can_wait(refusal: &Refusal) -> Option<String> {
     if !PRINTS.load(Ordering::Relaxed) {
         return None;
     }
-    let text = format!("{}{}\n", rank::prefix(), render::out_of_memory(refusal));
+    let text = format!("{}{}\n", rank::prefix(), OutOfMemory::of(refusal));
     let terms = if refusal.holdings.resource == Resource::Heap {
         Terms { until_ns: refusal.at_ns + ABORT_WITHIN_NS, even_after_success: false }
     } else {

@@ -1,39 +1,45 @@
 //! Writes a recording that outlives the process.
 
+mod checkpoint;
 mod essentials;
 mod file;
+mod histories;
 mod line;
 mod name;
 mod recording;
 mod retry;
 mod stream;
-mod trimmed;
+mod trim;
 
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use tracing::subscriber::Interest;
 use tracing::{Dispatch, Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
+use self::essentials::Essentials;
+use self::file::RecordingFile;
+use self::histories::Histories;
 use self::name::Claim;
 use self::recording::Recording;
 use super::background::{self, Registration, Task};
-use super::out_of_memory;
-use crate::base::guard::Unmetered;
-use crate::base::sync::{Lock, PerProcess};
-use crate::base::warning::Warning;
-use crate::base::{clock, rank, stderr, sys};
+use super::{out_of_memory, run};
+use crate::meter::call_stacks;
 use crate::meter::present::{Present, Pulse};
-use crate::meter::{call_stacks, system};
-use crate::model::ending::Ending;
-use crate::model::record::{FORMAT, Header, Record};
 use crate::publish::followers::Seat;
 use crate::publish::sink::{self, Sink};
 use crate::publish::{device_times, silenced};
+use memtrace_core::base::guard::{Own, Unmetered};
+use memtrace_core::base::sync::{Lock, PerProcess};
+use memtrace_core::base::system;
+use memtrace_core::base::warning::Warning;
+use memtrace_core::base::{clock, rank, stderr, sys};
+use memtrace_format::ending::Ending;
+use memtrace_format::record::{FORMAT, Header, Record};
 
 const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 
@@ -60,7 +66,7 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 ///
 /// memtrace::resource_scope!("step", {});
 /// recorder.finish();
-/// assert_eq!(std::fs::read_to_string(&path)?.matches(r#""path":"step""#).count(), 2);
+/// assert_eq!(std::fs::read_to_string(&path)?.matches(r#""path":"step""#).count(), 1);
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -74,10 +80,13 @@ struct Shared {
     path: PathBuf,
     max_bytes: AtomicU64,
     output: PerProcess<Output>,
+    /// Whether the file is waiting for memtrace's thread to trim it.
+    is_due_a_trim: AtomicBool,
     failure: Warning,
-    pulse: PerProcess<Pulse>,
+    pulse: PerProcess<Own<(Pulse, Histories)>>,
     registration: Lock<Option<Registration>>,
     this: Weak<Shared>,
+    _part: run::Part,
 }
 
 /// What this process has of the recording.
@@ -115,6 +124,8 @@ impl Recorder {
             pulse: PerProcess::default(),
             registration: Lock::default(),
             this: this.clone(),
+            is_due_a_trim: AtomicBool::new(false),
+            _part: run::Part::new(),
         });
         Self { shared, seat: Seat::new() }
     }
@@ -128,8 +139,8 @@ impl Recorder {
         self.shared.register();
     }
 
-    /// Caps the file, by default at 256 MiB. At the cap it keeps the scopes that are open, the
-    /// newer half of the records, and a checkpoint with the figures and verdicts of the whole run.
+    /// Caps the file, by default at 256 MiB. Near the cap it keeps the scopes that are open, the newer
+    /// half of the records, and a checkpoint with the figures of the whole run.
     #[must_use]
     pub fn with_max_bytes(self, bytes: u64) -> Self {
         self.shared.max_bytes.store(bytes, Ordering::Relaxed);
@@ -156,7 +167,12 @@ impl Shared {
         }
         let Output::Open { recording, is_finished } = output else { return None };
         *is_finished = matches!(record, Record::End(_));
-        let error = recording.add(record).err()?;
+        let result = recording.add(record);
+        if recording.take_wish_for_a_trim() {
+            self.is_due_a_trim.store(true, Ordering::Relaxed);
+            background::wake();
+        }
+        let error = result.err()?;
         // The warning is still to be had once there is the memory to word it.
         sys::has_spare_memory().then_some(())?;
         let cause: &dyn Display = match error.kind() {
@@ -226,12 +242,34 @@ impl Output {
 impl Drop for Shared {
     fn drop(&mut self) {
         self.finish();
+        let _unmetered = Unmetered::begin();
+        *self.output.lock() = Output::Nothing;
     }
 }
 
 impl Task for Shared {
-    fn beat(&self) {
-        self.pulse.lock().take(|record| self.write_if_running([record]));
+    fn beat(&self, is_slow: bool) {
+        let (pulse, histories) = &mut self.pulse.lock().0;
+        pulse.take(is_slow, |record| self.write_if_running([record]));
+        let max_bytes = self.max_bytes.load(Ordering::Relaxed);
+        histories.take_news(max_bytes, |history| self.write_if_running([Record::History(history)]));
+    }
+
+    /// Trims the file, and holds its lock only to begin and to finish.
+    fn catch_up(&self) {
+        if !self.is_due_a_trim.swap(false, Ordering::Relaxed) {
+            return;
+        }
+        let with_file = |work: &mut dyn FnMut(&mut RecordingFile, &mut Essentials)| {
+            if let Output::Open { recording, is_finished: false } = &mut *self.output.lock() {
+                recording.with_file(work);
+            }
+        };
+        file::trim_beside_the_writers(&with_file);
+    }
+
+    fn has_an_end(&self) -> bool {
+        true
     }
 
     fn end(&self, ending: Ending) {

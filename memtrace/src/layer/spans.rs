@@ -11,12 +11,12 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::directives;
-use crate::base::env;
-use crate::base::guard::Unmetered;
-use crate::base::units::Printable;
-use crate::base::warning::warn_once;
-use crate::model::spec::Waiting;
 use crate::scope::span::{self, Key, Span};
+use crate::spec::Waiting;
+use memtrace_core::base::env;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::warning::warn_once;
+use memtrace_format::units::Printable;
 
 /// Makes the `tracing` spans of chosen targets into scopes, so that a model that you did not write
 /// has a row for each layer. They nest with your own scopes, and cost what a `fast` one does.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use super::loaded::Loaded;
 use super::modules;
-use crate::base::guard::Unmetered;
-use crate::context::call_stack::{self, MAX_CALLS};
-use crate::context::ledger::{Change, Holding, Statement};
-use crate::model::call_stacks::{Address, CallStacks, Share};
-use crate::model::holdings::Owner;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::context::call_stack::{self, MAX_CALLS};
+use memtrace_core::context::ledger::{Change, Holding, Statement};
+use memtrace_format::call_stacks::{Address, CallStacks, Share};
+use memtrace_format::holdings::Owner;
 
 /// The most that each part takes in a line, beside its lists and text.
 const SHARE_BYTES: usize = 88;

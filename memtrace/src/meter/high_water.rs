@@ -44,8 +44,8 @@ mod linux {
     use std::io::Read;
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-    use crate::base::sync::Lock;
-    use crate::base::{clock, fork};
+    use memtrace_core::base::sync::Lock;
+    use memtrace_core::base::{clock, fork};
 
     /// How long a reading stands for the mark, so that scopes which follow one another closely share
     /// one. A thread faults in fewer pages meanwhile than the kernel's own counters may be off by.

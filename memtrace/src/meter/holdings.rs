@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::call_stacks;
-use crate::base::sys;
-use crate::context::ledger::{Change, Holding, Statement};
-use crate::context::path::Holder;
-use crate::context::{Ledger, call_stack};
-use crate::model::holdings::{Beside, Holdings, Owner};
+use memtrace_core::base::sys;
+use memtrace_core::context::ledger::{Change, Holding, Statement};
+use memtrace_core::context::path::Holder;
+use memtrace_core::context::{Ledger, call_stack};
+use memtrace_format::holdings::{Beside, Holdings, MEMTRACE, Owner, owner};
+use memtrace_format::space::{Resource, SpaceId};
 
 /// Stands for all the owners that there is no room to list.
 const OTHER_OWNERS: &str = "(other owners)";
@@ -28,6 +29,8 @@ impl Room {
         Self { owners: 512, text_bytes: 48 << 10, stack_bytes: 256 << 10 };
     pub(super) const MODEST: Self = Self { owners: 64, text_bytes: 16 << 10, stack_bytes: 8 << 10 };
 
+    pub(super) const TOTALS: Self = Self { owners: 0, text_bytes: 0, stack_bytes: 0 };
+
     /// For a failed allocation. With no memory to spare, the record has to fit in the reserve.
     pub(super) fn after_refusal() -> Self {
         let is_tight = call_stack::are_on() && !sys::has_spare_bytes(16 * Self::AMPLE.stack_bytes);
@@ -46,10 +49,15 @@ impl Room {
 
 /// The holdings, with nothing yet said of their limit.
 pub(super) fn of(ledger: &Ledger, statement: &Statement, room: Room) -> Holdings {
-    let owners = fitted(owners_of(statement), room);
+    let mut owners = fitted(owners_of(statement), room);
+    let SpaceId { resource, device } = ledger.space().clone();
+    if resource == Resource::Heap && statement.own_bytes > 0 {
+        insert_in_order(&mut owners, owner(MEMTRACE, statement.own_bytes));
+    }
     Holdings {
-        resource: ledger.resource(),
-        device: ledger.device_name(),
+        resource,
+        device,
+        inside: None,
         bytes: owners.iter().map(|owner| owner.bytes).sum(),
         stacks: call_stacks::of(statement, &owners, room.stack_bytes),
         owners,
@@ -101,27 +109,40 @@ fn owners_of(statement: &Statement) -> Vec<Share> {
 /// The largest shares that there is room for, and one owner for the rest.
 fn fitted(shares: Vec<Share>, mut room: Room) -> Vec<Owner> {
     let mut owners = Vec::new();
-    let mut rest =
-        Owner { path: OTHER_OWNERS.to_owned(), bytes: 0, estimated: false, file: None, line: None };
+    let mut rest = owner(OTHER_OWNERS, 0);
     for Share { holder, bytes, is_estimated } in shares {
         let (path, source) = (holder.map_or("", Holder::path), holder.and_then(Holder::source));
         let text_bytes = path.len() + source.map_or(0, |source| source.file.len());
         if owners.len() < room.owners && text_bytes <= room.text_bytes {
             room.text_bytes -= text_bytes;
-            owners.push(Owner {
-                path: path.to_owned(),
-                bytes,
-                estimated: is_estimated,
-                file: source.map(|source| source.file.to_owned()),
-                line: source.map(|source| source.line),
-            });
+            let mut listed = owner(path, bytes);
+            listed.estimated = is_estimated;
+            (listed.file, listed.line) = source.map(|it| (it.file.to_owned(), it.line)).unzip();
+            owners.push(listed);
         } else {
             rest.bytes += bytes;
             rest.estimated |= is_estimated;
         }
     }
     if rest.bytes > 0 {
-        owners.insert(owners.partition_point(|owner| owner.bytes >= rest.bytes), rest);
+        insert_in_order(&mut owners, rest);
     }
     owners
+}
+
+fn insert_in_order(owners: &mut Vec<Owner>, new: Owner) {
+    owners.insert(owners.partition_point(|owner| owner.bytes >= new.bytes), new);
+}
+
+/// The small blocks that each path and those inside it hold, where they come to more than a few samples.
+pub(super) fn small_bytes_by_path(statement: &Statement) -> BTreeMap<String, u64> {
+    const MIN_BYTES: u64 = 256 << 10;
+
+    let mut live = BTreeMap::<&str, u64>::new();
+    for Holding { holder, bytes } in &statement.holdings {
+        for around in holder.of_path().lineage() {
+            *live.entry(around.path()).or_default() += bytes.estimated.max(0) as u64;
+        }
+    }
+    live.into_iter().filter(|it| it.1 >= MIN_BYTES).map(|it| (it.0.to_owned(), it.1)).collect()
 }

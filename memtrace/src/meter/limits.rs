@@ -3,26 +3,32 @@
 use std::fs::File;
 use std::io::Read;
 
-use super::{device, system};
-use crate::base::sys::{self, Rlimit};
-use crate::model::holdings::{Beside, Holdings, Limit, LimitKind};
+use memtrace_core::base::sys::{self, Rlimit};
+use memtrace_core::context::Ledger;
+use memtrace_cuda::listener::Heard;
+use memtrace_format::holdings::{Holdings, Limit, LimitKind};
+use memtrace_format::space::Resource;
+
+use super::{device, space};
+use memtrace_core::base::system;
 
 /// Sets the limit of holdings from some earlier moment, for which no more is known.
-pub(super) fn note_limit(holdings: &mut Holdings, ordinal: Option<usize>) {
-    match ordinal {
-        Some(ordinal) => note_card(holdings, ordinal),
-        None => holdings.limit = host_limits().min_by_key(|limit| limit.bytes),
+pub(super) fn note_limit(holdings: &mut Holdings, ledger: &Ledger) {
+    if let Some(heard) = Heard::with_ledger(ledger) {
+        let (total, beside) = device::last_known_beside(heard.ordinal(), holdings.bytes);
+        (holdings.limit, holdings.beside) =
+            (total.map(|bytes| Limit { bytes, kind: LimitKind::Card }), beside);
+    } else if holdings.resource == Resource::Heap {
+        holdings.limit = host_limits().min_by_key(|limit| limit.bytes);
+    } else {
+        space::describe(holdings, ledger);
     }
 }
 
 /// Sets the limit that refused `requested_bytes` just now, and what else counts against it.
-pub(super) fn note_refusing_limit(
-    holdings: &mut Holdings,
-    ordinal: Option<usize>,
-    requested_bytes: u64,
-) {
-    if let Some(ordinal) = ordinal {
-        return note_card(holdings, ordinal);
+pub(super) fn note_refusing_limit(holdings: &mut Holdings, ledger: &Ledger, requested_bytes: u64) {
+    if holdings.resource != Resource::Heap {
+        return note_limit(holdings, ledger);
     }
     let status = Status::read();
     let used = |limit: &Limit| {
@@ -41,13 +47,7 @@ pub(super) fn note_refusing_limit(
     holdings.limit = host_limits().min_by_key(|limit| (!refuses(limit), left(limit)));
     let other_bytes =
         holdings.limit.as_ref().and_then(used).and_then(|all| all.checked_sub(holdings.bytes));
-    holdings.beside = Beside { other_bytes, ..Beside::default() };
-}
-
-fn note_card(holdings: &mut Holdings, ordinal: usize) {
-    let (total, beside) = device::last_known_beside(ordinal, holdings.bytes);
-    holdings.limit = total.map(|bytes| Limit { bytes, kind: LimitKind::Card });
-    holdings.beside = beside;
+    holdings.beside.other_bytes = other_bytes;
 }
 
 fn host_limits() -> impl Iterator<Item = Limit> {

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{fs, ptr, slice};
 
-use crate::base::sync::cached;
-use crate::model::call_stacks::Module;
+use memtrace_core::base::sync::cached;
+use memtrace_format::call_stacks::Module;
 
 const BUILD_ID_NOTE: u32 = 3;
 

@@ -6,9 +6,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
-use super::heap;
-use crate::base::{clock, sys};
-use crate::model::held::Malloc;
+use memtrace_core::base::{clock, own_memory, sys};
+use memtrace_core::heap;
+use memtrace_format::report::Malloc;
 
 /// How far the resident set must have moved apart from Rust's heap.
 const MOVE_BYTES: u64 = 1 << 20;
@@ -31,7 +31,7 @@ static HEAP_IS_ELSEWHERE: AtomicBool = AtomicBool::new(false);
 /// Its state as of late, given the resident set without mapped files.
 #[inline]
 pub(crate) fn lately(resident_bytes: u64) -> Option<Malloc> {
-    let beyond_heap = resident_bytes as i64 - heap::process_bytes().unwrap_or(0) as i64;
+    let beyond_heap = resident_bytes as i64 - heap_bytes() as i64;
     let last = LAST_BEYOND_HEAP.load(Relaxed);
     let is_new_high = resident_bytes > HIGHEST.load(Relaxed);
     if beyond_heap.abs_diff(last) >= if is_new_high { RISE_BYTES } else { MOVE_BYTES }
@@ -45,9 +45,13 @@ pub(crate) fn lately(resident_bytes: u64) -> Option<Malloc> {
     Some(Malloc { native, retained: RETAINED.load(Relaxed) })
 }
 
+/// The program's heap and memtrace's own.
+fn heap_bytes() -> u64 {
+    heap::process_bytes().unwrap_or(0) + own_memory::bytes()
+}
+
 #[cold]
 fn ask() {
-    let heap_bytes = || heap::process_bytes().unwrap_or(0);
     let (started_ns, heap) = (clock::now_ns(), heap_bytes());
     let state = sys::malloc_state();
     SPENT_NS.fetch_add(clock::since_ns(started_ns), Relaxed);

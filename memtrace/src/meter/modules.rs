@@ -1,8 +1,8 @@
 //! The program and the libraries that it has loaded, by which a call stack can be named later.
 
 use super::loaded::{self, Loaded};
-use crate::base::fork;
-use crate::base::sync::Lock;
+use memtrace_core::base::fork;
+use memtrace_core::base::sync::Lock;
 
 /// Those that have been unloaded are kept up to this many, since their blocks may live on.
 const MAX_MODULES: usize = 4096;

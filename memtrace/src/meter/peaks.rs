@@ -2,10 +2,10 @@
 
 use super::holdings::{self, Room};
 use super::limits;
-use crate::base::clock;
-use crate::base::sync::Lock;
-use crate::context::Ledger;
-use crate::model::holdings::{Beside, HighPoint};
+use memtrace_core::base::sync::Lock;
+use memtrace_core::context::Ledger;
+use memtrace_cuda::listener::Heard;
+use memtrace_format::holdings::{Beside, HighPoint};
 
 /// What stood beside each device's peak at the first reading after it. By the end of a run the pool
 /// may have let its cache go, and the context may be gone.
@@ -19,8 +19,8 @@ struct Noted {
 
 /// Call it when the devices have just been read.
 pub(super) fn note_device_reading() {
-    for (ordinal, ledger) in Ledger::devices() {
-        let (peak_bytes, mut all) = (ledger.peak(), NOTED.lock());
+    for heard in Heard::all() {
+        let (ordinal, peak_bytes, mut all) = (heard.ordinal(), heard.ledger.peak(), NOTED.lock());
         if !all.iter().any(|noted| (noted.ordinal, noted.peak_bytes) == (ordinal, peak_bytes)) {
             all.retain(|noted| noted.ordinal != ordinal);
             let (_, beside) = super::device::last_known_beside(ordinal, peak_bytes);
@@ -33,13 +33,14 @@ pub(super) fn note_device_reading() {
 pub(super) fn above(ledger: &Ledger, known_bytes: u64) -> Option<HighPoint> {
     let (statement, witness) = ledger.peak_above(known_bytes)?;
     let mut holdings = holdings::of(ledger, &statement, Room::AMPLE);
-    limits::note_limit(&mut holdings, ledger.ordinal());
+    limits::note_limit(&mut holdings, ledger);
     let is_this_peak = |noted: &&Noted| {
-        Some(noted.ordinal) == ledger.ordinal() && noted.peak_bytes == statement.level
+        Some(noted.ordinal) == Heard::with_ledger(ledger).map(Heard::ordinal)
+            && noted.peak_bytes == statement.level
     };
     if let Some(noted) = NOTED.lock().iter().find(is_this_peak) {
         holdings.beside = noted.beside;
     }
     let (path, fields) = (witness.holder.path().to_owned(), witness.shown_fields());
-    Some(HighPoint { at_ns: clock::now_ns(), path, fields, holdings })
+    Some(HighPoint { at_ns: statement.at_ns, path, fields, holdings })
 }

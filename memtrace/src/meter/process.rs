@@ -1,8 +1,8 @@
 //! The process's resident set.
 
 use super::malloc;
-use crate::base::sync::Lock;
-use crate::model::held::Resident;
+use memtrace_core::base::sync::Lock;
+use memtrace_format::report::Resident;
 
 /// The resident set, and what it is made of where the system tells that.
 pub(crate) fn rss_with_makeup() -> (Option<u64>, Option<Resident>) {
@@ -25,9 +25,9 @@ fn read() -> Option<(u64, Option<Resident>)> {
     use std::os::unix::fs::FileExt;
     use std::sync::atomic::{AtomicBool, Ordering};
 
-    use crate::base::descriptor::Descriptor;
-    use crate::base::sys::page_bytes;
-    use crate::base::{fork, shutdown};
+    use memtrace_core::base::descriptor::Descriptor;
+    use memtrace_core::base::sys::page_bytes;
+    use memtrace_core::base::{fork, own_memory, shutdown};
 
     /// With the fork generation that opened it, since a child's copy reads the parent.
     static STATM: Lock<Option<(u32, Descriptor)>> = Lock::new(None);
@@ -63,7 +63,15 @@ fn read() -> Option<(u64, Option<Resident>)> {
     let bytes = after(1)?;
     // A sandbox that only imitates the file gives zeros for the rest.
     let makeup = after(0).zip(after(2).filter(|&writable| writable > 0));
-    Some((bytes, makeup.map(|(mapped, writable)| Resident { mapped, writable, malloc: None })))
+    Some((
+        bytes,
+        makeup.map(|(mapped, writable)| Resident {
+            mapped,
+            writable,
+            own: own_memory::bytes(),
+            malloc: None,
+        }),
+    ))
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -2,12 +2,12 @@
 
 use super::holdings::{self, Room};
 use super::{call_stacks, limits};
-use crate::base::guard::Bookkeeping;
-use crate::base::sync::Lock;
-use crate::base::{clock, fork, thread};
-use crate::context::{self, Ledger};
-use crate::model::holdings::Refusal;
-use crate::model::resource::Resource;
+use memtrace_core::base::guard::Bookkeeping;
+use memtrace_core::base::sync::Lock;
+use memtrace_core::base::{clock, fork, thread};
+use memtrace_core::context::{self, Ledger};
+use memtrace_format::holdings::Refusal;
+use memtrace_format::space::Resource;
 
 /// Other threads carry on for a moment even in a process that is dying.
 const DYING_NS: u64 = 2_000_000_000;
@@ -17,6 +17,8 @@ static LAST: Lock<Vec<Kept>> = Lock::new(Vec::new());
 struct Kept {
     ledger: &'static Ledger,
     refusal: Refusal,
+    /// The ledger's, then.
+    level: u64,
     thread: usize,
     fork_generation: u32,
     /// Whether the device has been read since, which tells more of what stood beside it.
@@ -47,7 +49,7 @@ fn with_last<T>(work: impl FnOnce(&mut Vec<Kept>) -> T) -> T {
 /// not be taken for the cause.
 fn is_an_echo(ledger: &Ledger, requested_bytes: u64) -> bool {
     const LITTLE_BYTES: u64 = 32 << 10;
-    if ledger.resource() != Resource::Heap {
+    if ledger.space().resource != Resource::Heap {
         return false;
     }
     let is_in_doubt = |kept: &&Kept| {
@@ -55,7 +57,7 @@ fn is_an_echo(ledger: &Ledger, requested_bytes: u64) -> bool {
             && kept.thread == thread::slot()
             && !kept.refusal.recovered
     };
-    let held = with_last(|last| last.iter().find(is_in_doubt).map(|it| it.refusal.holdings.bytes));
+    let held = with_last(|last| last.iter().find(is_in_doubt).map(|it| it.level));
     let Some(held_then) = held else { return false };
     let is_a_message =
         requested_bytes < LITTLE_BYTES && held_then.abs_diff(ledger.level()) < 32 * LITTLE_BYTES;
@@ -68,11 +70,12 @@ pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refu
     if is_an_echo(ledger, requested_bytes) {
         return None;
     }
-    if ledger.resource() != Resource::Heap {
+    if ledger.space().resource != Resource::Heap {
         call_stacks::note_modules();
     }
-    let mut holdings = holdings::of(ledger, &ledger.statement()?, Room::after_refusal());
-    limits::note_refusing_limit(&mut holdings, ledger.ordinal(), requested_bytes);
+    let statement = ledger.statement()?;
+    let mut holdings = holdings::of(ledger, &statement, Room::after_refusal());
+    limits::note_refusing_limit(&mut holdings, ledger, requested_bytes);
     let witness = context::witness(&Bookkeeping::begin());
     let refusal = Refusal {
         at_ns: clock::now_ns(),
@@ -88,6 +91,7 @@ pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refu
         last.push(Kept {
             ledger,
             refusal: refusal.clone(),
+            level: statement.level,
             thread,
             fork_generation,
             is_reread: false,
@@ -100,7 +104,7 @@ pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refu
 pub(crate) fn weigh(evidence: Evidence) -> Vec<Refusal> {
     let is_over = |kept: &Kept| {
         let is_old = clock::since_ns(kept.refusal.at_ns) > DYING_NS;
-        let on_the_heap = kept.ledger.resource() == Resource::Heap;
+        let on_the_heap = kept.ledger.space().resource == Resource::Heap;
         match evidence {
             Evidence::WentOn(ledger) => {
                 ledger.is_none_or(|ledger| std::ptr::eq(ledger, kept.ledger))
@@ -126,9 +130,10 @@ pub(crate) fn weigh(evidence: Evidence) -> Vec<Refusal> {
 /// Brings what stood beside a device's refusal up to the first reading after it. The driver cannot
 /// be asked from inside its own call.
 pub(super) fn note_device_reading() {
-    for kept in LAST.lock().iter_mut().filter(|kept| kept.ledger.ordinal().is_some()) {
+    for kept in LAST.lock().iter_mut().filter(|kept| kept.ledger.space().resource == Resource::Vram)
+    {
         if !std::mem::replace(&mut kept.is_reread, true) {
-            limits::note_limit(&mut kept.refusal.holdings, kept.ledger.ordinal());
+            limits::note_limit(&mut kept.refusal.holdings, kept.ledger);
         }
     }
 }

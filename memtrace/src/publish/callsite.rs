@@ -13,9 +13,10 @@ use tracing_core::field::FieldSet;
 use tracing_core::{Kind, identify_callsite};
 
 use super::silenced;
-use crate::base::sync::cached;
-use crate::model::event_fields::Group;
-use crate::model::spec::Spec;
+use crate::publish::event_fields::Group;
+use crate::spec::Spec;
+use memtrace_core::base::guard::Switched;
+use memtrace_core::base::sync::cached;
 
 #[derive(Debug)]
 pub(crate) struct EventSite {
@@ -144,6 +145,7 @@ impl Registered {
         let values = self.metadata.fields().value_set_all(values);
         // Asked even if the answer is known. In a log macro's arguments, per-layer filters still
         // hold their answers for that macro's event, and would apply them to this one.
+        let _subscriber = Switched::to_subscriber();
         if subscriber.enabled(self.metadata) {
             subscriber.event(&Event::new(self.metadata, &values));
         } else {

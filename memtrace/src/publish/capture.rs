@@ -5,8 +5,8 @@ use std::fmt::{self, Debug, Write};
 use tracing::Value;
 use tracing::field::{Field, Visit};
 
-use crate::base::units::shortened;
-use crate::model::fields::FieldValue;
+use memtrace_format::fields::FieldValue;
+use memtrace_format::units::shortened;
 
 /// A field's text is cut to this, since a copy is kept for as long as its call may be the peak's.
 const MAX_TEXT_BYTES: usize = 256 << 10;
@@ -33,6 +33,7 @@ pub(super) fn as_value(value: &FieldValue) -> &dyn Value {
         FieldValue::UInt(value) => value,
         FieldValue::Float(value) => value,
         FieldValue::Text(value) => value,
+        _ => &tracing::field::Empty,
     }
 }
 

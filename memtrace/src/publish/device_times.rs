@@ -11,12 +11,12 @@ use tracing::dispatcher::{self, WeakDispatch};
 
 use super::event::ScopeEvents;
 use super::sink::{self, Sink, Sinks};
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
 use crate::meter::device::{DeviceTimer, Timed};
-use crate::model::record::{DeviceTime, Record};
-use crate::model::report::Report;
-use crate::model::spec::Spec;
+use crate::spec::Spec;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
+use memtrace_format::record::{DeviceTime, Record};
+use memtrace_format::report::Report;
 
 /// How long the end of a run waits for work that is still queued. The program itself might not.
 const PATIENCE_AT_THE_END: Duration = Duration::from_secs(5);
@@ -103,7 +103,7 @@ impl Pending {
             self.sinks.iter().any(|sink| is_it(sink) && sink.strong_count() == 0)
         };
         if let Some(said) = ending.filter(was_missed).and_then(|sink| sink.accept(record)) {
-            crate::base::stderr::write(&said);
+            memtrace_core::base::stderr::write(&said);
         }
     }
 }

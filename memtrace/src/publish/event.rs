@@ -6,14 +6,14 @@ use tracing::{Dispatch, Level, Value};
 
 use super::callsite::EventSite;
 use super::capture;
-use crate::base::rank;
-use crate::base::units::{Nanos, Printable};
-use crate::model::budget::{Breach, Fault};
-use crate::model::event_fields::{self as fields, Group, target};
-use crate::model::fields::FieldValue;
-use crate::model::record::DeviceTime;
-use crate::model::report::Report;
-use crate::model::spec::Spec;
+use crate::publish::event_fields::{self as fields, Group, target};
+use crate::spec::Spec;
+use memtrace_core::base::rank;
+use memtrace_format::budget::{Breach, Fault};
+use memtrace_format::fields::FieldValue;
+use memtrace_format::record::DeviceTime;
+use memtrace_format::report::Report;
+use memtrace_format::units::{Nanos, Printable};
 
 #[derive(Debug)]
 pub(crate) struct ScopeEvents {

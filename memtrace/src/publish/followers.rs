@@ -15,9 +15,9 @@ use tracing_core::{Callsite, Kind, metadata};
 use tracing_subscriber::Registry;
 
 use super::sink::{Sink, Sinks};
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
-use crate::model::event_fields::target;
+use crate::publish::event_fields::target;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
 
 static SEATS_MADE: AtomicUsize = AtomicUsize::new(0);
 /// Counts the hints that a seat may have got into a subscriber unannounced.

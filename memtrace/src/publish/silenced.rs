@@ -7,10 +7,10 @@ use tracing::subscriber::Interest;
 use tracing::{Dispatch, Level, Metadata};
 use tracing_core::{Callsite, Kind, metadata};
 
-use crate::base::env;
-use crate::base::guard::Unmetered;
-use crate::base::warning::warn_once;
-use crate::model::event_fields::target;
+use crate::publish::event_fields::target;
+use memtrace_core::base::env;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::warning::warn_once;
 
 /// Whether such a layer is in a subscriber that decides event by event.
 static IS_IN_DOUBT: AtomicBool = AtomicBool::new(false);

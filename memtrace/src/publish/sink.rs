@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use tracing::Event;
 
-use crate::base::stderr;
-use crate::base::sync::Lock;
-use crate::base::thread::local;
-use crate::model::event_fields::target;
-use crate::model::record::Record;
-use crate::model::report::Report;
+use crate::publish::event_fields::target;
+use memtrace_core::base::guard::Switched;
+use memtrace_core::base::stderr;
+use memtrace_core::base::sync::Lock;
+use memtrace_core::base::thread::local;
+use memtrace_format::record::Record;
+use memtrace_format::report::Report;
 
 pub(crate) trait Sink: Send + Sync + 'static {
     /// Takes a record, and gives any warning for standard error, which is written outside its locks.
@@ -95,6 +96,7 @@ pub(crate) fn claim<S: Sink>(event: &Event<'_>, sink: &Arc<S>) -> bool {
     let Some(offer) = (unsafe { local(&OFFER, Cell::get).cast::<Offer<'_>>().as_ref() }) else {
         return false;
     };
+    let _memtrace = Switched::to_memtrace();
     match &offer.claims {
         Some(claims) => claims.borrow_mut().push(sink.clone()),
         None => {

@@ -5,17 +5,16 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 
-use super::held::HeldBefore;
 use super::meters::Meters;
 use super::site::Site;
-use crate::base::env;
-use crate::base::guard::Unmetered;
-use crate::context::path::{Name, Source};
-use crate::context::{self, Lineage, NewCall, Suspended};
-use crate::model::fields::Fields;
-use crate::model::spec::Spec;
 use crate::publish::followers;
 use crate::publish::sink::Sinks;
+use crate::spec::Spec;
+use memtrace_core::base::env;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::context::path::{Name, Source};
+use memtrace_core::context::{self, Lineage, NewCall, Suspended};
+use memtrace_format::fields::Fields;
 
 /// Enough for the depth that a loop's scopes nest to.
 const MAX_SPARES: u8 = 32;
@@ -58,7 +57,8 @@ pub(super) struct Call {
     pub(super) lineage: Lineage,
     pub(super) thread: u64,
     pub(super) start_ns: u64,
-    pub(super) held: HeldBefore,
+    /// Whether it is the outermost call with the option `retains`.
+    pub(super) retains: bool,
     pub(super) is_async: bool,
     /// A scope that opens in a destructor during a panic has not panicked itself.
     pub(super) was_panicking: bool,
@@ -124,7 +124,7 @@ impl Call {
             lineage: Lineage::default(),
             thread: 0,
             start_ns: 0,
-            held: HeldBefore::default(),
+            retains: false,
             is_async: false,
             was_panicking: false,
             suspended: None,

@@ -5,25 +5,25 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::call::{Call, Purpose};
-use crate::base::guard::Unmetered;
-use crate::base::units::Printable;
-use crate::base::warning::warn_once;
-use crate::base::{clock, rank};
-use crate::context::path::Source;
-use crate::context::{self, Figures, Tallies};
-use crate::meter::heap;
-use crate::model::budget::Fault;
-use crate::model::record::{Closing, Record};
-use crate::model::report::{Outcome, Report};
 use crate::publish::{device_times, sink};
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::warning::warn_once;
+use memtrace_core::base::{clock, rank};
+use memtrace_core::context::path::Source;
+use memtrace_core::context::{self, Figures, Tallies};
+use memtrace_core::heap;
+use memtrace_cuda::listener::Heard;
+use memtrace_format::budget::Fault;
+use memtrace_format::record::{Closing, Record};
+use memtrace_format::report::{Outcome, Report};
+use memtrace_format::units::Printable;
 
 impl Call {
     /// Ends a guard's call, and publishes its report.
     #[inline(never)]
     pub(super) fn end(mut self: Box<Self>) {
         let Some(unmetered) = Unmetered::begin() else { return };
-        let is_plain = self.is_plain && !self.lineage.path.holder().has_used_a_device();
-        match is_plain.then(|| context::close_plain(&unmetered, self.lineage.id)).flatten() {
+        match self.is_plain.then(|| context::close_plain(&unmetered, self.lineage.id)).flatten() {
             Some(tallies) => {
                 // It borrows all its text and has no lists, so dropping it would only cost time.
                 let report = &mut *ManuallyDrop::new(Report::default());
@@ -61,7 +61,6 @@ impl Call {
         let report = &mut Report::default();
         if self.is_measured() {
             self.meters.close(self.start_ns, report);
-            report.vram_held = self.held.take_devices(self.lineage.path.own_holder());
         }
         if let Some(left_ns) = self.left_ns.take() {
             report.elapsed_ns = left_ns.saturating_sub(self.start_ns);
@@ -79,9 +78,6 @@ impl Call {
                     self.site.windows.drain_into(self.window, report);
                 }
                 if emits {
-                    let has_owners = report.heap_held.is_some() || !report.vram_held.is_empty();
-                    let holder = self.lineage.path.own_holder().filter(|_| has_owners);
-                    report.census = holder.and_then(context::census::at_the_end_of);
                     self.publish(report);
                 }
                 if checks_budget {
@@ -122,7 +118,7 @@ impl Call {
                 (name.unwrap_or(spec.name.into()), lineage.path.to_text());
             (report.file, report.line) = (Cow::Borrowed(file), line);
             (report.recursive, report.is_async) = (lineage.is_recursive, self.is_async);
-            report.fields = std::mem::take(&mut self.fields);
+            (report.fields, report.retains) = (std::mem::take(&mut self.fields), self.retains);
         }
         if let Some(holder) = lineage.path.own_holder() {
             report.self_type = holder.self_type().map(Cow::Borrowed);
@@ -146,10 +142,9 @@ impl Call {
             }
             if let Some(holder) = lineage.path.own_holder() {
                 report.heap_live_bytes = Some(holder.large_bytes());
-                report.heap_held = Some(self.held.heap);
             }
         }
-        if context::own_vram_is_known() {
+        if Heard::hears_every_block() {
             report.vram_own_delta_bytes = Some(vram.net);
             report.vram_own_peak_bytes = Some(vram.peak as u64);
             report.vram_allocs = Some(vram.allocs);

@@ -8,12 +8,12 @@ use tracing::{Level, Value, field};
 
 use super::call::{Call, Purpose};
 use super::site::Site;
-use crate::base::env;
-use crate::base::guard::Unmetered;
-use crate::base::units::shortened;
-use crate::context;
-use crate::model::spec::Spec;
 use crate::publish::followers;
+use crate::spec::Spec;
+use memtrace_core::base::env;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::context;
+use memtrace_format::units::shortened;
 
 /// A name made at run time is cut to this length, so that memory stays bounded.
 const MAX_NAME_BYTES: usize = 256;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::sync::PerProcess;
 use crate::meter::high_water::{self, RssPeak};
-use crate::model::report::{DeviceReport, Report};
+use memtrace_core::base::sync::PerProcess;
+use memtrace_format::report::{DeviceReport, Report};
 
 /// The calls of one site since their last report, for each path that it
 /// has. A function that training and evaluation both call must not report one's peak as the other's.
@@ -85,14 +85,19 @@ impl Peaks {
                 }
                 // The pool has come into use since, and the whole card's figure is not the pool's.
                 Some(_) => {}
-                None => report.devices.push(DeviceReport {
-                    device: earlier.device,
-                    vram_source: earlier.vram_source,
-                    vram_total_bytes: earlier.vram_total_bytes,
-                    vram_peak_bytes: earlier.vram_peak_bytes,
-                    vram_peak_exact: earlier.vram_peak_exact,
-                    ..DeviceReport::default()
-                }),
+                None => {
+                    let DeviceReport {
+                        device, vram_source, vram_total_bytes, vram_peak_bytes, ..
+                    } = earlier;
+                    let mut gone = DeviceReport::of_peak(
+                        device,
+                        vram_source,
+                        vram_total_bytes,
+                        vram_peak_bytes,
+                    );
+                    gone.vram_peak_exact = earlier.vram_peak_exact;
+                    report.devices.push(gone);
+                }
             }
         }
     }

@@ -7,8 +7,8 @@ use pin_project_lite::pin_project;
 
 use super::call::Call;
 use super::entry::Prepared;
-use crate::base::guard::Unmetered;
-use crate::model::report::Outcome;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_format::report::Outcome;
 
 pin_project! {
     /// A future that is a scope from its first poll until it finishes or is dropped. The scope is

@@ -6,11 +6,11 @@ use std::panic::Location;
 use super::call::{Call, Purpose};
 use super::entry::{Entry, run_time_name};
 use super::site::Site;
-use crate::base::guard::{self, Unmetered};
-use crate::base::{clock, env, thread};
-use crate::context;
-use crate::model::report::Report;
-use crate::model::spec::Spec;
+use crate::spec::Spec;
+use memtrace_core::base::guard::{self, Unmetered};
+use memtrace_core::base::{clock, env, thread};
+use memtrace_core::context;
+use memtrace_format::report::Report;
 
 /// An open scope, which reports when it is dropped. [`resource_scope!`](crate::resource_scope)
 /// without a block gives one.
@@ -96,14 +96,10 @@ fn begin_measured(name: &str, caller: &'static Location<'static>) -> Option<Entr
 
 #[cold]
 fn time_only(name: &str, caller: &'static Location<'static>, start_ns: u64) -> Report {
-    Report {
-        elapsed_ns: clock::since_ns(start_ns),
-        start_ns,
-        scope: run_time_name(name),
-        path: run_time_name(name),
-        file: caller.file().into(),
-        line: caller.line(),
-        thread: thread::number(),
-        ..Report::default()
-    }
+    let mut report = Report::default();
+    (report.start_ns, report.elapsed_ns) = (start_ns, clock::since_ns(start_ns));
+    (report.scope, report.path) = (run_time_name(name), run_time_name(name));
+    (report.file, report.line, report.thread) =
+        (caller.file().into(), caller.line(), thread::number());
+    report
 }

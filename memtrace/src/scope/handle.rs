@@ -1,7 +1,7 @@
 //! Carries a scope to worker threads.
 
-use crate::base::guard::Unmetered;
-use crate::context::{Enclosing, Joined};
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::context::{Enclosing, Joined};
 
 /// A scope that another thread can enter, so that what it allocates counts toward that scope and
 /// the scopes around it, and scopes that it opens have the right path.

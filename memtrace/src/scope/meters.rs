@@ -1,17 +1,19 @@
 //! The process-wide meters over one call.
 
-use crate::base::clock;
-use crate::base::fork;
-use crate::base::guard::Unmetered;
-use crate::cuda::listener;
 use crate::meter::device::{DeviceTimer, DeviceWindow, Selection};
-use crate::meter::heap::ProcessWindow;
 use crate::meter::high_water::{self, Edge, RssPeak};
-use crate::meter::{present, process, system};
-use crate::model::held::Resident;
-use crate::model::record::DeviceLevel;
-use crate::model::report::Report;
+use crate::meter::space::SpaceWindows;
+use crate::meter::{present, process};
 use crate::publish::device_times;
+use memtrace_core::base::clock;
+use memtrace_core::base::fork;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::system;
+use memtrace_core::heap::ProcessWindow;
+use memtrace_cuda::listener;
+use memtrace_format::record::DeviceLevel;
+use memtrace_format::report::Report;
+use memtrace_format::report::Resident;
 
 #[derive(Debug, Default)]
 pub(super) struct Meters {
@@ -27,6 +29,7 @@ pub(super) struct Meters {
 #[derive(Debug)]
 struct Slow {
     devices: DeviceWindow,
+    spaces: SpaceWindows,
     rss: Edge,
     resident: Option<Resident>,
     fork_generation: u32,
@@ -51,7 +54,13 @@ impl Meters {
         let devices = DeviceWindow::open(devices);
         let (rss_bytes, resident) = process::rss_with_makeup();
         let (rss, fork_generation) = (rss_edge(rss_bytes), fork::generation());
-        self.slow = Some(Box::new(Slow { devices, rss, resident, fork_generation }));
+        self.slow = Some(Box::new(Slow {
+            devices,
+            spaces: SpaceWindows::open(),
+            rss,
+            resident,
+            fork_generation,
+        }));
     }
 
     pub(super) fn rss_at_entry(&self) -> Option<u64> {
@@ -91,12 +100,13 @@ impl Meters {
     #[inline(never)]
     fn close_slow(&mut self, start_ns: u64, report: &mut Report) {
         let Some(slow) = self.slow.take() else { return };
-        let Slow { devices, rss, resident, fork_generation } = *slow;
+        let Slow { devices, spaces, rss, resident, fork_generation } = *slow;
         let (devices, timer) = devices.close(|| report.elapsed_ns = clock::since_ns(start_ns));
         (report.devices, self.timer) = (devices, timer.map(Box::new));
         if !report.devices.is_empty() {
             present::note_device_reading();
         }
+        report.devices.extend(spaces.close());
         let exit = rss_edge(process::rss_bytes());
         // In a child forked since, the figures at entry were the parent's.
         let entry = if fork_generation == fork::generation() { rss } else { Edge::default() };

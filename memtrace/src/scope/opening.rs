@@ -1,14 +1,16 @@
 //! The start of a call.
 
 use super::call::{Call, Purpose};
-use crate::base::guard::Unmetered;
-use crate::base::{clock, thread};
-use crate::context::{self, Lineage, NewCall};
 use crate::meter::device::Selection;
-use crate::meter::{heap, process};
-use crate::model::record::{Opening, Record};
-use crate::model::spec::Waiting;
+use crate::meter::process;
 use crate::publish::sink;
+use crate::spec::Waiting;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::{clock, thread};
+use memtrace_core::context::path::{Holder, Source};
+use memtrace_core::context::{self, Lineage, NewCall};
+use memtrace_core::heap;
+use memtrace_format::record::{Opening, Record};
 
 /// What keeps a call open.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,8 @@ impl Call {
             let new = NewCall { may_be_polled: form != Form::Guard, ..new };
             context::open(unmetered, new).unwrap_or_else(|| Lineage::without_a_stack(new))
         });
+        self.retains =
+            self.spec.retains && self.lineage.path.own_holder().is_some_and(Holder::set_retains);
         self.start::<false>(unmetered, form == Form::Future);
     }
 
@@ -62,7 +66,6 @@ impl Call {
         if PLAIN || self.is_measured() {
             let devices = (!PLAIN && !self.spec.fast).then(|| self.selection());
             self.meters.open(unmetered, devices);
-            self.held.open(self.lineage.path.holder(), PLAIN || self.spec.fast);
         }
         if !PLAIN && self.is_followed() {
             self.announce();
@@ -79,10 +82,17 @@ impl Call {
     #[inline(never)]
     fn announce(&self) {
         let rss = || if self.spec.fast { None } else { process::rss_bytes() };
+        let Source { file, line } = self.source();
         let opening = Opening {
+            file,
+            line,
+            self_type: self.lineage.path.own_holder().and_then(Holder::self_type),
             id: self.lineage.id,
             parent: self.lineage.parent,
-            scope: self.name.clone().unwrap_or(self.spec.name.into()),
+            scope: self
+                .name
+                .clone()
+                .map_or(self.spec.name.into(), |it| self.lineage.path.interned_name(it)),
             path: self.lineage.path.to_text(),
             thread: self.thread,
             start_ns: clock::now_ns(),

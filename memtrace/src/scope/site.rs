@@ -3,12 +3,12 @@
 use std::sync::OnceLock;
 
 use super::every::Windows;
-use crate::base::sync::cached;
-use crate::context::SiteId;
-use crate::context::path::Name;
-use crate::model::self_type;
-use crate::model::spec::Spec;
 use crate::publish::event::ScopeEvents;
+use crate::spec::Spec;
+use memtrace_core::base::sync::cached;
+use memtrace_core::context::SiteId;
+use memtrace_core::context::path::Name;
+use memtrace_format::self_type;
 
 /// What the calls of one scope in the source share.
 #[derive(Debug)]

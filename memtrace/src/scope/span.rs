@@ -19,12 +19,12 @@ pub(crate) use self::entered::{Key, exit, note_exit_elsewhere};
 use self::life::Life;
 use self::site::SpanSite;
 use super::entry::Entry;
-use crate::base::guard::Unmetered;
-use crate::base::sync::{Lock, cached};
-use crate::context::Moment;
-use crate::model::fields::Fields;
-use crate::model::spec::Waiting;
 use crate::publish::{capture, silenced};
+use crate::spec::Waiting;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::{Lock, cached};
+use memtrace_core::context::Bookmark;
+use memtrace_format::fields::Fields;
 
 /// `#[instrument]` formats every argument, which may be a whole batch.
 const MAX_FIELDS_BYTES: usize = 4096;
@@ -33,7 +33,7 @@ const MAX_FIELDS_BYTES: usize = 4096;
 #[derive(Debug)]
 pub(crate) struct Span {
     site: &'static SpanSite,
-    made: Moment,
+    made: Bookmark,
     /// What the user says of it.
     is_one_call: Option<bool>,
     fields: Lock<Fields>,
@@ -53,7 +53,7 @@ impl Span {
         let site = SpanSite::of(unmetered, metadata, sync);
         (!entered::has_an_attribute(&site.spec)).then(|| Self {
             site,
-            made: Moment::now(),
+            made: Bookmark::now(),
             is_one_call,
             fields: Lock::default(),
             life: OnceLock::new(),

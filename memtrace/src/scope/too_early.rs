@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use crate::base::warning::warn_once;
 use crate::publish;
+use memtrace_core::base::warning::warn_once;
 
 static SCOPE: OnceLock<&str> = OnceLock::new();
 

@@ -4,12 +4,6 @@ use std::path::Path;
 
 use architecture_tests::Imports;
 
-/// The runtime's modules. Each imports only from those before it.
-const ORDER: [&str; 13] = [
-    "base", "model", "context", "cuda", "meter", "analysis", "render", "publish", "scope", "layer",
-    "helpers", "init", "summary",
-];
-
 fn imports(root: &str) -> Imports {
     Imports::of(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(root))
 }
@@ -20,21 +14,17 @@ fn assert_none(faults: &[String]) {
 }
 
 #[test]
-fn no_files_of_the_macros_import_each_other_in_a_circle() {
-    assert_none(&imports("memtrace-macros/src/lib.rs").circles());
-}
-
-#[test]
-fn no_files_of_the_runtime_import_each_other_in_a_circle() {
-    assert_none(&imports("memtrace/src/lib.rs").circles());
-}
-
-#[test]
-fn no_files_of_the_command_line_import_each_other_in_a_circle() {
+fn no_files_of_a_crate_import_each_other_in_a_circle() {
+    for name in ["", "-analysis", "-core", "-cuda", "-format", "-macros"] {
+        assert_none(&imports(&format!("memtrace{name}/src/lib.rs")).circles());
+    }
     assert_none(&imports("memtrace-cli/src/main.rs").circles());
 }
 
+/// Between crates, the compiler sees to it.
 #[test]
-fn a_module_of_the_runtime_imports_only_from_those_before_it() {
-    assert_none(&imports("memtrace/src/lib.rs").breaches_of(&ORDER));
+fn a_module_imports_only_from_those_before_it() {
+    assert_none(&imports("memtrace-core/src/lib.rs").breaches_of(&["base", "context", "heap"]));
+    let order = ["spec", "meter", "publish", "scope", "layer", "helpers", "init", "summary"];
+    assert_none(&imports("memtrace/src/lib.rs").breaches_of(&order));
 }

@@ -9,6 +9,9 @@ use tempfile::TempDir;
 use test_support::skip;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// What `memtrace` is made of.
+const PARTS: [&str; 5] =
+    ["memtrace-format", "memtrace-core", "memtrace-cuda", "memtrace-analysis", "memtrace-macros"];
 const HELLO: &str = include_str!("apps/hello.rs");
 
 #[track_caller]
@@ -85,17 +88,14 @@ fn a_git_url_is_all_that_a_new_crate_needs() {
 
 #[test]
 fn the_packaged_crates_hold_all_that_they_need() {
-    let tables = format!(
-        r#"
-        [dependencies]
-        memtrace.path = "crates/memtrace-{VERSION}"
-
-        [patch.crates-io]
-        memtrace-macros.path = "crates/memtrace-macros-{VERSION}"
-        "#
+    let line = |name: &str| format!("{name}.path = 'crates/{name}-{VERSION}'\n");
+    let (library, parts) = (line("memtrace"), PARTS.map(line));
+    let app = App::new(
+        "from-package",
+        &format!("[dependencies]\n{library}[patch.crates-io]\n{}", parts.concat()),
+        HELLO,
     );
-    let app = App::new("from-package", &tables, HELLO);
-    unpack_packages(&["memtrace-macros", "memtrace"], &app.path().join("crates"));
+    unpack_packages(&[&PARTS[..], &["memtrace"]].concat(), &app.path().join("crates"));
     assert_reports(app.build());
 }
 
@@ -110,10 +110,16 @@ fn the_command_line_installs_from_a_git_url() {
 #[ignore = "builds the command line's dependencies a second time"]
 fn the_command_line_installs_from_its_package() {
     let root = TempDir::new().unwrap();
-    unpack_packages(&["memtrace-macros", "memtrace", "memtrace-cli"], root.path());
-    let [library, macros] = ["memtrace", "memtrace-macros"].map(|name| {
+    unpack_packages(&[&PARTS[..], &["memtrace", "memtrace-cli"]].concat(), root.path());
+    let patch = |name: &&str| {
         let unpacked = root.path().join(format!("{name}-{VERSION}"));
         format!("--config=patch.crates-io.{name}.path='{}'", unpacked.display())
-    });
-    assert_installs(root.path(), &[&format!("--path=memtrace-cli-{VERSION}"), &library, &macros]);
+    };
+    let source: Vec<_> = PARTS
+        .iter()
+        .chain(&["memtrace"])
+        .map(patch)
+        .chain([format!("--path=memtrace-cli-{VERSION}")])
+        .collect();
+    assert_installs(root.path(), &source.iter().map(String::as_str).collect::<Vec<_>>());
 }

@@ -1,13 +1,13 @@
 //! The runtime's lock-free state under every interleaving. These are its own source files, built
 //! against loom's atomics in place of `memtrace/src/base/sync.rs`.
 
-#[path = "../../../memtrace/src/context/account.rs"]
+#[path = "../../../memtrace-core/src/context/account.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
 mod account;
-#[path = "../../../memtrace/src/context/epochs.rs"]
+#[path = "../../../memtrace-core/src/context/epochs.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
 mod epochs;
-#[path = "../../../memtrace/src/context/tally.rs"]
+#[path = "../../../memtrace-core/src/context/tally.rs"]
 #[expect(dead_code, reason = "only what threads share is checked here")]
 mod tally;
 

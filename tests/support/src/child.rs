@@ -1,7 +1,9 @@
 //! Runs the calling test again, alone in a process of its own.
 
+use std::fs;
 use std::io::Write;
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 /// Set in the child, to the number of the call that it is to run.
@@ -40,13 +42,38 @@ pub fn isolated_with(variables: &[(&str, &str)], scenario: impl FnOnce()) -> Fin
     let Some(Isolated(mut command)) = Isolated::prepare(scenario) else {
         return Finished::default();
     };
-    let Output { status, stdout, stderr } =
-        command.envs(variables.iter().copied()).output().expect("the test binary starts");
+    finished(command.envs(variables.iter().copied()).output().expect("the test binary starts"))
+}
+
+fn finished(Output { status, stdout, stderr }: Output) -> Finished {
     let [stdout, stderr] =
         [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(status.success(), "the child ended with {status}\n{stdout}\n{stderr}");
     assert!(stdout.contains("running 1 test"), "the child did not find this test\n{stdout}");
     Finished { stdout, stderr }
+}
+
+/// Like [`isolated`], for a scenario that has to wait for what memtrace's thread prints. It is given a
+/// function that returns once standard error has a text.
+///
+/// # Panics
+///
+/// When the child fails, or waits for a minute.
+pub fn isolated_until(scenario: impl FnOnce(&dyn Fn(&str))) -> Finished {
+    const STDERR: &str = "ISOLATED_STDERR";
+    let wait_for = |text: &str| {
+        let (path, start) = (env::var_os(STDERR).unwrap(), Instant::now());
+        while !fs::read_to_string(&path).is_ok_and(|printed| printed.contains(text)) {
+            assert!(start.elapsed() < Duration::from_mins(1), "{text:?} was never printed");
+            thread::sleep(Duration::from_millis(10));
+        }
+    };
+    let Some(Isolated(mut command)) = Isolated::prepare(|| scenario(&wait_for)) else {
+        return Finished::default();
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let output = command.env(STDERR, file.path()).stderr(file.reopen().unwrap()).output();
+    finished(Output { stderr: fs::read(file).unwrap(), ..output.unwrap() })
 }
 
 /// The command that runs a scenario, for a test that starts, kills or wraps the child itself.

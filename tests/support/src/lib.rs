@@ -2,9 +2,11 @@
 
 mod child;
 mod events;
+mod recording;
 
-pub use child::{Finished, Isolated, isolated, isolated_with, skip};
+pub use child::{Finished, Isolated, isolated, isolated_until, isolated_with, skip};
 pub use events::{Event, Events, collect, only};
+pub use recording::lines_of;
 
 /// Bytes in a KiB.
 pub const KIB: u64 = 1 << 10;

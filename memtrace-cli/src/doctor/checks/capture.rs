@@ -1,6 +1,6 @@
 //! A scope can read during a graph capture, and can find out that it must not sync.
 
-use memtrace::__private::cuda::{self, PoolAttribute};
+use memtrace_cuda::{self as cuda, PoolAttribute};
 
 use crate::doctor::answer::{Answer, ensure, ensure_refused};
 use crate::doctor::event::Event;

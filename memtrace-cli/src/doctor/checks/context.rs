@@ -1,6 +1,6 @@
 //! A scope can look at the driver and its contexts without changing them.
 
-use memtrace::__private::cuda::{self, Cause, output};
+use memtrace_cuda::{self as cuda, Cause, output};
 
 use crate::doctor::answer::{Answer, Stop, ensure, ensure_refused};
 use crate::doctor::gpu::{self, Device};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use memtrace::__private::cuda::PoolAttribute::Reserved;
+use memtrace_cuda::PoolAttribute::Reserved;
 
 use crate::doctor::answer::{Answer, ensure, ensure_bytes};
 use crate::doctor::event::Event;

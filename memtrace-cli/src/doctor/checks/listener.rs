@@ -1,8 +1,8 @@
 //! The listener hears what it must, as shown by the figures that scopes then report.
 
-use memtrace::__private::cuda::PoolAttribute::{Used, UsedHigh};
-use memtrace::__private::cuda::{self, MemoryProperties, output};
 use memtrace::{DeviceReport, VramSource, WaitedFor, measure};
+use memtrace_cuda::PoolAttribute::{Used, UsedHigh};
+use memtrace_cuda::{self as cuda, MemoryProperties, output};
 
 use super::capture::harmless;
 use super::context::uninitialised;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use memtrace::__private::cuda::PoolAttribute::{ReleaseThreshold, Reserved, Used, UsedHigh};
-use memtrace::__private::cuda::{self, Tenants, output};
-use memtrace::__private::units::Bytes;
+use memtrace_cuda::PoolAttribute::{ReleaseThreshold, Reserved, Used, UsedHigh};
+use memtrace_cuda::{self as cuda, Tenants, output};
+use memtrace_format::units::Bytes;
 
 use crate::doctor::answer::{Answer, Stop, ensure, ensure_bytes, in_one_of_several_tries};
 use crate::doctor::gpu::{self, MIB, Mapping, Pool, Stream, free_on_card};

@@ -1,7 +1,7 @@
 //! A space's level against its limit.
 
-use memtrace::__private::analysis::Memory;
-use memtrace::__private::units::Bytes;
+use crate::run::Memory;
+use memtrace_format::units::Bytes;
 use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use memtrace::__private::analysis::{Memory, Run};
-use memtrace::__private::recording::Owner;
-use memtrace::__private::render::{counted, scope_name, size_and_share, source_of};
-use memtrace::__private::units::{Nanos, Printable};
+use crate::run::Memory;
+use crate::run::Run;
+use memtrace_analysis::text::{scope_name, size_and_share, source_of};
+use memtrace_format::record::Owner;
+use memtrace_format::units::counted;
+use memtrace_format::units::{Nanos, Printable};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 

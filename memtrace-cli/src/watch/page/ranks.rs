@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use memtrace::__private::analysis::Run;
-use memtrace::__private::render::{self, counted};
-use memtrace::__private::units::{Nanos, Printable};
+use crate::run::Run;
+use memtrace_analysis::text::{self};
+use memtrace_format::units::counted;
+use memtrace_format::units::{Nanos, Printable};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
@@ -116,7 +117,7 @@ fn alarm(run: &Run, status: Status) -> Option<String> {
     if run.overview.out_of_memory.iter().any(|failure| !failure.recovered) {
         return Some("OUT OF MEMORY".to_owned());
     }
-    let time_left = render::time_left(&run.overview).filter(|_| !status.is_over());
+    let time_left = text::time_left(&run.overview).filter(|_| !status.is_over());
     let time_left = time_left.map(|time| format!(", {time} left")).unwrap_or_default();
     (!run.overview.leaks.is_empty()).then(|| format!("LEAK{time_left}"))
 }

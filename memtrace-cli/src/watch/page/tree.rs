@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use memtrace::__private::analysis::Run;
-use memtrace::__private::render::{self, Column, Medium, counted};
-use memtrace::__private::units::Printable;
+use crate::run::Run;
+use memtrace_analysis::text::{self, Column, Medium};
+use memtrace_format::units::Printable;
+use memtrace_format::units::counted;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
@@ -34,7 +35,7 @@ pub fn section(run: &Run, width: usize, rows: usize) -> Lines {
         let width = GAP.len() + cells.iter().map(|cell| width_of(cell)).max().unwrap_or(0);
         Figures { cells, width }
     };
-    let columns = render::columns(Medium::Terminal, scopes).into_iter().map(figures).collect();
+    let columns = text::columns(Medium::Terminal, scopes).into_iter().map(figures).collect();
     let widest = scopes.iter().map(|stats| 2 * stats.depth + width_of(&stats.scope)).max();
     let columns = fitted(columns, width.saturating_sub(widest.unwrap_or(0).min(NAME_WIDTH)));
     let room = width.saturating_sub(columns.iter().map(|column| column.width).sum());
@@ -56,7 +57,7 @@ pub fn section(run: &Run, width: usize, rows: usize) -> Lines {
         lines.push(format!("and {}", counted(rest.len() as u64, "more scope")).into());
     }
     if scopes.iter().any(|stats| stats.device_total_ns.is_some()) {
-        lines.extend(layout::wrapped(render::DEVICE_TIME_LEGEND, "", GAP, width).map(Stylize::dim));
+        lines.extend(layout::wrapped(text::DEVICE_TIME_LEGEND, "", GAP, width).map(Stylize::dim));
     }
     lines
 }
@@ -65,7 +66,7 @@ pub fn section(run: &Run, width: usize, rows: usize) -> Lines {
 fn fitted(mut columns: Vec<Figures>, room: usize) -> Vec<Figures> {
     while columns.iter().map(|column| column.width).sum::<usize>() > room {
         let place = |title| columns.iter().position(|column| column.cells[0] == title);
-        let least = render::FIRST_TO_GIVE_WAY.into_iter().find_map(place);
+        let least = text::FIRST_TO_GIVE_WAY.into_iter().find_map(place);
         columns.remove(least.unwrap_or(usize::from(columns.len() > 1)));
     }
     columns

@@ -1,19 +1,17 @@
 //! The failed allocations, the leaks, and whatever casts doubt on the figures.
 
-use memtrace::__private::analysis::Run;
-use memtrace::__private::recording::Ending;
-use memtrace::__private::render;
-use memtrace::__private::units::Printable;
+use crate::run::Run;
+use memtrace_analysis::text::{self, Paragraphs, Tone};
+use memtrace_format::record::Ending;
+use memtrace_format::units::Printable;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::layout::{self, Lines, rule};
 use crate::watch::job::Rank;
 
-const ALARMS: [&str; 2] = ["OUT OF MEMORY", "LEAK"];
-
 pub fn section(rank: &Rank, run: &Run, width: usize) -> Lines {
-    let verdicts = render::verdicts(&run.overview);
+    let verdicts = text::verdicts(&run.overview);
     let aside = verdicts.is_empty().then(|| {
         if run.overview.is_conclusive() {
             "no leak found".green()
@@ -22,14 +20,19 @@ pub fn section(rank: &Rank, run: &Run, width: usize) -> Lines {
         }
     });
     let mut lines = vec![rule("Verdicts", aside, width)];
-    for verdict in &verdicts {
-        for (index, paragraph) in verdict.iter().enumerate() {
-            let (first, others) = if index == 0 { ("", "  ") } else { ("  ", "    ") };
-            let mut wrapped = layout::wrapped(paragraph, first, others, width);
-            lines.extend(wrapped.next().map(with_alarm).into_iter().chain(wrapped));
-        }
+    for Paragraphs { tone, word, title, rest } in &verdicts {
+        let (more, others) = rest
+            .split_first()
+            .map_or((String::new(), &[][..]), |(it, others)| (format!(", {it}"), others));
+        let mut wrapped =
+            layout::wrapped(format!("{word} {title}{more}").trim_start(), "", "  ", width);
+        lines.extend(
+            wrapped.next().map(|line| marked(line, word, *tone)).into_iter().chain(wrapped),
+        );
+        lines.extend(
+            others.iter().flat_map(|paragraph| layout::wrapped(paragraph, "  ", "    ", width)),
+        );
     }
-
     // A long run is always past the cap, which is no news while a checkpoint makes up for it.
     let is_lacking = run.lacks_records() || run.unfollowed_calls > 0;
     let mut caveats = if is_lacking { run.caveats_so_far() } else { Vec::new() };
@@ -43,10 +46,9 @@ pub fn section(rank: &Rank, run: &Run, width: usize) -> Lines {
     lines
 }
 
-fn with_alarm(line: Line<'static>) -> Line<'static> {
-    let text = line.to_string();
-    let marked = |word: &'static str| {
-        Some(Line::from(vec![word.red().bold(), text.strip_prefix(word)?.to_owned().into()]))
-    };
-    ALARMS.into_iter().find_map(marked).unwrap_or(line)
+fn marked(line: Line<'static>, word: &'static str, tone: Tone) -> Line<'static> {
+    let look = if tone == Tone::Fault { word.red() } else { word.yellow() };
+    line.to_string()
+        .strip_prefix(word)
+        .map_or(line, |rest| Line::from(vec![look.bold(), rest.to_owned().into()]))
 }

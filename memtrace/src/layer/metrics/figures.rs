@@ -5,13 +5,15 @@ use std::collections::HashMap;
 use super::board::Sheet;
 use super::catalog;
 use super::labels::{Labeller, Labels};
-use crate::analysis::names::Names;
-use crate::analysis::observation;
-use crate::analysis::overview::{Overview, ScopeStats};
-use crate::analysis::space::PerSpace;
-use crate::analysis::verdict::Leak;
-use crate::model::holdings::{Holdings, Refusal};
-use crate::model::record::Sample;
+use memtrace_analysis::leaks::verdict::Leak;
+use memtrace_analysis::names::Names;
+use memtrace_analysis::observation;
+use memtrace_analysis::overview::Overview;
+use memtrace_analysis::per_space::PerSpace;
+pub use memtrace_analysis::stats::ScopeStats;
+use memtrace_format::holdings::MEMTRACE;
+use memtrace_format::holdings::{Holdings, Refusal};
+use memtrace_format::record::Sample;
 
 /// What has to be remembered from one moment to the next.
 #[derive(Debug, Default)]
@@ -86,7 +88,8 @@ impl Figures {
 
     fn put_owners(&mut self, sheet: &mut Sheet, holdings: &Holdings, names: &Names) {
         let Some(space) = self.space_of(holdings) else { return };
-        for owner in &holdings.owners {
+        // They add up to the memory in use, which is the program's alone.
+        for owner in holdings.owners.iter().filter(|owner| owner.path != MEMTRACE) {
             let labels =
                 self.labeller.owner(&space, &names.shown(&owner.path), owner.bytes, holdings.bytes);
             sheet.put(&catalog::OWNER, &labels, whole(owner.bytes));
@@ -131,9 +134,8 @@ impl Figures {
         let labels = &self.labeller.leak(&space, &leak.path);
         sheet.put(&catalog::LEAKED, labels, whole(leak.to_bytes.saturating_sub(leak.from_bytes)));
         sheet.put(&catalog::LEAK_RATE, labels, whole(leak.bytes_per_call));
-        let time_left = if leak.stopped { Some(f64::INFINITY) } else { seconds(leak.time_left_ns) };
         // A series that was left out would read as a leak that has ended.
-        sheet.put(&catalog::TIME_LEFT, labels, time_left.or(Some(f64::NAN)));
+        sheet.put(&catalog::TIME_LEFT, labels, seconds(leak.time_left_ns).or(Some(f64::NAN)));
         for owner in &leak.still_live {
             let labels = self.labeller.leak_owner(labels, &owner.path);
             sheet.put(&catalog::LEAK_OWNER, &labels, whole(owner.bytes));

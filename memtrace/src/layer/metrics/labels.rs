@@ -8,9 +8,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use metrics::Label;
 
-use crate::base::units::shortened;
-use crate::model::resource::Resource;
-use crate::render::words::scope_name;
+use memtrace_analysis::text::scope_name;
+use memtrace_format::space::Resource;
+use memtrace_format::units::shortened;
 
 /// Twice what the summary lets one line of source generate.
 const MAX_SCOPES: usize = 512;
@@ -86,6 +86,7 @@ impl Labeller {
             Resource::Vram => "vram",
             Resource::WholeCard => "whole_card",
             Resource::Rss => "rss",
+            _ => "space",
         };
         let labels = Labels::default().with("resource", name);
         match device {
@@ -155,7 +156,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(256))]
+        #![proptest_config(test_support::seeded(256))]
 
         #[test]
         fn values_are_short_plain_and_tell_texts_apart(

@@ -5,19 +5,24 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::mem;
 use std::path::PathBuf;
 
-use super::essentials::{CHECKPOINT_MEMORY, Essentials, require_memory};
+use memtrace_core::base::descriptor::Descriptor;
+use memtrace_core::base::sys;
+
+use super::checkpoint;
+use super::essentials::{Essentials, require_memory};
 use super::name::{self, Claim};
 use super::retry::Retry;
-use super::trimmed::{Layout, Trimmed};
-use crate::base::descriptor::Descriptor;
-use crate::base::sys;
+use super::trim::{CHUNK_BYTES, Copy, Layout, Plan, Temporary};
 
+/// A file with a smaller cap is trimmed in a few milliseconds, by whichever thread fills it.
+const MIN_BYTES_TO_TRIM_APART: u64 = 4 << 20;
 /// A smaller cap would hold no more than a few lines.
 const MIN_MAX_BYTES: u64 = 4096;
 /// Of the three quarters of the cap that a checkpoint may take, this much is left to records.
 const MIN_RECORD_BYTES: u64 = 16 << 10;
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub(super) struct RecordingFile {
     file: Descriptor,
     /// The name that it had when last looked for.
@@ -32,6 +37,44 @@ pub(super) struct RecordingFile {
     owes_checkpoint: bool,
     closing_gap: Retry,
     rewriting: Retry,
+    /// Whether memtrace's thread has been asked to trim it, and is yet to be told.
+    has_asked: bool,
+    pub(super) wants_a_trim: bool,
+    /// Counts the events that make a trim's plan worthless: other trims, and gaps.
+    generation: u64,
+}
+
+/// Lends `work` the file, under its lock, if it is still being written.
+pub(super) type WithFile<'a> = &'a dyn Fn(&mut dyn FnMut(&mut RecordingFile, &mut Essentials));
+
+/// Trims a file that other threads go on writing. If that fails, the writer that fills it tries again.
+pub(super) fn trim_beside_the_writers(with_file: WithFile<'_>) {
+    let mut plan = None;
+    with_file(&mut |file, essentials| {
+        let is_in_order =
+            file.has_asked && !essentials.has_gap && require_memory(checkpoint::MEMORY).is_ok();
+        plan =
+            is_in_order.then(|| Some((file.plan(0, essentials).ok()?, file.generation))).flatten();
+    });
+    let Some((Ok(mut copy), generation)) = plan.map(|(plan, it)| (plan.copy(), it)) else { return };
+    loop {
+        let mut length = None;
+        with_file(&mut |file, essentials| {
+            if file.generation != generation || essentials.has_gap {
+                file.has_asked = false;
+            } else if file.layout.length - copy.copied_to > CHUNK_BYTES {
+                length = Some(file.layout.length);
+            } else {
+                let _ = copy
+                    .catch_up(file.layout.length)
+                    .and_then(|()| file.adopt(&mut copy, essentials));
+            }
+        });
+        // To drop the old file takes as long as to copy it, and so happens here.
+        if length.is_none_or(|length| copy.catch_up(length).is_err()) {
+            return;
+        }
+    }
 }
 
 impl RecordingFile {
@@ -48,6 +91,9 @@ impl RecordingFile {
             owes_checkpoint: false,
             closing_gap: Retry::default(),
             rewriting: Retry::default(),
+            has_asked: false,
+            wants_a_trim: false,
+            generation: 0,
         }
     }
 
@@ -103,11 +149,23 @@ impl RecordingFile {
             self.prepare(added, essentials, is_last)?;
         }
         let offset = self.layout.length;
+        if offset > self.ask_at() && !self.has_asked {
+            (self.has_asked, self.wants_a_trim) = (true, true);
+        }
         self.append(|mut file| file.write_all(line).map(|()| offset + added))?;
         Ok(offset)
     }
 
-    /// A trim is due some way short of the limit, so that one that fails loses no record at once.
+    /// memtrace's thread is asked early, so that it is done before the file is full.
+    fn ask_at(&self) -> u64 {
+        if cfg!(unix) && self.limit > MIN_BYTES_TO_TRIM_APART {
+            self.limit / 4 * 3
+        } else {
+            self.trim_at()
+        }
+    }
+
+    /// A writer trims some way short of the limit, so that one that fails loses no record at once.
     fn trim_at(&self) -> u64 {
         self.limit - self.limit / 16
     }
@@ -129,7 +187,8 @@ impl RecordingFile {
                 return Err(ErrorKind::FileTooLarge.into());
             }
             self.append(|mut file| file.write_all(header).map(|()| header.len() as u64))?;
-            self.layout.records_at = self.layout.length;
+            (self.layout.keepable_from, self.layout.overhead_bytes) =
+                (self.layout.length, self.layout.length);
         }
 
         let with_gap = added + if essentials.has_gap { essentials.gap_bytes() } else { 0 };
@@ -145,7 +204,8 @@ impl RecordingFile {
             let closed = retry.attempt(is_last, || self.append(write));
             self.closing_gap = retry;
             closed?;
-            essentials.close_gap(self.layout.length);
+            essentials.close_gap(offset);
+            self.note_overhead(offset);
             self.owes_checkpoint = true;
         }
         if self.owes_checkpoint {
@@ -162,7 +222,7 @@ impl RecordingFile {
     ) -> io::Result<()> {
         let mut retry = mem::take(&mut self.rewriting);
         let result =
-            retry.attempt(is_last, || require_memory(CHECKPOINT_MEMORY).and_then(|()| work(self)));
+            retry.attempt(is_last, || require_memory(checkpoint::MEMORY).and_then(|()| work(self)));
         self.rewriting = retry;
         result
     }
@@ -196,17 +256,20 @@ impl RecordingFile {
 
     fn append_checkpoint(&mut self, added: u64, essentials: &mut Essentials) -> io::Result<()> {
         let max_bytes = self.max_checkpoint_bytes(Self::needed_bytes(essentials, added));
-        if let Some(checkpoint) = essentials.checkpoint(max_bytes) {
-            if self.is_full(checkpoint.bytes + added) {
-                return self.trim(added, essentials);
-            }
-            let end = self.layout.length + checkpoint.bytes;
-            self.append(|mut file| checkpoint.write(&mut file).map(|()| end))?;
-            self.layout.checkpoint_end = end;
-            self.layout.checkpoint_bytes += checkpoint.bytes;
+        let (lines, offset) = (essentials.checkpoint().into_lines(max_bytes), self.layout.length);
+        if self.is_full(lines.len() as u64 + added) {
+            return self.trim(added, essentials);
         }
+        self.append(|mut file| file.write_all(&lines).map(|()| offset + lines.len() as u64))?;
+        self.note_overhead(offset);
         self.owes_checkpoint = false;
         Ok(())
+    }
+
+    /// Notes that the lines from `offset` on make up for a gap.
+    fn note_overhead(&mut self, offset: u64) {
+        self.layout.overhead_bytes += self.layout.length - offset;
+        (self.layout.keepable_from, self.generation) = (self.layout.length, self.generation + 1);
     }
 
     /// Drops the older records, to make room for `added` bytes and many more. The new file is
@@ -223,36 +286,56 @@ impl RecordingFile {
             return Ok(());
         }
 
+        let mut copy =
+            self.plan(added, essentials)?.copy().inspect_err(|_| drop(self.cut_back()))?;
+        self.adopt(&mut copy, essentials).inspect_err(|_| drop(self.cut_back()))
+    }
+
+    fn plan(&self, added: u64, essentials: &Essentials) -> io::Result<Plan> {
+        let needed = Self::needed_bytes(essentials, added);
+        let named = name::of(&self.file, &self.path);
+        let mut openings = essentials.openings();
+        let mut layout = self.layout;
+        if essentials.has_gap {
+            // The calls on record may have ended since, so none of those records is kept.
+            layout.keepable_from = layout.length;
+            openings.iter_mut().for_each(|opening| opening.offset = 0);
+        }
+        Ok(Plan {
+            new: name::claim_temporary(named.as_ref().unwrap_or(&self.path))?.into(),
+            old: self.file.duplicate()?,
+            layout,
+            head: [essentials.header_line(), essentials.sites.lines.clone()].concat(),
+            dropped: essentials.dropped,
+            samples: essentials.samples(),
+            openings,
+            checkpoint: essentials.checkpoint(),
+            max_checkpoint_bytes: self.max_checkpoint_bytes(needed),
+            room: self.ask_at().saturating_sub(needed),
+        })
+    }
+
+    /// Puts a complete copy in the file's place, and leaves the old file in the copy's.
+    fn adopt(&mut self, copy: &mut Copy, essentials: &mut Essentials) -> io::Result<()> {
+        let Temporary { file, path: temporary } = &mut copy.new;
         // Whatever has taken the old name since is not ours to replace.
         let named = name::of(&self.file, &self.path);
-        let Claim { file: new, path: temporary } =
-            name::claim_temporary(named.as_ref().unwrap_or(&self.path))?;
-        let checkpoint = essentials.checkpoint(self.max_checkpoint_bytes(needed));
-        let room =
-            self.trim_at().saturating_sub(needed + checkpoint.as_ref().map_or(0, |it| it.bytes));
-        let copy = Trimmed::write(
-            new.checked()?,
-            (self.file.checked()?, self.layout),
-            room / 2,
-            essentials,
-            checkpoint,
-        );
-        let result = copy.and_then(|copy| {
-            let path = match name::of(&self.file, &self.path) {
-                Some(path) => path,
-                None if !self.path.exists() => self.path.clone(),
-                None => name::claim_another(&self.path)?.path,
-            };
-            fs::rename(&temporary, &path)?;
-            (self.file, self.path, self.layout, self.is_torn) = (new, path, copy.layout, false);
-            self.owes_checkpoint = false;
-            copy.settle(essentials);
-            Ok(())
-        });
-        if result.is_err() {
-            let _ = fs::remove_file(&temporary);
-            let _ = self.cut_back();
+        let path = match &named {
+            Some(path) => path.clone(),
+            None if !self.path.exists() => self.path.clone(),
+            None => name::claim_another(&self.path)?.path,
+        };
+        let from = temporary.as_deref().ok_or(ErrorKind::NotFound)?;
+        if named.is_none() || !sys::exchange_names(from, &path) {
+            fs::rename(from, &path)?;
+            *temporary = None;
         }
-        result
+        mem::swap(&mut self.file, file);
+        essentials.dropped.bytes += copy.removed_bytes;
+        let has_gap = mem::take(&mut essentials.has_gap);
+        essentials.move_lines(|offset| if has_gap { 0 } else { copy.moved(offset) });
+        (self.path, self.layout, self.generation) = (path, copy.layout, self.generation + 1);
+        (self.is_torn, self.owes_checkpoint, self.has_asked) = (false, false, false);
+        Ok(())
     }
 }

@@ -8,9 +8,9 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use crate::base::descriptor::Descriptor;
-use crate::base::{rank, stderr};
-use crate::model::record::Header;
+use memtrace_core::base::descriptor::Descriptor;
+use memtrace_core::base::{rank, stderr};
+use memtrace_format::record::Header;
 
 /// An empty file that is this process's to write.
 #[derive(Debug)]

@@ -5,11 +5,11 @@ use std::{fs, io};
 
 use super::essentials::{Essentials, require_memory};
 use super::file::RecordingFile;
-use super::line;
 use super::name::{self, Claim};
 use super::retry::Retry;
 use super::stream::Stream;
-use crate::model::record::{Header, Record};
+use memtrace_core::base::sys;
+use memtrace_format::record::{Header, Record};
 
 /// Set aside for a line, so that a failed allocation can be recorded without another.
 const LINE_BYTES: usize = 64 << 10;
@@ -38,16 +38,20 @@ impl Recording {
             max_bytes,
             destination: claim.map(|claim| Destination::File(RecordingFile::new(claim, max_bytes))),
             opening: Retry::default(),
-            essentials: Essentials::new(header),
+            essentials: Essentials::new(
+                header,
+                max_bytes.min(sys::file_size_limit().unwrap_or(u64::MAX)),
+            ),
             line: Vec::with_capacity(LINE_BYTES),
         }
     }
 
     /// Writes a record. One that cannot be written still counts in the next checkpoint.
     pub(super) fn add(&mut self, record: Record<'_>) -> io::Result<()> {
-        line::write(record, &mut self.line);
+        let start = self.essentials.sites.write(record, &mut self.line);
         let written = self.write(matches!(record, Record::End(_)));
-        self.essentials.add(record, &self.line, written.as_ref().ok().copied());
+        let offset = written.as_ref().ok().map(|offset| offset + start as u64);
+        self.essentials.add(record, &self.line[start..], offset);
         if let Some(Destination::File(file)) = &mut self.destination {
             match record {
                 Record::Report(_) if written.is_err() => file.update_header(&self.essentials),
@@ -62,13 +66,29 @@ impl Recording {
         written.map(drop)
     }
 
+    /// Whether the file has just come to need a trim that need not hold its writers up.
+    #[inline]
+    pub(super) fn take_wish_for_a_trim(&mut self) -> bool {
+        let Some(Destination::File(file)) = &mut self.destination else { return false };
+        std::mem::take(&mut file.wants_a_trim)
+    }
+
+    pub(super) fn with_file(&mut self, work: &mut dyn FnMut(&mut RecordingFile, &mut Essentials)) {
+        if let Some(Destination::File(file)) = &mut self.destination
+            && file.is_open()
+        {
+            work(file, &mut self.essentials);
+        }
+    }
+
     /// Writes the line, and says where in a file it went.
     fn write(&mut self, is_last: bool) -> io::Result<u64> {
         if let Some(Destination::File(file)) = &mut self.destination
             && !file.is_open()
         {
             self.destination = None;
-            self.essentials.note_all_lost();
+            // Another file has to begin with a checkpoint.
+            self.essentials.has_gap = true;
         }
         let destination = match &mut self.destination {
             Some(destination) => destination,

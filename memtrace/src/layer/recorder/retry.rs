@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::base::clock;
+use memtrace_core::base::clock;
 
 /// An attempt that fails sooner than this is worth making again at the next record.
 const CHEAP_NS: u64 = 200_000;

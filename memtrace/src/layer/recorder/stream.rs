@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::essentials::{CHECKPOINT_MEMORY, Essentials, require_memory};
-use crate::base::descriptor::Descriptor;
-use crate::base::pipe;
+use super::checkpoint;
+use super::essentials::{Essentials, require_memory};
+use memtrace_core::base::descriptor::Descriptor;
+use memtrace_core::base::pipe;
 
 /// How long the program waits for a reader to come, or to read on.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -52,14 +53,12 @@ impl Stream {
         }
         self.send()?;
         if essentials.has_gap {
-            require_memory(CHECKPOINT_MEMORY + MAX_CHECKPOINT_BYTES as usize)?;
+            require_memory(checkpoint::MEMORY + MAX_CHECKPOINT_BYTES as usize)?;
             // The reader has just shown that it reads.
             self.is_stalled = false;
-            let written = essentials.write_gap(&mut self.unsent)?;
-            essentials.close_gap(written);
-            if let Some(checkpoint) = essentials.checkpoint(MAX_CHECKPOINT_BYTES) {
-                checkpoint.write(&mut self.unsent)?;
-            }
+            essentials.write_gap(&mut self.unsent)?;
+            essentials.close_gap(0);
+            self.unsent.extend(essentials.checkpoint().into_lines(MAX_CHECKPOINT_BYTES));
         }
         Ok(())
     }

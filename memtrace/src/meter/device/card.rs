@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::base::clock;
-use crate::base::sync::{Lock, cached};
-use crate::cuda::api::Result;
-use crate::cuda::driver::{Card, Device};
-use crate::cuda::nvml::Tenants;
+use memtrace_core::base::clock;
+use memtrace_core::base::sync::{Lock, cached};
+use memtrace_cuda::api::Result;
+use memtrace_cuda::driver::{Card, Device};
+use memtrace_cuda::nvml::Tenants;
 
 /// A whole-card reading takes microseconds on most hosts, and 8 ms on some. Where it is this slow
 /// and only adds to the pool's figures, it is left out of all but an occasional report.

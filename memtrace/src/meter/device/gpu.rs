@@ -8,15 +8,15 @@ use super::beside::BesideThePool;
 use super::card::{CardReader, CardReading, CardUse};
 use super::history::History;
 use super::probe::Reading;
-use crate::base::fork;
-use crate::base::sync::{Lock, cached};
-use crate::base::warning::warn_once;
-use crate::cuda::api::{self, Cause, Error, Result};
-use crate::cuda::driver::{Device, Relaxed};
-use crate::cuda::listener::{self, Heard};
-use crate::cuda::loader;
-use crate::cuda::types::{PoolAttribute, code};
-use crate::model::report::VramSource;
+use memtrace_core::base::fork;
+use memtrace_core::base::sync::{Lock, cached};
+use memtrace_core::base::warning::warn_once;
+use memtrace_cuda::api::{self, Cause, Error, Result};
+use memtrace_cuda::driver::{Device, Relaxed};
+use memtrace_cuda::listener::{self, Heard};
+use memtrace_cuda::loader;
+use memtrace_cuda::types::{PoolAttribute, code};
+use memtrace_format::report::VramSource;
 
 static GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
 /// The fork generation in which the driver was seen to be initialised.

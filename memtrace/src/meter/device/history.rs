@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::probe::{Probe, ProbeError, Reading};
-use crate::base::sync::Lock;
-use crate::base::units::Printable;
-use crate::base::warning::Warning;
-use crate::context::epochs::Epochs;
-use crate::model::report::{DeviceReport, VramSource, WaitedFor};
+use memtrace_core::base::sync::Lock;
+use memtrace_core::base::warning::Warning;
+use memtrace_core::context::epochs::Epochs;
+use memtrace_format::report::{DeviceReport, VramSource, WaitedFor};
+use memtrace_format::units::Printable;
 
 static HISTORIES: Lock<Vec<&'static History>> = Lock::new(Vec::new());
 static READINGS: AtomicU64 = AtomicU64::new(0);
@@ -209,18 +209,15 @@ impl History {
         let now = stretch.latest;
         let extent = state.extent(&stretch, entry, readings_before);
         let waited_for = entry.map_or(waited_for, |entry| entry.waited_for.min(waited_for));
-        Some(DeviceReport {
-            vram_delta_bytes: extent.from.map(|from| now.in_use as i64 - from as i64),
-            vram_current_bytes: Some(now.in_use),
-            vram_peak_exact: extent.from.is_some() && now.peak.is_some() && !now.is_partial,
-            vram_reserved_bytes: now.reserved,
-            vram_device_used_bytes: now.card_used,
-            vram_device_process_bytes: now.card_share,
-            vram_managed_bytes: now.managed,
-            synced: waited_for.is_some(),
-            memtrace_waited_for: waited_for,
-            ..self.report(&now, extent.peak.unwrap_or(now.in_use))
-        })
+        let mut report = self.report(&now, extent.peak.unwrap_or(now.in_use));
+        report.vram_delta_bytes = extent.from.map(|from| now.in_use as i64 - from as i64);
+        report.vram_current_bytes = Some(now.in_use);
+        report.vram_peak_exact = extent.from.is_some() && now.peak.is_some() && !now.is_partial;
+        (report.vram_reserved_bytes, report.vram_managed_bytes) = (now.reserved, now.managed);
+        (report.vram_device_used_bytes, report.vram_device_process_bytes) =
+            (now.card_used, now.card_share);
+        (report.synced, report.memtrace_waited_for) = (waited_for.is_some(), waited_for);
+        Some(report)
     }
 
     /// What was seen of a device that is no longer there at a scope's exit, if anything was.
@@ -237,13 +234,7 @@ impl History {
     }
 
     fn report(&self, reading: &Reading, peak: u64) -> DeviceReport {
-        DeviceReport {
-            device: self.name.clone(),
-            vram_source: reading.source,
-            vram_total_bytes: reading.total,
-            vram_peak_bytes: peak,
-            ..DeviceReport::default()
-        }
+        DeviceReport::of_peak(self.name.clone(), reading.source, reading.total, peak)
     }
 }
 

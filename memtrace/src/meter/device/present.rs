@@ -4,11 +4,10 @@ use super::card::CardReading;
 use super::gpu::Gpu;
 use super::probe::{Probe, Reading};
 use super::selection::Selection;
-use crate::cuda::listener::Heard;
-use crate::model::holdings::Beside;
-use crate::model::record::DeviceLevel;
-use crate::model::report::VramSource;
-use crate::model::spec::Waiting;
+use crate::spec::Waiting;
+use memtrace_format::holdings::Beside;
+use memtrace_format::record::DeviceLevel;
+use memtrace_format::report::VramSource;
 
 /// What every device in use reads now.
 pub(crate) fn read_all() -> Vec<(&'static str, Reading)> {
@@ -34,11 +33,6 @@ fn read_each(card: CardReading, may_read: fn(&dyn Probe) -> bool) -> Vec<(&'stat
     readings
 }
 
-/// Whether the device's ledger has every allocation that the process ever made on it.
-pub(crate) fn is_heard_whole(ordinal: usize) -> bool {
-    Heard::of(ordinal).is_some_and(Heard::is_complete)
-}
-
 /// The card's total, and what it holds beside a ledger's `level`, by the last reading of the card.
 /// It makes no driver call and waits for none, so the listener's callback may ask.
 pub(crate) fn last_known_beside(ordinal: usize, level: u64) -> (Option<u64>, Beside) {
@@ -48,11 +42,9 @@ pub(crate) fn last_known_beside(ordinal: usize, level: u64) -> (Option<u64>, Bes
     let is_whole = last.source == VramSource::Process;
     let ours = if is_whole { last.reserved.unwrap_or(last.in_use) } else { level };
     let used = last.card_used.unwrap_or(0);
-    let mut beside = Beside {
-        pool_cache_bytes: last.reserved.filter(|_| is_whole).map(|it| it.saturating_sub(level)),
-        other_processes_bytes: last.card_share.map(|share| used.saturating_sub(share)),
-        ..Beside::default()
-    };
+    let mut beside = Beside::default();
+    beside.pool_cache_bytes = last.reserved.filter(|_| is_whole).map(|it| it.saturating_sub(level));
+    beside.other_processes_bytes = last.card_share.map(|share| used.saturating_sub(share));
     let rest = last.card_share.unwrap_or(used).saturating_sub(ours);
     match last.card_share {
         Some(_) if is_whole => beside.context_bytes = Some(rest),

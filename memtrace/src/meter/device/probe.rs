@@ -1,7 +1,7 @@
 //! The seam between memtrace and a device.
 
-use crate::model::record::DeviceLevel;
-use crate::model::report::VramSource;
+use memtrace_format::record::DeviceLevel;
+use memtrace_format::report::VramSource;
 
 /// Why a probe has no answer. The device's figures are then absent, with one warning.
 pub type ProbeError = Box<dyn std::error::Error + Send + Sync>;

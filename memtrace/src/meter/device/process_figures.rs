@@ -1,8 +1,8 @@
 //! The listener's figures over one scope.
 
 use super::gpu::Gpu;
-use crate::cuda::listener::{Heard, HeardWindow};
-use crate::model::report::{DeviceReport, VramSource};
+use memtrace_cuda::listener::{Heard, HeardWindow};
+use memtrace_format::report::{DeviceReport, VramSource};
 
 /// The ledgers of the devices that had been heard of at a scope's entry.
 #[derive(Debug)]
@@ -60,13 +60,9 @@ impl ProcessFigures {
     pub(super) fn of_an_idle_device(&self) -> Option<DeviceReport> {
         let gpu = self.gpu().filter(|_| self.highest_before_reading > 0)?;
         let reading = gpu.read_ledger(Heard::of(gpu.ordinal)?);
-        let mut report = DeviceReport {
-            device: gpu.history.name().to_owned(),
-            vram_source: reading.source,
-            vram_total_bytes: reading.total,
-            vram_current_bytes: Some(reading.in_use),
-            ..DeviceReport::default()
-        };
+        let mut report =
+            DeviceReport::of_peak(gpu.history.name().to_owned(), reading.source, reading.total, 0);
+        report.vram_current_bytes = Some(reading.in_use);
         self.complete(&mut report);
         Some(report)
     }

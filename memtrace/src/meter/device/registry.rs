@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::history::History;
 use super::probe::Probe;
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
 
 #[derive(Clone)]
 pub(super) struct Registered {

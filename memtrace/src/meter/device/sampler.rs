@@ -7,10 +7,10 @@ use super::card::CardReading;
 use super::history::History;
 use super::registry;
 use super::visit::Visit;
-use crate::base::fork;
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
-use crate::base::warning::warn_once;
+use memtrace_core::base::fork;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
+use memtrace_core::base::warning::warn_once;
 
 const INTERVAL: Duration = Duration::from_millis(1);
 /// A reading takes microseconds on most hosts and milliseconds on some. The sampler rests this many

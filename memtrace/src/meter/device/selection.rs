@@ -7,10 +7,10 @@ use super::probe::{OnCard, Probe, ProbeError, Reading};
 use super::registry::{self, Registered};
 use super::timing::Mark;
 use super::visit::{Visit, Visited};
-use crate::cuda::listener::Heard;
-use crate::cuda::wait;
-use crate::model::report::WaitedFor;
-use crate::model::spec::Waiting;
+use crate::spec::Waiting;
+use memtrace_cuda::listener::Heard;
+use memtrace_cuda::wait;
+use memtrace_format::report::WaitedFor;
 
 /// Which devices a scope reads, and whether it waits for them.
 #[derive(Clone, Copy, Debug)]

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use super::gpu::Gpu;
-use crate::cuda::driver::Relaxed;
-use crate::cuda::events::{Progress, Stamp};
-use crate::cuda::wait;
-use crate::model::report::WaitedFor;
+use memtrace_cuda::driver::Relaxed;
+use memtrace_cuda::events::{Progress, Stamp};
+use memtrace_cuda::wait;
+use memtrace_format::report::WaitedFor;
 
 /// The work that was queued on a device at one edge of a scope.
 #[derive(Debug)]

@@ -8,13 +8,13 @@ use super::gpu::{self, Gpu};
 use super::history::History;
 use super::probe::{Probe, ProbeError, Reading};
 use super::timing::Mark;
-use crate::cuda::api;
-use crate::cuda::driver::{Context, Device, Pushed, Relaxed, Retained};
-use crate::cuda::events::Lifeline;
-use crate::cuda::listener::{self, Heard};
-use crate::cuda::types::code;
-use crate::cuda::wait;
-use crate::model::report::WaitedFor;
+use memtrace_cuda::api;
+use memtrace_cuda::driver::{Context, Device, Pushed, Relaxed, Retained};
+use memtrace_cuda::events::Lifeline;
+use memtrace_cuda::listener::{self, Heard};
+use memtrace_cuda::types::code;
+use memtrace_cuda::wait;
+use memtrace_format::report::WaitedFor;
 
 /// A hold on the contexts that are in use, for the length of one look at them.
 pub(super) struct Visit {

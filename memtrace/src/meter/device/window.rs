@@ -7,8 +7,8 @@ use super::process_figures::ProcessWindows;
 use super::sampler::Sampling;
 use super::selection::Selection;
 use super::timing::{DeviceTimer, Mark};
-use crate::model::record::DeviceLevel;
-use crate::model::report::DeviceReport;
+use memtrace_format::record::DeviceLevel;
+use memtrace_format::report::DeviceReport;
 
 /// The devices over one scope.
 #[derive(Debug)]

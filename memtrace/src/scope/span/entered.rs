@@ -6,12 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::life::Life;
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
-use crate::context::Joined;
-use crate::model::fields::Fields;
-use crate::model::spec::Spec;
 use crate::scope::call::{Call, Purpose};
+use crate::spec::Spec;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
+use memtrace_core::context::Joined;
+use memtrace_format::fields::Fields;
 
 /// A thread that has died never comes for its own.
 const MAX_LEFT_ELSEWHERE: usize = 64;

@@ -1,12 +1,12 @@
 //! The one call of a span that may be a future's: from its first entry to its last exit.
 
-use crate::base::clock;
-use crate::base::guard::Unmetered;
-use crate::context::{Enclosing, Joined};
-use crate::model::fields::Fields;
 use crate::scope::call::Call;
 use crate::scope::entry::Entry;
 use crate::scope::opening::Form;
+use memtrace_core::base::clock;
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::context::{Enclosing, Joined};
+use memtrace_format::fields::Fields;
 
 #[derive(Debug, Default)]
 pub(super) enum Life {

@@ -7,11 +7,11 @@ use std::ptr;
 
 use tracing::Metadata;
 
-use crate::base::guard::Unmetered;
-use crate::base::sync::Lock;
-use crate::model::event_fields;
-use crate::model::spec::{Spec, Waiting};
+use crate::publish::event_fields;
 use crate::scope::site::Site;
+use crate::spec::{Spec, Waiting};
+use memtrace_core::base::guard::Unmetered;
+use memtrace_core::base::sync::Lock;
 
 const CACHE_SLOTS: usize = 31;
 

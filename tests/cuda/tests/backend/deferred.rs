@@ -10,7 +10,7 @@ use cuda_tests::driver::Counters;
 use cuda_tests::{StandIn, simulated};
 use memtrace::layer::Recorder;
 use memtrace::resource_scope;
-use serde_json::Value;
+
 use test_support::{Event, Events};
 use tracing_subscriber::prelude::*;
 
@@ -114,13 +114,13 @@ fn the_last_time_is_recorded_before_the_end_however_the_recorder_ends() {
                 tracing::subscriber::with_default(subscriber, step);
             }
             let text = fs::read_to_string(path).unwrap();
-            let lines: Vec<Value> = text.lines().map(|it| it.parse().unwrap()).collect();
+            let lines = test_support::lines_of(&text);
             let line = |kind: &str| lines.iter().find(|line| line["type"] == kind).unwrap();
             let (report, time) = (line("scope"), line("device_time"));
-            for key in ["id", "scope", "path", "start_ns"] {
+            for key in ["id", "scope", "path", "at"] {
                 assert_eq!(time[key], report[key]);
             }
-            assert!(time["device_elapsed_ns"].as_u64().unwrap() >= 19_000_000, "{time}");
+            assert!(time["ns"].as_u64().unwrap() >= 19_000_000, "{time}");
             assert_eq!(lines.last().unwrap()["type"], "end");
         });
     }

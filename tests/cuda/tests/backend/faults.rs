@@ -6,8 +6,8 @@ use cuda_tests::client::Gpu;
 use cuda_tests::driver::{self, Counters};
 use cuda_tests::{StandIn, simulated};
 use cudarc::driver::result;
-use memtrace::__private::cuda::{self, Cause, REQUIRED};
 use memtrace::{VramSource, measure};
+use memtrace_cuda::{self as cuda, Cause, REQUIRED};
 use test_support::{GIB, MIB};
 
 use crate::{assert_exact, assert_no_warning, assert_one_warning, device, measured, warnings};

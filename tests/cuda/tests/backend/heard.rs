@@ -7,8 +7,8 @@ use cuda_tests::client::stream::{self, Stream};
 use cuda_tests::client::virtual_memory::{self, Location};
 use cuda_tests::client::{Gpu, context, holds_after_fork, memory};
 use cuda_tests::driver::{self, Counters};
-use memtrace::__private::cuda::pool_bytes;
 use memtrace::{Probe, ProbeError, Reading, Snapshot, VramSource, measure};
+use memtrace_cuda::pool_bytes;
 use test_support::{GIB, MIB};
 
 use crate::{assert_heard, listening, measured};

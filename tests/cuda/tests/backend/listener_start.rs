@@ -9,8 +9,8 @@ use cuda_tests::client::{Gpu, context, memory};
 use cuda_tests::cupti::Subscriber;
 use cuda_tests::driver::{self, Counters};
 use cuda_tests::library::load;
-use memtrace::__private::cuda::{Silence, status};
 use memtrace::{VramSource, measure};
+use memtrace_cuda::{Silence, status};
 use test_support::MIB;
 
 use crate::{

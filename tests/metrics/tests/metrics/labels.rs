@@ -59,10 +59,12 @@ fn scopes_beyond_the_bound_are_added_up() {
     isolated(|| {
         let exporter = Exporter::with_the_layer();
         // The summary gives each line of source 256 rows, and adds up the rest itself.
-        for index in 0..300 {
-            measure(format!("a{index}"), || ());
-            measure(format!("b{index}"), || ());
-            measure(format!("c{index}"), || ());
+        for index in 0..300_u32 {
+            // Names that differ only in a number would share a row.
+            let letters = [index / 26, index % 26].map(|it| char::from(b'a' + it as u8));
+            measure(format!("a{letters:?}"), || ());
+            measure(format!("b{letters:?}"), || ());
+            measure(format!("c{letters:?}"), || ());
         }
         let page = exporter.fresh_page();
         assert_eq!(page.all("scope_calls_total").len(), 512 + 1);
@@ -78,7 +80,8 @@ fn small_owners_beyond_the_bound_are_added_up_and_a_late_large_one_has_its_own_s
         let _ballast = block(64 * MIB);
         // An update lists the 64 largest, so it takes several to use the labels up.
         for round in 0..3 {
-            let hold = |index| measure(format!("{round}-{index}"), || block(64 * KIB));
+            let hold =
+                |index| measure(format!("{}-{index}", ["a", "b", "c"][round]), || block(64 * KIB));
             let _held: Vec<_> = (0..50).map(hold).collect();
             let page = exporter.fresh_page();
             assert_eq!(

@@ -191,7 +191,7 @@ fn a_hundred_thousand_paths_degrade_to_labelled_owners_in_bounded_memory() {
         assert!(peak.owners.len() <= 513);
         // What remains is the test's vector, and a record of its owner for each live block.
         let outside = held_by(&peak, "");
-        assert_eq!(peak.bytes as i64 - outside, PATHS * BLOCK);
+        assert_eq!(peak.program_bytes() as i64 - outside, PATHS * BLOCK);
         assert!(outside < PATHS * 256 + 8 * MIB, "{outside}");
     });
 }

@@ -156,8 +156,7 @@ fn a_million_names_take_bounded_memory_and_are_named_in_the_summary() {
         let overview = summary.overview();
         assert_eq!(overview.scope("train").unwrap().heap_live_bytes, Some(1 << 20));
         assert_eq!(overview.scopes.iter().map(|stats| stats.calls).sum::<u64>(), 1_000_003);
-        assert_eq!(overview.scope("(other names)").unwrap().calls, overview.overflow_reports);
-        assert!(overview.to_string().contains("Too many different names"));
+        assert_eq!(overview.scope("request-*").unwrap().calls, 1_000_000);
         assert_eq!(overview.leaks, []);
     });
 }

@@ -171,7 +171,9 @@ fn wait_until(is_done: impl Fn() -> bool) {
 
 fn has_a_sample_with(recording: &Path, owner: &str) -> bool {
     let text = fs::read_to_string(recording).unwrap_or_default();
-    text.lines().any(|line| line.starts_with(r#"{"type":"sample""#) && line.contains(owner))
+    test_support::lines_of(&text)
+        .iter()
+        .any(|line| line["type"] == "sample" && line.to_string().contains(owner))
 }
 
 #[test]

@@ -1,37 +1,73 @@
-//! The verdict on made-up runs, where every floor is known to the byte.
+//! Verdicts on floors of many shapes, each known to the byte.
 
-use memtrace::__private::analysis::Analysis;
-use memtrace::__private::recording::Record;
-use memtrace::Report;
-use memtrace::summary::{Leak, Resource};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memtrace::layer::Summary;
+use memtrace::summary::{Leak, Overview, Resource};
+use memtrace::{Report, Space, resource_scope};
+use memtrace_analysis::Analysis;
+use memtrace_format::record::Record;
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
+use test_support::{MIB, isolated, seeded};
+use tracing_subscriber::prelude::*;
 
-const MIB: u64 = 1 << 20;
+/// A stack of blocks in a space.
+struct Level(Space, Vec<(u64, u64)>, u64);
+
+impl Level {
+    fn set(&mut self, bytes: u64) {
+        static ADDRESS: AtomicU64 = AtomicU64::new(0);
+        let Self(space, blocks, level) = self;
+        while let Some((address, size)) = blocks.pop_if(|_| *level > bytes) {
+            space.freed(address);
+            *level -= size;
+        }
+        if *level < bytes {
+            blocks.push((ADDRESS.fetch_add(1, Ordering::Relaxed), bytes - *level));
+            space.allocated(blocks[blocks.len() - 1].0, bytes - std::mem::replace(level, bytes));
+        }
+    }
+}
+
+/// A run whose calls have these names, and leave these levels. For a process of its own.
+fn overview(calls: impl IntoIterator<Item = (&'static str, u64)>) -> Overview {
+    let (summary, mut level) =
+        (Summary::new(), Level(Space::new("pool").with_total(23_800 * MIB), Vec::new(), 0));
+    let _default = tracing_subscriber::registry().with(summary.clone()).set_default();
+    calls.into_iter().for_each(|(name, bytes)| resource_scope!(name, fast, { level.set(bytes) }));
+    let overview = summary.overview();
+    level.set(0);
+    overview
+}
+
+fn leaks_of(calls: u64, floor: impl Fn(u64) -> u64) -> Vec<Leak> {
+    let overview = overview((0..calls).map(|call| ("step", floor(call))));
+    assert_eq!(overview.kept, []);
+    overview.leaks
+}
 
 fn heap_report(path: &'static str, call: u64, floor: u64) -> Report {
     let mut report = Report::default();
     (report.path, report.scope, report.start_ns) = (path.into(), path.into(), call * 1000);
     (report.process_heap_entry_bytes, report.process_heap_bytes) = (Some(floor), Some(floor));
-    report.memory_limit_bytes = Some(23_800 * MIB);
     report
 }
 
-fn verdicts(reports: impl IntoIterator<Item = Report>) -> Vec<Leak> {
+fn with_rss(
+    calls: u64,
+    heap: impl Fn(u64) -> u64,
+    rss: impl Fn(u64) -> u64,
+    elapsed_ns: u64,
+) -> Vec<Leak> {
     let mut analysis = Analysis::default();
-    reports.into_iter().for_each(|report| analysis.add(Record::Report(&report)));
-    analysis.overview().leaks
-}
-
-fn on_heap(calls: u64, floor: impl Fn(u64) -> u64) -> Vec<Leak> {
-    verdicts((0..calls).map(|call| heap_report("step", call, floor(call))))
-}
-
-fn with_rss(calls: u64, heap: impl Fn(u64) -> u64, rss: impl Fn(u64) -> u64) -> Vec<Leak> {
-    verdicts((0..calls).map(|call| {
+    for call in 0..calls {
         let mut report = heap_report("step", call, heap(call));
-        (report.rss_bytes, report.rss_delta_bytes) = (Some(rss(call)), Some(0));
-        report
-    }))
+        (report.rss_bytes, report.rss_delta_bytes, report.elapsed_ns) =
+            (Some(rss(call)), Some(0), elapsed_ns);
+        analysis.add(Record::Report(&report));
+    }
+    analysis.overview().leaks
 }
 
 /// The same scatter in `0..range` on every run.
@@ -48,165 +84,190 @@ fn assert_rate(leaks: &[Leak], resource: Resource, bytes_per_call: u64) {
 
 #[test]
 fn the_verdict_gives_the_rate_and_the_calls_left() {
-    let leaks = on_heap(41, |call| 7_130_317 + call * 28_730_982);
-    assert_eq!(
-        leaks[0].to_string(),
-        "LEAK step: heap +27.4 MiB a call, 40 of 40 calls (6.80 MiB -> 1.08 GiB);\n     \
-         limit reached in about 820 calls"
-    );
-    assert_eq!((leaks.len(), leaks[0].calls_left), (1, Some(828)));
+    isolated(|| {
+        let leaks = leaks_of(41, |call| 7_130_317 + call * 28_730_982);
+        assert_eq!(
+            leaks[0].to_string().split_once("\n     still live").unwrap().0,
+            "LEAK step: pool +27.4 MiB a call, 40 of 40 calls (0 B -> 1.05 GiB); limit reached in about 820 calls"
+        );
+        assert_eq!((leaks.len(), leaks[0].calls_left), (1, Some(828)));
+    });
 }
 
 #[test]
 fn a_constant_floor_under_a_wandering_rss_is_healthy() {
     for calls in 1..300 {
-        assert_eq!(with_rss(calls, |_| 7 * MIB, |call| 42 * MIB + noise(call, 5 * MIB)), []);
+        assert_eq!(with_rss(calls, |_| 7 * MIB, |call| 42 * MIB + noise(call, 5 * MIB), 0), []);
     }
 }
 
 #[test]
 fn keeping_a_few_bytes_a_step_is_no_leak_until_it_adds_up() {
-    assert_eq!(on_heap(40, |call| 7 * MIB + call * 230), []);
-    assert_eq!(on_heap(100_000, |call| 7 * MIB + call * 230), []);
-    assert_rate(&on_heap(400_000, |call| call * 900), Resource::Heap, 900);
+    isolated(|| {
+        assert_eq!(leaks_of(40, |call| 7 * MIB + call * 230), []);
+        assert_rate(&leaks_of(100_000, |call| call * 230), Resource::Space, 230);
+    });
 }
 
 #[test]
 fn a_cache_that_fills_and_stays_is_no_leak() {
-    for calls in (25..200).chain([5000]) {
-        assert_eq!(
-            on_heap(calls, |call| call.min(20) * 10 * MIB + call * 230),
-            [],
-            "{calls} calls"
-        );
-    }
+    isolated(|| {
+        for calls in (25..200).chain([5000]) {
+            assert_eq!(
+                leaks_of(calls, |call| call.min(20) * 10 * MIB + call * 230),
+                [],
+                "{calls} calls"
+            );
+        }
+    });
 }
 
 #[test]
 fn a_warm_up_single_steps_and_growth_that_levels_off_are_no_leak() {
-    for calls in [10, 40, 100, 1000, 5000] {
-        assert_eq!(on_heap(calls, |call| call.min(2) * 900 * MIB), []);
-        assert_eq!(on_heap(calls, |call| (call * 3 / calls) * 500 * MIB), []);
-        assert_eq!(on_heap(calls, |call| u64::from(call + 1 == calls) * 500 * MIB), []);
-        assert_eq!(
-            on_heap(calls.max(40), |call| 1024 * MIB - ((1024 * MIB) >> (call / 2).min(40))),
-            []
-        );
-    }
+    isolated(|| {
+        for calls in [10, 40, 100, 1000, 5000] {
+            assert_eq!(leaks_of(calls, |call| call.min(2) * 900 * MIB), []);
+            assert_eq!(leaks_of(calls, |call| (call * 3 / calls) * 500 * MIB), []);
+            assert_eq!(leaks_of(calls, |call| u64::from(call + 1 == calls) * 500 * MIB), []);
+            assert_eq!(
+                leaks_of(calls.max(40), |call| 1024 * MIB - ((1024 * MIB) >> (call / 2).min(40))),
+                []
+            );
+        }
+    });
 }
 
 #[test]
 fn a_leak_is_found_after_a_warm_up_and_its_rate_leaves_that_out() {
-    let leaks = on_heap(60, |call| call.min(2) * 150 * MIB + call * 5 * MIB);
-    assert_eq!(leaks[0].bytes_per_call, 5 * MIB);
-    assert!(leaks[0].from_bytes >= 300 * MIB, "{}", leaks[0]);
+    isolated(|| {
+        let leaks = leaks_of(60, |call| call.min(2) * 150 * MIB + call * 5 * MIB);
+        assert_eq!(leaks[0].bytes_per_call, 5 * MIB);
+        assert!(leaks[0].from_bytes >= 300 * MIB, "{}", leaks[0]);
+    });
 }
 
 #[test]
 fn a_leak_that_starts_late_in_a_long_run_is_found_early() {
-    let leaks = on_heap(100_040, |call| 500 * MIB + call.saturating_sub(100_000) * 8 * MIB);
-    assert_rate(&leaks, Resource::Heap, 8 * MIB);
+    isolated(|| {
+        let leaks = leaks_of(100_040, |call| 500 * MIB + call.saturating_sub(100_000) * 8 * MIB);
+        assert_rate(&leaks, Resource::Space, 8 * MIB);
+    });
 }
 
 #[test]
 fn a_leak_is_found_through_noise_in_steps_and_under_a_sawtooth() {
-    assert_rate(&on_heap(400, |call| call * MIB + noise(call, 30 * MIB)), Resource::Heap, MIB);
-    assert_rate(&on_heap(205, |call| call / 10 * 50 * MIB), Resource::Heap, 5 * MIB);
-    assert_rate(&on_heap(1010, |call| call * MIB + call % 25 * 4 * MIB), Resource::Heap, MIB);
+    isolated(|| {
+        assert_rate(
+            &leaks_of(400, |call| call * MIB + noise(call, 30 * MIB)),
+            Resource::Space,
+            MIB,
+        );
+        assert_rate(&leaks_of(205, |call| call / 10 * 50 * MIB), Resource::Space, 5 * MIB);
+        assert_rate(&leaks_of(1010, |call| call * MIB + call % 25 * 4 * MIB), Resource::Space, MIB);
+    });
 }
 
 #[test]
 fn rss_gets_a_verdict_only_when_the_heap_does_not_explain_it() {
     let rising = |call| 40 * MIB + call * 4 * MIB;
-    assert_rate(&with_rss(40, rising, rising), Resource::Heap, 4 * MIB);
-    assert_rate(&with_rss(40, |_| MIB, rising), Resource::Rss, 4 * MIB);
+    assert_eq!(with_rss(40, rising, rising, 0), []);
+    assert_rate(&with_rss(40, |_| MIB, rising, 0), Resource::Rss, 4 * MIB);
 }
 
 #[test]
-fn loading_layer_by_layer_is_no_leak_once_training_has_gone_on() {
-    let load = (0..48).map(|layer| heap_report("load_layer", layer, layer * 100 * MIB));
-    let train = (48..200).map(|call| heap_report("step", call, 4800 * MIB));
-    assert_eq!(verdicts(load.chain(train)), []);
+fn what_a_loop_keeps_before_other_work_is_kept_and_no_leak() {
+    isolated(|| {
+        let load = (0..48).map(|layer| ("load_layer", layer * 100 * MIB));
+        let overview = overview(load.chain((48..200).map(|_| ("step", 4700 * MIB))));
+        assert_eq!(overview.leaks, []);
+        assert_rate(&overview.kept, Resource::Space, 100 * MIB);
+    });
 }
 
 #[test]
-fn a_short_evaluation_after_a_leaking_loop_does_not_excuse_it() {
-    let train = (0..200).map(|call| heap_report("step", call, call * MIB));
-    let evaluate = (200..220).map(|call| heap_report("evaluate", call, 200 * MIB));
-    assert_rate(&verdicts(train.chain(evaluate)), Resource::Heap, MIB);
-}
-
-#[test]
-fn a_sanity_check_before_training_does_not_let_the_evaluation_excuse_it() {
-    let evaluate = |calls: std::ops::Range<u64>, floor| {
-        calls.map(move |call| heap_report("evaluate", call, floor))
-    };
-    let train = (2..202).map(|call| heap_report("step", call, call * MIB));
-    assert_rate(
-        &verdicts(evaluate(0..2, 0).chain(train).chain(evaluate(202..302, 202 * MIB))),
-        Resource::Heap,
-        MIB,
-    );
+fn a_short_evaluation_that_ran_before_too_does_not_excuse_a_leak() {
+    isolated(|| {
+        let train = (2..20_002).map(|call| ("step", call * MIB / 8));
+        let evaluate = |bytes| [("evaluate", bytes); 2];
+        let calls = evaluate(0).into_iter().chain(train).chain(evaluate(20_001 * MIB / 8));
+        let Overview { leaks, kept, .. } = overview(calls);
+        assert_rate(&[leaks, kept].concat(), Resource::Space, MIB / 8);
+    });
 }
 
 #[test]
 fn a_smaller_last_batch_does_not_hide_a_leak() {
-    assert_rate(
-        &on_heap(200, |call| (call + if call < 199 { 32 } else { 8 }) * MIB),
-        Resource::Heap,
-        MIB,
-    );
+    isolated(|| {
+        assert_rate(
+            &leaks_of(200, |call| (call + if call < 199 { 32 } else { 8 }) * MIB),
+            Resource::Space,
+            MIB,
+        );
+    });
 }
 
 #[test]
 fn a_leak_into_one_doubling_vector_is_found_until_it_stops() {
-    let capacity = |calls: u64| (calls * MIB / 4).next_power_of_two();
-    for calls in [130, 200, 256, 400, 1000, 3000] {
-        let leaks = on_heap(calls, capacity);
-        assert!(
-            matches!(&leaks[..], [leak] if (MIB / 8..=MIB / 2).contains(&leak.bytes_per_call)),
-            "{calls}: {leaks:?}"
-        );
-    }
-    assert_eq!(on_heap(800, |call| capacity(call.min(200))), []);
-    for calls in 25..100 {
-        assert_eq!(on_heap(calls, |call| capacity(call.min(20) * 8)), [], "{calls}");
-    }
+    isolated(|| {
+        let capacity = |calls: u64| (calls * MIB / 4).next_power_of_two();
+        for calls in [130, 200, 256, 400, 1000, 3000] {
+            let leaks = leaks_of(calls, capacity);
+            assert!(
+                matches!(&leaks[..], [leak] if (MIB / 8..=MIB / 2).contains(&leak.bytes_per_call)),
+                "{calls}: {leaks:?}"
+            );
+        }
+        assert_eq!(leaks_of(800, |call| capacity(call.min(200))), []);
+        for calls in 25..100 {
+            assert_eq!(leaks_of(calls, |call| capacity(call.min(20) * 8)), [], "{calls}");
+        }
+    });
 }
 
 #[test]
 fn requests_that_begin_together_are_no_leak() {
-    let request = |call| {
-        let mut report = heap_report("request", call, call * MIB);
-        report.elapsed_ns = 64_000;
-        report
-    };
-    assert_eq!(verdicts((0..64).map(request)), []);
+    assert_eq!(with_rss(64, |_| MIB, |call| call * MIB, 640_000), []);
 }
 
 #[test]
 fn leaks_in_two_phases_get_a_verdict_each() {
-    let phase = |path, calls: std::ops::Range<u64>| {
-        calls.map(move |call| heap_report(path, call, call * MIB))
-    };
-    let leaks = verdicts(phase("pretrain", 0..100).chain(phase("tune", 100..150)));
-    assert_eq!(leaks.iter().map(|leak| &leak.path).collect::<Vec<_>>(), ["pretrain", "tune"]);
+    isolated(|| {
+        let overview = overview(
+            (0..150).map(|call| (if call < 100 { "pretrain" } else { "tune" }, call * MIB)),
+        );
+        assert_eq!([&overview.kept[0].path, &overview.leaks[0].path], ["pretrain", "tune"]);
+    });
+}
+
+#[test]
+fn a_sawtooth_is_no_leak_wherever_it_ends() {
+    isolated(|| {
+        let property = |(epoch, epochs, into): (u64, u64, f64)| {
+            let calls = epoch * epochs + 2 + (epoch as f64 * into) as u64;
+            prop_assert_eq!(leaks_of(calls, |call| 50 * MIB + call % epoch * 3 * MIB), []);
+            Ok(())
+        };
+        TestRunner::new(seeded(200)).run(&(2..300_u64, 1..30_u64, 0.0..1.0), property).unwrap();
+    });
+}
+
+#[test]
+fn a_steady_leak_is_found_at_any_length() {
+    isolated(|| {
+        let property = |(calls, rate)| {
+            let leaks = leaks_of(calls, |call| (call + 1) * rate);
+            prop_assert_eq!(
+                leaks.iter().map(|leak| leak.bytes_per_call).collect::<Vec<_>>(),
+                [rate]
+            );
+            Ok(())
+        };
+        TestRunner::new(seeded(200)).run(&(8..5000_u64, MIB / 2..4 * MIB), property).unwrap();
+    });
 }
 
 proptest! {
     #![proptest_config(test_support::seeded(400))]
-
-    #[test]
-    fn a_sawtooth_is_no_leak_wherever_it_ends(epoch in 2..300_u64, epochs in 1..30_u64, into in 0.0..1.0) {
-        let calls = epoch * epochs + 1 + (epoch as f64 * into) as u64;
-        prop_assert_eq!(on_heap(calls, |call| 50 * MIB + call % epoch * 3 * MIB), []);
-    }
-
-    #[test]
-    fn a_steady_leak_is_found_at_any_length(calls in 8..5000_u64, rate in MIB / 2..4 * MIB) {
-        let leaks = on_heap(calls, |call| 50 * MIB + call * rate);
-        prop_assert_eq!(leaks.iter().map(|leak| leak.bytes_per_call).collect::<Vec<_>>(), [rate]);
-    }
 
     #[test]
     fn no_figures_however_wild_upset_the_analysis(

@@ -6,7 +6,7 @@ use memtrace::layer::Summary;
 use memtrace::summary::{Leak, Resource};
 use memtrace::{ScopeHandle, resource_scope, track_resources};
 use runtime_tests::{MIB, block};
-use test_support::{isolated, isolated_with};
+use test_support::{isolated, isolated_until, isolated_with};
 use tracing_subscriber::prelude::*;
 
 fn leaks_after(steps: usize, step: impl FnMut(usize)) -> Vec<Leak> {
@@ -48,15 +48,16 @@ fn returning_activations_and_keeping_a_detached_loss_are_healthy() {
 
 #[test]
 fn a_kept_graph_gets_one_verdict_that_names_the_forward_pass() {
-    let child = isolated(|| {
+    let child = isolated_until(|wait_for| {
         let mut kept = Vec::new();
         let leaks = leaks_after(100, |_| kept.push(train_step()));
+        wait_for("RISING");
         assert_eq!(owners(&leaks), [("train_step", vec!["train_step/forward"])]);
         assert_eq!(leaks[0].bytes_per_call >> 20, 27);
         let owner = &leaks[0].still_live[0];
         assert_eq!((owner.bytes, &*owner.file, owner.line), (2700 << 20, file!(), FORWARD_LINE));
     });
-    assert_eq!(child.lines_with("LEAK train_step").len(), 1, "it warns once: {}", child.stderr);
+    assert_eq!(child.lines_with("RISING train_step").len(), 1, "it warns once: {}", child.stderr);
 }
 
 #[test]
@@ -153,30 +154,16 @@ fn a_cache_that_each_request_frees_is_no_leak_however_long_the_last() {
     });
 }
 
-/// Runs 40 calls of `first` and 300 of `step`, which all keep what they allocate.
-fn gather_and_then_leak(first: &'static str) {
-    let mut kept = Vec::new();
-    leaks_after(340, |call| {
-        kept.push(if call < 40 {
-            resource_scope!(first, { block(2 * MIB) })
-        } else {
-            resource_scope!("step", { block(2 * MIB) })
-        });
-    });
-}
-
 #[test]
 fn a_warning_while_a_model_loads_does_not_silence_a_later_leak() {
-    let child = isolated(|| gather_and_then_leak("layer"));
-    let warnings = ["LEAK layer", "LEAK step", "LEAK"].map(|text| child.lines_with(text).len());
-    assert_eq!(warnings, [1, 1, 2], "{}", child.stderr);
-}
-
-#[test]
-fn a_scope_whose_name_says_that_it_loads_gets_no_warning() {
-    let child = isolated(|| gather_and_then_leak("load_layer"));
-    let warnings = ["LEAK step", "LEAK"].map(|text| child.lines_with(text).len());
-    assert_eq!(warnings, [1, 1], "{}", child.stderr);
+    let child = isolated_until(|wait_for| {
+        let mut kept = Vec::new();
+        leaks_after(40, |_| kept.push(resource_scope!("load_layer", { block(2 * MIB) })));
+        wait_for("RISING load_layer");
+        (0..300).for_each(|_| kept.push(resource_scope!("step", { block(2 * MIB) })));
+        wait_for("RISING step");
+    });
+    assert_eq!(child.lines_with("RISING").len(), 2, "{}", child.stderr);
 }
 
 #[test]
@@ -227,7 +214,7 @@ fn with_every_the_rate_is_still_for_one_call() {
             (owners(&leaks), leaks[0].bytes_per_call >> 16),
             (vec![("step", vec!["step/forward"])], 16)
         );
-        assert!(leaks[0].to_string().contains("19 of 19 reports"), "{}", leaks[0]);
+        assert!(leaks[0].to_string().contains("199 of 199 calls"), "{}", leaks[0]);
         assert_eq!(
             leaks[0].still_live[0].bytes,
             200 << 20,

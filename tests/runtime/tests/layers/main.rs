@@ -11,6 +11,7 @@ mod pipes;
 mod recorder;
 mod resident;
 mod silenced;
+mod spaces;
 mod spans;
 mod summary;
 mod wrappers;

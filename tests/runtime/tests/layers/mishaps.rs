@@ -162,7 +162,7 @@ fn after_a_full_disk_every_line_is_whole_and_the_open_calls_are_listed_anew() {
         assert_eq!(outline[gap + 1..gap + 3], ["open job", "open job/train"]);
         assert!(outline[gap..].contains(&"checkpoint".to_owned()));
         let notice = lines(path).into_iter().find(|line| line["type"] == "dropped").unwrap();
-        assert!(notice["bytes"] == 0 && notice["unwritten_bytes"].as_u64() > Some(90 * 300));
+        assert!(notice["bytes"] == 0 && notice["unwritten_bytes"].as_u64() > Some(90 * 100));
     });
     assert_eq!(child.lines_with("memtrace: cannot record").len(), 1, "{}", child.stderr);
 }

@@ -9,7 +9,7 @@ use memtrace::layer::Summary;
 use memtrace::summary::{Overview, Resource};
 use memtrace::{resource_scope, track_resources};
 use runtime_tests::{MIB, block};
-use test_support::isolated;
+use test_support::{isolated, isolated_until};
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
@@ -82,8 +82,12 @@ fn a_busy_server_gets_neither_verdict_nor_warning() {
 
 #[test]
 fn a_servers_leak_of_small_blocks_gets_one_verdict_and_one_warning() {
-    let child = isolated(|| assert_leaks(&serve(90), "rerank/metrics", 90 * KIB, 15));
-    let warnings = ["LEAK", "allocated in rerank/metrics"].map(|text| child.lines_with(text).len());
+    let child = isolated_until(|wait_for| {
+        assert_leaks(&serve(90), "rerank/metrics", 90 * KIB, 15);
+        wait_for("RISING");
+    });
+    let warnings =
+        ["RISING", "allocated in rerank/metrics"].map(|text| child.lines_with(text).len());
     assert_eq!(warnings, [1, 1], "{}", child.stderr);
 }
 
@@ -127,10 +131,9 @@ fn what_one_step_or_a_final_evaluation_gathers_and_frees_is_no_leak() {
 fn a_leak_that_the_program_frees_on_its_way_out_is_still_one() {
     isolated(|| {
         let overview = overview_of(|| {
-            let _train = resource_scope!("train");
             let _kept: Vec<_> = (0..60).map(|_| resource_scope!("step", { block(MIB) })).collect();
         });
-        assert_leaks(&overview, "train/step", MIB, 1);
+        assert_leaks(&overview, "step", MIB, 1);
     });
 }
 
@@ -213,30 +216,8 @@ fn batches_that_grow_are_a_note_and_no_leak() {
 }
 
 #[test]
-fn a_leak_that_stopped_is_found_and_a_loaded_model_is_not() {
-    isolated(|| {
-        let pause = || std::thread::sleep(Duration::from_millis(2));
-        let overview = overview_of(|| {
-            (0..451).for_each(|_| std::mem::forget(resource_scope!("load_tensor", { block(MIB) })));
-            let started = std::time::Instant::now();
-            (0..200).for_each(|_| std::mem::forget(resource_scope!("tune", { block(MIB) })));
-            let until = started + 3 * started.elapsed() + Duration::from_millis(100);
-            for call in 0.. {
-                resource_scope!("answer", { pause() });
-                if call > 8 && std::time::Instant::now() > until {
-                    break;
-                }
-            }
-        });
-        assert_leaks(&overview, "tune", MIB, 1);
-        assert_eq!(overview.leaks[0].calls_left, None);
-        assert!(overview.to_string().contains("it stopped"), "{overview}");
-    });
-}
-
-#[test]
 fn ever_longer_requests_get_no_warning_and_a_later_leak_gets_one() {
-    let child = isolated(|| {
+    let child = isolated_until(|wait_for| {
         let overview = overview_of(|| {
             for tokens in [40, 100, 250, 600, 1500] {
                 let _request = resource_scope!("request");
@@ -244,11 +225,11 @@ fn ever_longer_requests_get_no_warning_and_a_later_leak_gets_one() {
                     (0..tokens).map(|_| resource_scope!("token", { block(MIB) })).collect();
             }
             (0..100).for_each(|_| std::mem::forget(resource_scope!("log", { block(MIB) })));
+            wait_for("RISING log");
         });
         assert_leaks(&overview, "log", MIB, 1);
     });
-    let warnings = ["LEAK", "LEAK log"].map(|text| child.lines_with(text).len());
-    assert_eq!(warnings, [1, 1], "{}", child.stderr);
+    assert_eq!(child.lines_with("RISING").len(), 1, "{}", child.stderr);
 }
 
 #[test]

@@ -103,7 +103,8 @@ fn without_a_reader_the_job_goes_on_and_a_later_one_is_told_what_it_missed() {
     let child = with_fifo(|path, recorder| {
         let _job = resource_scope!("job");
         steps();
-        let types = finish_with(open_reader(path), &recorder);
+        let mut types = finish_with(open_reader(path), &recorder);
+        types.retain(|kind| kind != "site");
         assert_eq!(types[..4], ["header", "dropped", "open", "checkpoint"]);
     });
     assert_one_warning(&child, "it has no reader");

@@ -32,17 +32,17 @@ fn record(recorder: Recorder, work: impl FnOnce()) {
 }
 
 pub fn lines(path: &Path) -> Vec<Value> {
-    fs::read_to_string(path)
-        .unwrap()
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    let text = fs::read_to_string(path).unwrap();
+    assert!(text.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{text}");
+    test_support::lines_of(&text)
 }
 
 /// The lines that are not readings of the whole process.
 fn calls(path: &Path) -> Vec<Value> {
     let mut lines = lines(path);
-    lines.retain(|line| line["type"] != "sample" && line["type"] != "peak");
+    lines.retain(|line| {
+        !["sample", "peak", "history", "fact"].iter().any(|kind| line["type"] == *kind)
+    });
     lines
 }
 
@@ -61,20 +61,17 @@ fn a_recording_has_a_header_each_opening_and_report_and_an_end() {
         kept = Some(resource_scope!("recorded", fields(epoch = 1), { block(MIB) }));
     });
 
-    assert!(fs::read_to_string(&path).unwrap().starts_with(r#"{"type":"header","format":2,"#));
+    assert!(fs::read_to_string(&path).unwrap().starts_with(r#"{"type":"header","format":3,"#));
     assert_eq!(outline(&path), ["header", "open recorded", "scope recorded", "end"]);
     let [header, open, scope, end] = &calls(&path)[..] else { unreachable!() };
     assert_eq!((&header["pid"], &header["rank"]), (&json!(std::process::id()), &json!(0)));
     assert!(
         header["host"].is_string() && header["start_unix_ms"].as_u64() > Some(1_700_000_000_000)
     );
-    assert_eq!(header["memory_limit_bytes"], scope["memory_limit_bytes"]);
     assert!(
-        open["id"] == scope["id"]
-            && open["rss_bytes"].is_u64()
-            && open["process_heap_bytes"].is_u64()
+        open["id"] == scope["id"] && open["rss"]["now"].is_u64() && open["heap"]["now"].is_u64()
     );
-    assert_eq!((&scope["fields"], &scope["heap_delta_bytes"]), (&json!({"epoch": 1}), &json!(MIB)));
+    assert_eq!((&scope["fields"], &scope["own"]["delta"]), (&json!({"epoch": 1}), &json!(MIB)));
     assert_eq!(end["heap_live_bytes"]["recorded"], MIB);
 }
 
@@ -162,7 +159,7 @@ fn the_cap_keeps_the_header_the_open_scopes_and_the_newest_records() {
             assert_eq!((&lines[0]["type"], phases), (&json!("header"), open.len()));
             assert_eq!(steps, (steps[0]..=step).collect::<Vec<_>>(), "the newest, with no gap");
             assert!(steps.len() as u64 >= step.min(10));
-            assert_eq!(lines[1]["type"] == "dropped", steps[0] > 0);
+            assert_eq!(lines.iter().any(|line| line["type"] == "dropped"), steps[0] > 0);
         }
     });
     assert_eq!(path.parent().unwrap().read_dir().unwrap().count(), 1, "no temporary file is left");

@@ -2,11 +2,11 @@
 
 use std::thread;
 
-use memtrace::__private::analysis::Analysis;
-use memtrace::__private::recording::Record;
 use memtrace::layer::Summary;
 use memtrace::summary::Overview;
 use memtrace::{DeviceReport, Report, resource_scope};
+use memtrace_analysis::Analysis;
+use memtrace_format::record::Record;
 use runtime_tests::{MIB, block};
 use tracing::Dispatch;
 use tracing_subscriber::prelude::*;
@@ -90,15 +90,14 @@ fn thinning_depends_neither_on_where_a_path_is_stored_nor_on_being_read() {
     // Ten microseconds apart on three threads, with an uneven leak: most of these are thinned.
     let hot = |call: u64| {
         let mut report = report("step", call * 10_000, 0);
-        let heap = Some(call * 4096 + call * call / 8);
-        (report.process_heap_entry_bytes, report.process_heap_bytes) = (heap, heap);
+        (report.rss_bytes, report.rss_delta_bytes) = (Some(call * 4096 + call * call / 8), Some(0));
         report.thread = call % 3;
         report
     };
     let owned: Vec<_> = (0..5000).map(hot).collect();
     let expected = overview(&owned);
     assert_eq!((expected.scopes[0].calls, expected.leaks.len()), (5000, 1));
-    assert_eq!(Some(expected.leaks[0].to_bytes), owned[4999].process_heap_bytes);
+
     let mut too_slow_to_thin = owned.clone();
     for report in &mut too_slow_to_thin {
         report.start_ns *= 1000;

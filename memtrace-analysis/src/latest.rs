@@ -1,0 +1,166 @@
+//! The records of which only the last counts, and the peaks and failures that they give.
+
+use std::collections::BTreeMap;
+
+use memtrace_format::history::{History, Size};
+use memtrace_format::holdings::{HighPoint, Holdings, Refusal, own_bytes};
+use memtrace_format::record::{End, Record, Sample};
+use memtrace_format::space::{Resource, SpaceId, listing_order};
+
+use crate::counts::levels::Levels;
+use crate::observation;
+use crate::peak::{OutOfMemory, Peak};
+use crate::per_space::PerSpace;
+
+/// More than a process has owners, and what their text may come to. Only a damaged file reaches them.
+const MAX_HISTORIES: usize = 1 << 15;
+const MAX_TEXT_BYTES: usize = 32 << 20;
+
+/// The last peak and refusal of each space, the last history of each owner, the last sample, and the
+/// end. A live summary is given just these when it is asked for an overview, so it agrees with a
+/// recording, which has them all.
+#[derive(Clone, Debug, Default)]
+pub struct Latest {
+    high_points: PerSpace<Option<HighPoint>>,
+    refusals: PerSpace<Option<Refusal>>,
+    histories: PerSpace<BTreeMap<(String, Size), History>>,
+    history_count: usize,
+    text_bytes: usize,
+    sample: Option<Sample>,
+    end: Option<End>,
+}
+
+impl Latest {
+    /// Records of other kinds are ignored.
+    pub fn add(&mut self, record: Record<'_>) {
+        match record {
+            Record::Peak(point) => replace(&mut self.high_points, &point.holdings, point),
+            Record::Refusal(refusal) => replace(&mut self.refusals, &refusal.holdings, refusal),
+            Record::History(history) => self.add_history(history.clone()),
+            Record::Sample(sample) => self.sample = Some(sample.clone()),
+            Record::End(end) => self.end = Some(end.clone()),
+            _ => {}
+        }
+    }
+
+    /// Like [`add`](Self::add), without a copy.
+    pub fn add_history(&mut self, history: History) {
+        let History { space, path, file, size, lineage, .. } = &history;
+        let Some((_, known)) = self.histories.of(space.resource, space.device.as_deref()) else {
+            return;
+        };
+        let (key, text_bytes) =
+            ((path.clone(), *size), path.len() + file.len() + size_of_val(&lineage[..]));
+        if !known.contains_key(&key) {
+            if self.history_count == MAX_HISTORIES || self.text_bytes + text_bytes > MAX_TEXT_BYTES
+            {
+                return;
+            }
+            (self.history_count, self.text_bytes) =
+                (self.history_count + 1, self.text_bytes + text_bytes);
+        }
+        known.insert(key, history);
+    }
+
+    pub(crate) fn histories(&self) -> impl Iterator<Item = &History> {
+        self.histories.iter().flat_map(|(_, of_space)| of_space.values())
+    }
+
+    /// The last sample.
+    pub fn sample(&self) -> Option<&Sample> {
+        self.sample.as_ref()
+    }
+
+    /// The latest owners of a space that are on record, and when they were read.
+    pub fn holdings_of(&self, space: &SpaceId) -> Option<(u64, &Holdings)> {
+        let all =
+            self.last_holdings().filter(|(_, it)| space.is(it.resource, it.device.as_deref()));
+        all.max_by_key(|&(at_ns, _)| at_ns)
+    }
+
+    /// `None` until the run has ended.
+    pub fn end(&self) -> Option<&End> {
+        self.end.as_ref()
+    }
+
+    /// The last failure of each space, devices first.
+    pub(crate) fn out_of_memory(&self) -> Vec<OutOfMemory> {
+        self.refusals.values().map(OutOfMemory::of).collect()
+    }
+
+    /// Each space's peak, devices first: with its owners where they are on record, and otherwise
+    /// from what the calls saw.
+    pub(crate) fn peaks(&self, seen: &Levels) -> Vec<Peak> {
+        let mut seen = seen.clone();
+        for observation in self.sample.iter().flat_map(observation::sampled) {
+            seen.note(&observation);
+        }
+        let mut peaks: Vec<_> = self.high_points.values().map(Peak::reached).collect();
+        if !self.has_last_peaks() {
+            // The last peak on record may be a second older than the death.
+            for (_, holdings) in self.last_holdings() {
+                take_if_higher(&mut peaks, holdings);
+            }
+        }
+        for highest in seen.peaks() {
+            match peaks.iter_mut().find(|it| is_of(it, highest.resource, highest.device.as_deref()))
+            {
+                Some(peak) if !self.has_last_peaks() => peak.raise_to(highest.bytes),
+                Some(_) => {}
+                None => peaks.push(highest),
+            }
+        }
+        for peak in &mut peaks {
+            peak.exact &= self.has_last_peaks();
+            peak.limit_bytes = peak.limit_bytes.filter(|&limit| limit > 0);
+        }
+        peaks.sort_by(|a, b| {
+            (listing_order(a.resource), &a.device).cmp(&(listing_order(b.resource), &b.device))
+        });
+        without_idle_cards(&peaks)
+    }
+
+    /// Whether the peaks on record were read as the run ended.
+    fn has_last_peaks(&self) -> bool {
+        let was_aborted = |ending| self.refusals.values().any(|refusal| refusal.led_to(ending));
+        self.end.as_ref().is_some_and(|end| !end.ending.is_some_and(was_aborted))
+    }
+
+    fn last_holdings(&self) -> impl Iterator<Item = (u64, &Holdings)> {
+        let sampled =
+            self.sample.iter().flat_map(|it| it.holdings.iter().map(|held| (it.at_ns, held)));
+        sampled.chain(self.refusals.values().map(|refusal| (refusal.at_ns, &refusal.holdings)))
+    }
+}
+
+fn replace<T: Clone>(latest: &mut PerSpace<Option<T>>, holdings: &Holdings, record: &T) {
+    if let Some((_, slot)) = latest.of(holdings.resource, holdings.device.as_deref()) {
+        *slot = Some(record.clone());
+    }
+}
+
+fn is_of(peak: &Peak, resource: Resource, device: Option<&str>) -> bool {
+    (peak.resource, peak.device.as_deref()) == (resource, device)
+}
+
+/// A rise of under 1% is not worth losing the scope that reached the peak.
+fn take_if_higher(peaks: &mut Vec<Peak>, holdings: &Holdings) {
+    let (device, bytes) =
+        (holdings.device.as_deref(), holdings.bytes.saturating_sub(own_bytes(&holdings.owners)));
+    match peaks.iter_mut().find(|peak| is_of(peak, holdings.resource, device)) {
+        Some(peak) if bytes - bytes / 100 <= peak.program_bytes() => {}
+        Some(peak) => *peak = Peak::held(holdings),
+        None => peaks.push(Peak::held(holdings)),
+    }
+}
+
+/// A card is read whole until its pool is first used, which says nothing once this process's own
+/// figure is higher.
+fn without_idle_cards(peaks: &[Peak]) -> Vec<Peak> {
+    let is_outdone = |card: &Peak| {
+        let is_own = |own: &&Peak| is_of(own, Resource::Vram, card.device.as_deref());
+        card.resource == Resource::WholeCard
+            && peaks.iter().find(is_own).is_some_and(|own| own.bytes >= card.bytes)
+    };
+    peaks.iter().filter(|peak| !is_outdone(peak)).cloned().collect()
+}

@@ -1,0 +1,25 @@
+//! From memory that rises to verdicts. `docs/verdicts.md` explains the rules to users.
+//!
+//! A *rise* is found in one owner's history (`owner`), in those of many small owners together
+//! (`pool`), or in a total that has no owners (`total`). Each of them asks `trend` whether a series
+//! keeps rising. Rises that are one leak then make one [`verdict`] (`group`), and the [`alarm`] says
+//! when one is clear enough to warn of.
+
+pub mod alarm;
+mod chance;
+mod culprit;
+mod curve;
+mod group;
+mod growth;
+mod limits;
+mod owner;
+mod pool;
+mod rise;
+mod rounds;
+mod total;
+mod trend;
+pub mod verdict;
+mod work;
+
+pub(crate) use self::group::judge;
+pub(crate) use self::limits::MIN_CALLS;

@@ -1,0 +1,152 @@
+//! What is said of memory that keeps rising.
+
+use serde::Serialize;
+
+use crate::names::Names;
+use memtrace_format::space::Resource;
+
+/// The word that a verdict starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Word {
+    /// The warning during the run, which cannot see ahead.
+    Rising,
+    /// It was still growing when the run's work ended.
+    Leak,
+    /// It grew call by call, and then other work followed, or the scope around it gave it back.
+    Kept,
+}
+
+/// Memory that keeps rising from one call of a repeated scope to the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Leak {
+    #[serde(skip)]
+    pub(crate) word: Word,
+    /// The outermost repeated scope around the growth, in whose calls the rate is counted. Where there
+    /// is none, it is the owner or empty, and the figures that count calls are 0.
+    pub path: String,
+    /// Which memory grows.
+    pub resource: Resource,
+    /// The name of the device or the space.
+    pub device: Option<String>,
+    /// The growth for each call.
+    pub bytes_per_call: u64,
+    /// The growth for each second.
+    pub bytes_per_second: u64,
+    /// How long the growth has lasted.
+    pub lasted_ns: u64,
+    /// How many calls the growth has lasted.
+    pub calls: u64,
+    /// How many of them left the floor higher than they found it.
+    pub rising_calls: u64,
+    /// How many calls lie between two looks at the floor. That is 1, except for memory without owners
+    /// under the option `every`.
+    pub every: u64,
+    /// The floor when the growth began: of its owners, or of the total where it has none.
+    pub from_bytes: u64,
+    /// The same floor now.
+    pub to_bytes: u64,
+    /// How many more calls reach the limit at this rate, where the limit is known and the memory
+    /// is still growing.
+    pub calls_left: Option<u64>,
+    /// The scopes whose allocations remain, the largest first.
+    pub still_live: Vec<StillLive>,
+    /// The time until it reaches the limit, at the pace so far.
+    pub time_left_ns: Option<u64>,
+    /// Whether the rate rests on a sample.
+    pub estimated: bool,
+    /// Whether most of it was freed in the end.
+    pub given_back: bool,
+    /// What kind of growth it is.
+    pub cause: Cause,
+    /// For a backlog, how long its blocks now wait until they are freed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_ns: Option<u64>,
+    /// Whether Rust's heap stayed level meanwhile.
+    #[serde(skip)]
+    pub(crate) is_heap_flat: bool,
+    /// Other memory that grows along with it.
+    pub(crate) consequences: Vec<Consequence>,
+}
+
+impl Leak {
+    pub(crate) fn show_as(&mut self, names: &Names) {
+        names.show(&mut self.path);
+        self.still_live.iter_mut().for_each(|owner| names.show(&mut owner.path));
+    }
+}
+
+/// A scope whose allocations pile up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StillLive {
+    /// The scope's path.
+    pub path: String,
+    /// What it and the scopes inside it held at their last call.
+    pub bytes: u64,
+    /// The source file that holds the scope.
+    pub file: String,
+    /// The scope's line in `file`.
+    pub line: u32,
+    /// Whether a sample of small blocks is part of `bytes`.
+    pub(crate) estimated: bool,
+}
+
+/// What kind of growth a [`Leak`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The scopes of `still_live` allocate it.
+    Scopes,
+    /// No scope allocates it.
+    OutsideScopes,
+    /// Its blocks are freed, but each later than the last.
+    Backlog,
+    /// It is not on Rust's heap.
+    NativeCode,
+    /// On a card, by this process, and neither in its pool nor heard by the listener.
+    BesideThePool,
+    /// On a card, by this process or another.
+    ThisOrAnotherProcess,
+    /// Only a total is known.
+    Unknown,
+}
+
+/// A lesser growth that is part of a leak.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Consequence {
+    pub(crate) resource: Resource,
+    pub(crate) device: Option<String>,
+    pub(crate) bytes_per_call: u64,
+}
+
+/// Memory that rises and is no leak, or is not known to be one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Finding {
+    pub(crate) kind: FindingKind,
+    /// The repeated scope that saw it.
+    pub(crate) path: String,
+    pub(crate) resource: Resource,
+    pub(crate) device: Option<String>,
+    pub(crate) bytes_per_call: u64,
+    pub(crate) calls: u64,
+    pub(crate) from_bytes: u64,
+    pub(crate) to_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FindingKind {
+    TooFewCalls,
+    /// A total rises, and the calls themselves keep none of it.
+    BetweenCalls,
+    RetainedByTheAllocator,
+    MappedFile,
+    BufferBeingFilled,
+    /// The same few blocks, larger each time.
+    GrowingBuffers,
+    AnotherTenant,
+    /// A card fills beside the pool, and nothing says whose doing that is.
+    CardFilling,
+}

@@ -1,0 +1,136 @@
+//! The process's highest points and its failed allocations, as an overview gives them.
+
+use serde::Serialize;
+
+use memtrace_format::fields::Fields;
+use memtrace_format::holdings::{self, Beside, HighPoint, Holdings, LimitKind, Owner, Refusal};
+use memtrace_format::space::Resource;
+
+/// The highest that one resource stood in the whole process.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Peak {
+    /// Which memory.
+    pub resource: Resource,
+    /// The name of the device or the space.
+    pub device: Option<String>,
+    /// For a `Space`, the one that it is carved from, which counts the same bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<String>,
+    /// How much was in use.
+    pub bytes: u64,
+    /// Whether no higher point can have been missed. If not, `bytes` is a lower bound.
+    pub exact: bool,
+    /// The scope whose allocation reached it, or where there are no owners, the innermost scope
+    /// that saw it. It is empty outside scopes, and `None` where it is not known.
+    pub path: Option<String>,
+    /// The fields of that scope and of those around it.
+    pub fields: Fields,
+    /// Who held it, the largest first. They add up to `bytes`. There are none where memtrace does
+    /// not see the allocations: for RSS, a probe, or a card without the listener.
+    pub owners: Vec<Owner>,
+    /// The tightest limit on the resource.
+    pub limit_bytes: Option<u64>,
+    /// What sets that limit.
+    pub limit_kind: Option<LimitKind>,
+    /// What else counted against that limit.
+    pub beside: Beside,
+}
+
+impl Peak {
+    /// A lower bound of which nothing else is known.
+    pub(crate) fn at_least(resource: Resource, device: Option<&str>, bytes: u64) -> Self {
+        Self {
+            resource,
+            device: device.map(str::to_owned),
+            inside: None,
+            bytes,
+            exact: false,
+            path: None,
+            fields: Fields::default(),
+            owners: Vec::new(),
+            limit_bytes: None,
+            limit_kind: None,
+            beside: Beside::default(),
+        }
+    }
+
+    /// A lower bound with its owners.
+    pub(crate) fn held(holdings: &Holdings) -> Self {
+        Self {
+            inside: holdings.inside.clone(),
+            owners: holdings.owners.clone(),
+            limit_bytes: holdings.limit.map(|limit| limit.bytes),
+            limit_kind: holdings.limit.map(|limit| limit.kind),
+            beside: holdings.beside,
+            ..Self::at_least(holdings.resource, holdings.device.as_deref(), holdings.bytes)
+        }
+    }
+
+    /// Raises it to a level that a call saw, whose owners are not on record.
+    pub(crate) fn raise_to(&mut self, bytes: u64) {
+        if let Some(rest @ 1..) = bytes.checked_sub(self.program_bytes()) {
+            let place = self.owners.partition_point(|owner| owner.bytes >= rest);
+            self.owners.insert(place, holdings::owner("(not known)", rest));
+            self.bytes = self.bytes.saturating_add(rest);
+        }
+    }
+
+    /// [`bytes`](Self::bytes), without the owner `(memtrace)`.
+    pub fn program_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(holdings::own_bytes(&self.owners))
+    }
+
+    pub(crate) fn reached(point: &HighPoint) -> Self {
+        let (path, fields) = (Some(point.path.clone()), point.fields.clone());
+        Self { exact: true, path, fields, ..Self::held(&point.holdings) }
+    }
+}
+
+/// The last allocation of one resource that failed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct OutOfMemory {
+    /// Which memory.
+    pub resource: Resource,
+    /// The name of the device or the space.
+    pub device: Option<String>,
+    /// The size that was refused.
+    pub requested_bytes: u64,
+    /// The scope that asked for it. It is empty outside scopes.
+    pub path: String,
+    /// The fields of that scope and of those around it.
+    pub fields: Fields,
+    /// Whether the program went on with its work.
+    pub recovered: bool,
+    /// How much was in use then.
+    pub in_use_bytes: u64,
+    /// Who held it, the largest first. They add up to `in_use_bytes`.
+    pub owners: Vec<Owner>,
+    /// The tightest limit on the resource.
+    pub limit_bytes: Option<u64>,
+    /// What sets that limit.
+    pub limit_kind: Option<LimitKind>,
+    /// What else counted against that limit.
+    pub beside: Beside,
+}
+
+impl OutOfMemory {
+    #[doc(hidden)]
+    pub fn of(refusal: &Refusal) -> Self {
+        let holdings = &refusal.holdings;
+        Self {
+            resource: holdings.resource,
+            device: holdings.device.clone(),
+            requested_bytes: refusal.requested_bytes,
+            path: refusal.path.clone(),
+            fields: refusal.fields.clone(),
+            recovered: refusal.recovered,
+            in_use_bytes: holdings.bytes,
+            owners: holdings.owners.clone(),
+            limit_bytes: holdings.limit.map(|limit| limit.bytes),
+            limit_kind: holdings.limit.map(|limit| limit.kind),
+            beside: holdings.beside,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The process's peaks as text: the lines that head a summary, and a block for each.
+
+use std::fmt::{self, Display, Formatter};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::owners::{beside_line, owner_lines};
+use super::words::{INDENT, limit_name, place, space_name, wrapped};
+use crate::overview::Overview;
+use crate::peak::Peak;
+use memtrace_format::holdings::LimitKind;
+use memtrace_format::space::Resource;
+use memtrace_format::units::{Bytes, Printable, at_least};
+
+impl Overview {
+    /// A line for each peak, against its limit.
+    pub(super) fn headline(&self) -> Vec<String> {
+        let width = self.peaks.iter().map(|peak| peak.name().width()).max().unwrap_or(0);
+        let line = |peak: &Peak| {
+            let name = peak.name();
+            let padding = width - name.width();
+            let share = peak.share().map(|share| format!("  {share}")).unwrap_or_default();
+            let figures = format!("peak {name}{:padding$}  {:>9}{share}", "", peak.size());
+            // The resident set has no block of its own to say where.
+            match peak.place().filter(|_| peak.resource == Resource::Rss) {
+                Some(place) => wrapped([figures + ","].into_iter().chain(place), INDENT),
+                None => figures,
+            }
+        };
+        self.peaks.iter().map(line).collect()
+    }
+
+    /// The peaks of the heap and the devices of which more is known than the headline says.
+    #[doc(hidden)]
+    pub fn explained_peaks(&self) -> impl Iterator<Item = &Peak> {
+        self.peaks.iter().filter(|peak| {
+            let is_explained = peak.path.is_some() || !peak.owners.is_empty();
+            peak.resource != Resource::Rss && peak.bytes > 0 && is_explained
+        })
+    }
+}
+
+impl Peak {
+    fn name(&self) -> String {
+        let inside = self.inside.as_ref().map(|outer| format!(" (inside {})", Printable(outer)));
+        space_name(self.resource, self.device.as_deref()) + &inside.unwrap_or_default()
+    }
+
+    fn size(&self) -> String {
+        at_least(Bytes(self.bytes), self.exact)
+    }
+
+    /// `10.6% of 140 GiB`, padded to line up, with what sets a limit that is not the usual one.
+    fn share(&self) -> Option<String> {
+        let limit = self.limit_bytes?;
+        let is_usual = |kind: &LimitKind| {
+            matches!(kind, LimitKind::Card | LimitKind::Machine | LimitKind::Space)
+        };
+        let cause = self.limit_kind.filter(|kind| !is_usual(kind));
+        let cause = cause.map(|kind| format!(", set by {}", limit_name(kind))).unwrap_or_default();
+        let share = self.bytes as f64 * 100.0 / limit as f64;
+        Some(format!("{share:5.1}% of {}{cause}", Bytes(limit)))
+    }
+
+    /// Without owners, the scope was only open at the time: another may have allocated.
+    fn place(&self) -> Option<Vec<String>> {
+        let mut clauses = place(self.path.as_deref()?, &self.fields);
+        if self.owners.is_empty() {
+            clauses[0].insert_str(0, "seen ");
+        }
+        Some(clauses)
+    }
+}
+
+impl Peak {
+    /// The clauses that follow the word `PEAK`.
+    #[doc(hidden)]
+    pub fn title(&self) -> Vec<String> {
+        let share = self.share().map(|share| format!(" ({})", share.trim_start()));
+        let lead = format!("{}: {}{}", self.name(), self.size(), share.unwrap_or_default());
+        [lead].into_iter().chain(self.place().unwrap_or_default()).collect()
+    }
+}
+
+impl Display for Peak {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut title = self.title();
+        title[0].insert_str(0, "PEAK ");
+        let mut lines = vec![wrapped(title, INDENT)];
+        lines.extend(owner_lines(&self.owners));
+        lines.extend(beside_line(&self.beside, self.resource));
+        f.write_str(&lines.join("\n"))
+    }
+}

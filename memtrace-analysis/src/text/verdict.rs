@@ -1,0 +1,254 @@
+//! Verdicts and findings as text.
+
+use std::fmt::{self, Display, Formatter};
+
+use memtrace_format::source;
+use memtrace_format::units::{Bytes, Nanos, Printable, about, counted};
+
+use super::words::{INDENT, space_name, unwrapped, wrapped};
+use crate::leaks::MIN_CALLS;
+use crate::leaks::verdict::{Cause, Finding, FindingKind, Leak, StillLive, Word};
+use crate::overview::Overview;
+
+/// One verdict, for a screen to lay out and wrap to its own width.
+#[derive(Debug)]
+pub struct Paragraphs {
+    /// How grave it is.
+    pub tone: Tone,
+    /// The word in capitals that it starts with. A note has none.
+    pub word: &'static str,
+    /// What follows that word, up to the first of its figures.
+    pub title: String,
+    /// The rest of the sentence, which may be empty, and then the other paragraphs.
+    pub rest: Vec<String>,
+}
+
+/// How grave a verdict is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    /// A leak, or a death.
+    Fault,
+    /// It may be a fault, or be meant.
+    Doubt,
+    /// Nothing is wrong, or nothing is known to be.
+    Note,
+}
+
+impl Paragraphs {
+    pub(super) fn note(text: &str) -> Self {
+        Self { tone: Tone::Note, word: "", title: unwrapped(text), rest: Vec::new() }
+    }
+}
+
+/// The failed allocations without their owners, the leaks, what was kept, and the notes.
+pub fn verdicts(overview: &Overview) -> Vec<Paragraphs> {
+    let failures = overview.out_of_memory.iter().map(super::super::peak::OutOfMemory::paragraphs);
+    let rises = overview.leaks.iter().chain(&overview.kept).map(Leak::paragraphs);
+    let findings = overview.findings.iter().map(|it| Paragraphs::note(&it.to_string()));
+    failures.chain(rises).chain(findings).collect()
+}
+
+/// How long until the most urgent leak reaches its limit: `about 12 min`.
+pub fn time_left(overview: &Overview) -> Option<String> {
+    let nanos = overview.leaks.iter().filter_map(|leak| leak.time_left_ns).min()?;
+    Some(rough_time(nanos).map_or_else(|| "under 1 s".to_owned(), |time| format!("about {time}")))
+}
+
+impl Display for Leak {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [scope, rate] = self.title();
+        let sentence =
+            [format!("{} {scope}", self.word()), rate + ","].into_iter().chain(self.course());
+        let details = self
+            .details()
+            .map(|clauses| wrapped([INDENT[1..].to_owned()].into_iter().chain(clauses), INDENT));
+        f.write_str(
+            &[wrapped(sentence, INDENT)].into_iter().chain(details).collect::<Vec<_>>().join("\n"),
+        )
+    }
+}
+
+impl Leak {
+    fn word(&self) -> &'static str {
+        match self.word {
+            Word::Rising => "RISING",
+            Word::Leak => "LEAK",
+            Word::Kept => "KEPT",
+        }
+    }
+
+    fn paragraphs(&self) -> Paragraphs {
+        let rest =
+            [self.course()].into_iter().chain(self.details()).map(|clauses| clauses.join(" "));
+        let tone = if self.word == Word::Kept { Tone::Doubt } else { Tone::Fault };
+        Paragraphs { tone, word: self.word(), title: self.title().join(" "), rest: rest.collect() }
+    }
+
+    fn title(&self) -> [String; 2] {
+        let scope = match (&*self.path, self.cause) {
+            ("", Cause::OutsideScopes | Cause::Backlog) => "(outside scopes)",
+            ("", _) => "(no one scope)",
+            (path, _) => path,
+        };
+        let (rate, unit) = if self.calls > 0 {
+            (self.bytes_per_call, "call")
+        } else {
+            (self.bytes_per_second, "second")
+        };
+        let space = space_name(self.resource, self.device.as_deref());
+        [
+            format!("{}:", Printable(scope)),
+            format!("{space} {}+{} a {unit}", about(self.estimated), Bytes(rate)),
+        ]
+    }
+
+    /// How long it has lasted, and how it ended or will end.
+    fn course(&self) -> Vec<String> {
+        // With `every` a total is seen only at reports, so those are what can be counted.
+        let (every, unit) = (self.every.max(1), if self.every > 1 { "reports" } else { "calls" });
+        let (rose, of) = (self.rising_calls / every, self.calls / every);
+        let lasted = match self.calls {
+            0 => format!("over {}", Nanos(self.lasted_ns)),
+            // A sample moves at few of the calls that leak.
+            _ if self.estimated => format!("over {of} {unit}"),
+            _ => format!("{rose} of {of} {unit}"),
+        };
+        let outlook = self.outlook();
+        let end = if outlook.is_some() { ";" } else { "" };
+        let lasted =
+            format!("{lasted} ({} -> {}){end}", Bytes(self.from_bytes), Bytes(self.to_bytes));
+        [lasted].into_iter().chain(outlook).collect()
+    }
+
+    fn outlook(&self) -> Option<String> {
+        let time = self.time_left_ns.and_then(rough_time);
+        Some(match (self.word, self.calls_left.map(two_digits)) {
+            (Word::Kept, _) if self.given_back => "then it was given back".to_owned(),
+            (Word::Kept, _) => "then other work followed".to_owned(),
+            (_, None) => format!("limit reached in about {}", time?),
+            (_, Some(0 | 1)) => "limit reached with about the next call".to_owned(),
+            (_, Some(calls)) => {
+                let time = time.map(|time| format!(" ({time})")).unwrap_or_default();
+                format!("limit reached in about {calls} calls{time}")
+            }
+        })
+    }
+
+    /// The clauses of each line after the first sentence.
+    fn details(&self) -> impl Iterator<Item = Vec<String>> {
+        let consequences = self.consequences.iter().map(|it| {
+            let space = space_name(it.resource, it.device.as_deref());
+            format!("with it: {space} +{} a call", Bytes(it.bytes_per_call))
+        });
+        let is_owned = self.word == Word::Kept && !self.still_live.is_empty();
+        let remedy =
+            is_owned.then(|| "if that is meant, give the scope the option `retains`".to_owned());
+        let sentences = self.explanation().into_iter().chain(consequences).chain(remedy);
+        self.still_live.iter().map(StillLive::clauses).chain(sentences.map(|it| vec![it]))
+    }
+
+    fn explanation(&self) -> Option<String> {
+        Some(String::from(match self.cause {
+            Cause::Scopes | Cause::Unknown => return None,
+            Cause::Backlog => {
+                let wait = Nanos(self.wait_ns?);
+                return Some(format!(
+                    "a backlog: its blocks are freed, each later than the last, and now wait {wait}"
+                ));
+            }
+            Cause::OutsideScopes => {
+                "the growth is outside scopes: between calls, in a subscriber, or on another thread"
+            }
+            Cause::NativeCode if self.is_heap_flat => "Rust's heap is flat: native code holds it",
+            Cause::NativeCode => "it is beyond what Rust's heap explains: native code holds it",
+            Cause::BesideThePool => "this process holds it outside the pool, as cuMemAlloc does",
+            Cause::ThisOrAnotherProcess => {
+                "it is outside the pool: this process's cuMemAlloc, or another process on the card"
+            }
+        }))
+    }
+}
+
+impl StillLive {
+    fn clauses(&self) -> Vec<String> {
+        let size =
+            format!("still live: {}{} allocated in", about(self.estimated), Bytes(self.bytes));
+        let source = format!("({})", Printable(&source::place(&self.file, self.line)));
+        [size, Printable(&self.path).to_string()]
+            .into_iter()
+            .chain((!self.file.is_empty()).then_some(source))
+            .collect()
+    }
+}
+
+impl Display for Finding {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (heading, meaning) = match self.kind {
+            FindingKind::TooFewCalls => ("too few calls to judge", "it may go on, or level off"),
+            FindingKind::BetweenCalls => {
+                ("it is not what the calls keep", "a leak beside them, or ever larger batches")
+            }
+            FindingKind::RetainedByTheAllocator => {
+                ("retained by the allocator", "the memory is free, and is kept for reuse")
+            }
+            FindingKind::MappedFile => {
+                ("a mapped file", "its pages are being read in, and the kernel can drop them")
+            }
+            FindingKind::BufferBeingFilled => {
+                ("a buffer being filled", "it was allocated before, and its pages are now touched")
+            }
+            FindingKind::GrowingBuffers => {
+                ("growing buffers", "the same few blocks are replaced by larger ones")
+            }
+            FindingKind::AnotherTenant => ("another tenant", "it is not this process's memory"),
+            FindingKind::CardFilling => (
+                "the card is filling outside the pool",
+                "another tenant, or this process's cuMemAlloc; the CUDA listener would tell",
+            ),
+        };
+        let clauses = [
+            format!("note: {heading}:"),
+            space_name(self.resource, self.device.as_deref()),
+            format!("+{} a call of", Bytes(self.bytes_per_call)),
+            format!("{},", Printable(&self.path)),
+            format!("over {}", counted(self.calls, "call")),
+            format!("({} -> {});", Bytes(self.from_bytes), Bytes(self.to_bytes)),
+            meaning.to_owned(),
+        ];
+        f.write_str(&wrapped(clauses, INDENT))
+    }
+}
+
+impl Overview {
+    /// What there is to say of memory that rises and is no leak, a paragraph for each rise.
+    pub(super) fn findings(&self) -> Vec<String> {
+        self.findings.iter().map(ToString::to_string).collect()
+    }
+
+    /// Whether the lack of a verdict means anything: some scope was repeated often enough, and no
+    /// rise is too young to judge.
+    #[doc(hidden)]
+    pub fn is_conclusive(&self) -> bool {
+        let is_in_doubt = |it: &Finding| it.kind == FindingKind::TooFewCalls;
+        self.scopes.iter().any(|stats| stats.reports >= MIN_CALLS)
+            && !self.findings.iter().any(is_in_doubt)
+    }
+}
+
+/// `None` below a second.
+fn rough_time(nanos: u64) -> Option<String> {
+    let seconds = nanos / 1_000_000_000;
+    let (count, unit) = match seconds {
+        0 => return None,
+        1..120 => (seconds, "s"),
+        120..7_200 => (seconds / 60, "min"),
+        7_200..172_800 => (seconds / 3_600, "h"),
+        _ => (seconds / 86_400, "days"),
+    };
+    Some(format!("{} {unit}", two_digits(count)))
+}
+
+/// Rounds an estimate down to two significant digits.
+fn two_digits(count: u64) -> u64 {
+    count - count % 10_u64.pow(count.max(10).ilog10() - 1)
+}

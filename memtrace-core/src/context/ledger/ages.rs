@@ -1,0 +1,157 @@
+//! What one owner has held over the run, and when the blocks were allocated that it still holds.
+
+use memtrace_format::history::{Freed, History, Size};
+use memtrace_format::series::{Cohort, Moment, Series};
+use memtrace_format::space::SpaceId;
+
+use super::books::Change;
+use crate::base::clock;
+use crate::context::path::Holder;
+
+/// What happened during one tick to a holder's blocks from one tick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub(crate) holder: &'static Holder,
+    pub(crate) change: Change,
+    pub(crate) blocks: i64,
+    /// `None` for bytes that have no age.
+    pub(crate) size: Option<Size>,
+    pub(crate) birth: u64,
+    pub(crate) now: Moment,
+}
+
+impl Entry {
+    /// Whether `other` can be added to it.
+    #[inline]
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self.holder, other.holder)
+            && (self.birth, self.now.tick, self.size) == (other.birth, other.now.tick, other.size)
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, other: &Self) {
+        self.change += other.change;
+        self.blocks += other.blocks;
+    }
+
+    /// With the time, if it has an age. Entries that are added to it need none.
+    #[inline]
+    pub(super) fn timed(mut self) -> Self {
+        if self.size.is_some() {
+            self.now.at_ns = clock::now_ns_in_allocator();
+        }
+        self
+    }
+}
+
+/// One owner's blocks of one size.
+#[derive(Debug, Default)]
+pub(super) struct Ages {
+    series: Series,
+    bytes: i64,
+    blocks: i64,
+    /// The latest tick in which those changed, and what they were at its start.
+    latest: (u64, i64, i64),
+    /// `bytes` at the end of the latest tick with an allocation, less older blocks that it freed.
+    bytes_after_allocating: i64,
+    /// The oldest point that has lost blocks since then.
+    oldest_changed: Option<usize>,
+    /// What it has freed since then, and the part of that which some owner's allocation has followed.
+    freed: Freed,
+    freed_at_work: Freed,
+}
+
+impl Ages {
+    /// `allocated_ns` is when any owner in the space last allocated.
+    pub(super) fn add(&mut self, entry: &Entry, allocated_ns: u64) {
+        let Entry { change, blocks, birth, now, .. } = *entry;
+        if now.tick > self.latest.0 {
+            self.latest = (now.tick, self.bytes, self.blocks);
+        }
+        let bytes = change.exact + change.estimated;
+        let life = now.tick.saturating_sub(birth);
+        let is_new = self.series.points().last().is_none_or(|last| last.first_tick < birth);
+        if is_new && life == 0 {
+            self.begin_cohort(now);
+        }
+        (self.bytes, self.blocks) = (self.bytes + bytes, self.blocks + blocks);
+        if life == 0 {
+            self.bytes_after_allocating += bytes;
+        }
+        let points = self.series.points_mut();
+        // Blocks from before the run began have no cohort.
+        let Some(index) = points.iter().rposition(|it| it.first_tick <= birth) else { return };
+        let cohort = Cohort { bytes, blocks, longest_life: life };
+        if life == 0 {
+            points[index].survivors.add(cohort);
+        } else {
+            points[index].since.add(cohort);
+            if self.freed.until_ns < allocated_ns {
+                self.freed_at_work = self.freed;
+            }
+            self.freed = Freed {
+                bytes: self.freed.bytes.saturating_add_signed(-bytes),
+                until_ns: now.at_ns.max(self.freed.until_ns),
+            };
+            self.oldest_changed = Some(self.oldest_changed.map_or(index, |it| it.min(index)));
+        }
+    }
+
+    /// The owner is still at work, so what it has freed was not freed by a program on its way out.
+    fn begin_cohort(&mut self, now: Moment) {
+        if let Some(oldest) = self.oldest_changed.take() {
+            for point in &mut self.series.points_mut()[oldest..] {
+                point.survivors.add(std::mem::take(&mut point.since));
+            }
+        }
+        self.series.push(now, self.latest.1.max(0) as u64);
+        self.series
+            .points_mut()
+            .last_mut()
+            .into_iter()
+            .for_each(|it| it.blocks = self.latest.2.max(0) as u64);
+        (self.bytes_after_allocating, self.freed, self.freed_at_work) =
+            (self.bytes, Freed::default(), Freed::default());
+    }
+
+    pub(super) fn restart(&mut self) {
+        *self = Self { bytes: self.bytes, blocks: self.blocks, ..Self::default() };
+    }
+
+    /// `None` if the owner has never kept a block, or is meant to.
+    pub(super) fn history(
+        &self,
+        holder: &Holder,
+        (space, size): (&SpaceId, Size),
+        allocated_ns: u64,
+    ) -> Option<History> {
+        let points = self.series.points();
+        let has_kept_any = points.len() > 2 || points.iter().any(|it| it.survivors.bytes > 0);
+        (has_kept_any && !holder.retains()).then(|| {
+            let ((now, lineage), source) =
+                (holder.calls_so_far(), holder.source().unwrap_or_default());
+            let mut series = self.series.clone();
+            // A recording has no more than this, and the run's own summary must agree with it.
+            for point in series.points_mut() {
+                *point = <[u64; 14]>::from(*point).into();
+            }
+            History {
+                space: space.clone(),
+                path: holder.path().to_owned(),
+                file: source.file.to_owned(),
+                line: source.line,
+                size,
+                lineage,
+                now,
+                bytes: self.bytes_after_allocating.max(0) as u64,
+                freed: self.freed,
+                freed_at_work: if self.freed.until_ns < allocated_ns {
+                    self.freed
+                } else {
+                    self.freed_at_work
+                },
+                series,
+            }
+        })
+    }
+}

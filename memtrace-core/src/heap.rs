@@ -1,0 +1,14 @@
+//! The host heap.
+//!
+//! The [`Allocator`] sees every block. A small one touches only the thread's counters, which reach the
+//! process's total in batches, unless a sample picks it. A large one is charged to an owner.
+
+mod allocator;
+mod marks;
+mod owned;
+mod reserve;
+mod sample;
+mod total;
+
+pub use self::allocator::Allocator;
+pub use self::total::{ProcessWindow, flush, is_installed, process_bytes};

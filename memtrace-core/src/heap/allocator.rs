@@ -1,0 +1,233 @@
+//! The global allocator that feeds the heap figures.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+use super::{marks, owned, reserve, sample, total};
+use crate::base::guard::{self, Activity};
+use crate::base::own_memory;
+use crate::context::blocks::Block;
+use crate::context::ledger::HEAP;
+use crate::context::{counters, refusal};
+
+const LARGE_BYTES: usize = memtrace_format::history::LARGE_BYTES as usize;
+
+/// A global allocator that counts. Without it, heap figures are absent.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+///
+/// fn main() {
+///     let (buffer, report) = memtrace::measure("load", || vec![0_u8; 1 << 20]);
+///     assert_eq!(report.heap_delta_bytes, Some(buffer.len() as i64));
+/// }
+/// ```
+///
+/// It passes every call on unchanged, so blocks keep their size, alignment and laziness, and it
+/// counts the bytes that were asked for.
+///
+/// A block of 32 KiB or more remembers the scopes that allocated it, and lowers them wherever it
+/// is freed. Of smaller blocks only a sample does, so their owners are estimates, and so are the
+/// figures of a scope that hands many to another thread. Both are marked.
+///
+/// Make it the outermost of the allocators that you stack: it allocates now and then while it counts.
+#[derive(Debug, Default)]
+pub struct Allocator<A = System> {
+    inner: A,
+}
+
+impl Allocator {
+    /// Counts over the system's allocator.
+    pub const fn system() -> Self {
+        Self::new(System)
+    }
+}
+
+impl<A> Allocator<A> {
+    /// Counts over another allocator, such as `mimalloc::MiMalloc`.
+    pub const fn new(inner: A) -> Self {
+        Self { inner }
+    }
+}
+
+// SAFETY: every method hands its arguments to `inner` and returns what that does, except that
+// memtrace's own requests fall back on the reserve, whose blocks never reach `inner`. The counting
+// never touches a block, and does not unwind.
+unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the contract of `alloc`.
+        allocated(unsafe { self.inner.alloc(layout) }, layout)
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the contract of `alloc_zeroed`.
+        allocated(unsafe { self.inner.alloc_zeroed(layout) }, layout)
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if is_plain(block, layout.size()) {
+            small_freed(layout.size());
+        } else if !notable_freed(block, layout.size()) {
+            return;
+        }
+        // SAFETY: the caller keeps the contract of `dealloc`, and `block` came from `inner`.
+        unsafe { self.inner.dealloc(block, layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: by the caller's contract, the new size is valid with this alignment.
+        let wanted = unsafe { Layout::from_size_align_unchecked(new_size, layout.align()) };
+        let mut large = None;
+        if !is_plain(block, layout.size()) {
+            if reserve::contains(block) {
+                // SAFETY: `wanted` is not empty, and the caller keeps the contract of `realloc`.
+                return unsafe { self.move_into(self.alloc(wanted), block, layout, new_size) };
+            }
+            large = forget_address(block, layout.size());
+        }
+        // SAFETY: the caller keeps the contract of `realloc`, and `block` came from `inner`.
+        let moved = unsafe { self.inner.realloc(block, layout, new_size) };
+        if moved.is_null() {
+            if let Some(large) = large {
+                owned::put_back(block, large);
+            }
+            // SAFETY: `refused` gives null or a block for `wanted`, and `block` is as it was.
+            return unsafe { self.move_into(refused(wanted), block, layout, new_size) };
+        }
+        // The old size goes first: a block that grows never held both sizes, as far as we can know.
+        count_free(large, layout.size());
+        allocated(moved, wanted)
+    }
+}
+
+impl<A: GlobalAlloc> Allocator<A> {
+    /// Copies `old` to `new` and frees it, unless `new` is null.
+    ///
+    /// # Safety
+    ///
+    /// `old` is a live block of this allocator with this layout, and `new` is null or another of
+    /// `new_size` bytes.
+    #[cold]
+    unsafe fn move_into(
+        &self,
+        new: *mut u8,
+        old: *mut u8,
+        layout: Layout,
+        new_size: usize,
+    ) -> *mut u8 {
+        if !new.is_null() {
+            // SAFETY: by the contract, both blocks have this many bytes and they do not overlap.
+            unsafe {
+                new.copy_from_nonoverlapping(old, layout.size().min(new_size));
+                self.dealloc(old, layout);
+            }
+        }
+        new
+    }
+}
+
+#[inline]
+fn allocated(block: *mut u8, layout: Layout) -> *mut u8 {
+    if block.is_null() {
+        return refused(layout);
+    }
+    let bytes = layout.size();
+    if bytes >= LARGE_BYTES {
+        owned::large_allocated(block, bytes);
+    } else if guard::activity() != Activity::Program {
+        allocated_on_our_behalf(block, bytes);
+    } else {
+        // The pick comes first, so that a peak that the flush finds has this block's owner.
+        if sample::is_due(bytes) {
+            owned::pick(block, bytes);
+        }
+        if counters::allocated(bytes) {
+            total::flush();
+        }
+    }
+    block
+}
+
+/// The program hears of a refusal as it would have. memtrace draws on its reserve instead.
+#[cold]
+#[inline(never)]
+fn refused(layout: Layout) -> *mut u8 {
+    if guard::activity() != Activity::Program {
+        return reserve::take(layout);
+    }
+    total::flush();
+    refusal::report(&HEAP, layout.size() as u64);
+    std::ptr::null_mut()
+}
+
+/// Whether a block's free needs no more than counting.
+#[inline]
+fn is_plain(block: *mut u8, bytes: usize) -> bool {
+    bytes < LARGE_BYTES && !marks::may_be_set(block)
+}
+
+/// Counts the free of a block that is not plain, and says whether it is the inner allocator's.
+#[cold]
+#[inline(never)]
+fn notable_freed(block: *mut u8, bytes: usize) -> bool {
+    let is_reserved = reserve::contains(block);
+    if is_reserved {
+        reserve::give_back(block);
+    } else {
+        count_free(forget_address(block, bytes), bytes);
+    }
+    !is_reserved
+}
+
+/// Forgets a block's address before that can be reused. Gives the block if it is large, and the
+/// program's.
+#[cold]
+#[inline(never)]
+fn forget_address(block: *mut u8, bytes: usize) -> Option<Block> {
+    if bytes >= LARGE_BYTES {
+        return owned::take(block);
+    }
+    owned::unpick(block);
+    None
+}
+
+#[inline]
+fn count_free(large: Option<Block>, bytes: usize) {
+    if bytes >= LARGE_BYTES { owned::large_freed(large, bytes) } else { small_freed(bytes) }
+}
+
+#[inline]
+fn small_freed(bytes: usize) {
+    if guard::activity() != Activity::Program {
+        moved_on_our_behalf(-(bytes as i64));
+    } else if counters::freed(bytes) {
+        total::flush();
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn allocated_on_our_behalf(block: *mut u8, bytes: usize) {
+    if !guard::is_in_memtrace() && sample::is_due(bytes) {
+        owned::pick(block, bytes);
+    }
+    moved_on_our_behalf(bytes as i64);
+}
+
+/// Counts small blocks of memtrace's, or of a subscriber that it has called.
+#[cold]
+#[inline(never)]
+fn moved_on_our_behalf(bytes: i64) {
+    if guard::is_in_memtrace() {
+        total::note_installed();
+        own_memory::add(bytes);
+    } else if counters::moved_outside_scopes(bytes) {
+        total::flush();
+    }
+}
