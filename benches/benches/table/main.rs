@@ -4,7 +4,7 @@ mod measure;
 
 use self::measure::{
     Measured, Worker, build_time, candle_step, interleaved, interleaved_on_stand_in,
-    listeners_room, listeners_time,
+    listeners_room, listeners_time, longest_pause, recorded_bytes,
 };
 
 const SYSTEM: &str = env!("CARGO_BIN_EXE_on_system");
@@ -47,6 +47,11 @@ const ROWS: &[Row] = &[
     ("A span that is not chosen", "the span with no subscriber", None, ours("span:unchosen", "span:alone")),
     ("A default scope, no GPU", "reading RSS twice through sysinfo", Some(0.05), beside(SYSTEM, "default")),
     ("A default scope into `Summary` and `Recorder`", "into a layer that does nothing", None, ours("recorded", "default")),
+    ("A recorded `fast` call", "two bare `write` calls of its size", Some(1.5), How::Workers((MEMTRACE, "recorded:fast"), (SYSTEM, "writes"))),
+    ("Recorded for an empty `fast` call", "its allowance", Some(1.0), How::Otherwise(|| recorded_bytes((MEMTRACE, "bytes:fast"), 200.0))),
+    ("Recorded for an empty default call", "its allowance", Some(1.0), How::Otherwise(|| recorded_bytes((MEMTRACE, "bytes"), 300.0))),
+    ("The longest pause while a recording passes its cap", "its allowance", Some(1.0), How::Otherwise(|| longest_pause((MEMTRACE, "pause"), 20e6))),
+    ("A step of 250 layers that each leak 2 kB", "no leak", Some(1.1), ours("layers:2000", "layers:0")),
     ("A scope with a large block, 1,000 async scopes open", "1 open", None, ours("open:1000", "open:1")),
     ("A scope with a large block, 100,000 async scopes open", "1 open", None, ours("open:100000", "open:1")),
     ("The first scope: what it is billed", "what it takes, start-up included", None, ours("first-billed", "first")),

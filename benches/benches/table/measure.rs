@@ -11,7 +11,7 @@ use nix::sys::time::TimeValLike;
 pub type Worker = (&'static str, &'static str);
 
 const ROUNDS: usize = 11;
-const BUILD_ROUNDS: usize = 3;
+const SLOW_ROUNDS: usize = 3;
 const MIB: f64 = 1024.0 * 1024.0;
 
 pub struct Measured {
@@ -63,11 +63,25 @@ fn in_turn(rounds: usize, ours: impl Fn() -> f64, theirs: impl Fn() -> f64) -> M
     Measured { ours: time(median(ours)), theirs: time(median(theirs)), ratio }
 }
 
+fn run((program, case): Worker) -> f64 {
+    numbers(Command::new(program).arg(case).env("HOTPATH_METRICS_SERVER_OFF", "1"))[0]
+}
+
 pub fn interleaved(ours: Worker, theirs: Worker) -> Measured {
-    let run = |(program, case): Worker| {
-        numbers(Command::new(program).arg(case).env("HOTPATH_METRICS_SERVER_OFF", "1"))[0]
-    };
     in_turn(ROUNDS, || run(ours), || run(theirs))
+}
+
+pub fn recorded_bytes(worker: Worker, allowed: f64) -> Measured {
+    let bytes = run(worker);
+    Measured {
+        ours: format!("{bytes:.0} B"),
+        theirs: format!("{allowed} B"),
+        ratio: bytes / allowed,
+    }
+}
+
+pub fn longest_pause(worker: Worker, allowed_nanos: f64) -> Measured {
+    in_turn(SLOW_ROUNDS, || run(worker), || allowed_nanos)
 }
 
 /// What a case of the listener's gives on the simulated driver.
@@ -116,5 +130,5 @@ pub fn build_time() -> Measured {
         );
         cpu_nanos() - before
     };
-    in_turn(BUILD_ROUNDS, || build("with-memtrace"), || build("with-hotpath"))
+    in_turn(SLOW_ROUNDS, || build("with-memtrace"), || build("with-hotpath"))
 }

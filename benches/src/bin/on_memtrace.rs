@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::future::pending;
 use std::hint::black_box;
 use std::task::{Context, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memtrace::layer::{Recorder, Spans, Summary};
 use memtrace::{ScopeGuard, resource_scope, track_resources};
@@ -116,6 +116,46 @@ fn time_a_span(how: &str) -> f64 {
     }
 }
 
+/// The time for a step of a model of 250 layers, each of which keeps some `bytes`.
+fn time_a_step(bytes: usize) -> f64 {
+    const STEPS: u32 = 300;
+    summarise();
+    let start = Instant::now();
+    for _ in 0..STEPS {
+        let _step = resource_scope!("step");
+        for layer in 0..250 {
+            let _layer = resource_scope!(format!("layer {layer}"));
+            resource_scope!("attn", { black_box(vec![1_u8; 40 << 10]) });
+            resource_scope!("mlp", { std::mem::forget(black_box(vec![1_u8; bytes])) });
+            resource_scope!("norm", {});
+        }
+    }
+    (start.elapsed() / STEPS).as_nanos() as f64
+}
+
+/// Runs `work` into a recorder, and gives its result and the size of the file.
+fn recorded(work: impl FnOnce() -> f64) -> (f64, f64) {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("run.jsonl");
+    tracing_subscriber::registry().with(Recorder::new(&path)).with(Summary::new()).init();
+    (work(), path.metadata().unwrap().len() as f64)
+}
+
+fn bytes_a_call(call: fn()) -> f64 {
+    let (calls, bytes) = recorded(|| (0..100_000).map(|_| call()).count() as f64);
+    bytes / calls
+}
+
+/// The longest call among enough to pass the default cap.
+fn longest_pause() -> f64 {
+    let time = |_| {
+        let start = Instant::now();
+        call_default();
+        start.elapsed()
+    };
+    (0..1_200_000).map(time).max().unwrap_or(Duration::ZERO).as_nanos() as f64
+}
+
 fn main() {
     let case = case();
     let nanos = match case.split_once(':').unwrap_or((&case, "")) {
@@ -144,12 +184,12 @@ fn main() {
             (0..calls.parse().unwrap()).for_each(|_: u32| call_fast());
             time_a_call(1, call_fast)
         }
-        ("recorded", _) => {
-            let directory = tempfile::tempdir().unwrap();
-            let recorder = Recorder::new(directory.path().join("run.jsonl"));
-            tracing_subscriber::registry().with(recorder).with(Summary::new()).init();
-            time_a_call(1, call_default)
-        }
+        ("recorded", "fast") => recorded(|| time_a_call(1, call_fast)).0,
+        ("recorded", _) => recorded(|| time_a_call(1, call_default)).0,
+        ("bytes", "fast") => bytes_a_call(call_fast),
+        ("bytes", _) => bytes_a_call(call_default),
+        ("pause", _) => recorded(longest_pause).0,
+        ("layers", bytes) => time_a_step(bytes.parse().unwrap()),
         ("large-2", _) => {
             listen_idly();
             time_a_call(2, allocate_ten_scopes_deep)

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::hint::black_box;
+use std::io::Write;
 use std::time::Instant;
 
 use memtrace_benches::{allocation_case, case, listen_idly, listen_to_warnings, time_a_call};
@@ -46,6 +47,15 @@ fn main() {
         "default" => {
             listen_idly();
             time_a_call(1, guarded_by_sysinfo)
+        }
+        "writes" => {
+            let file = tempfile::tempfile().unwrap();
+            // The sizes of a `fast` call's two lines.
+            time_a_call(1, || {
+                [&[b'x'; 72][..], &[b'x'; 96]]
+                    .iter()
+                    .for_each(|line| (&file).write_all(line).unwrap())
+            })
         }
         other => allocation_case(other),
     };

@@ -333,9 +333,10 @@ fn fate(stretch: &[Point], growth: &Growth) -> Fate {
     // Calls that overlap free some blocks late, and most at once. A queue holds all that are younger.
     let unfreed = &stretch[1 + emptied.len()..];
     let is_queued = unfreed.iter().filter(|it| it.survivors.bytes <= 0).count() <= 2;
+    let until = |calls| stretch.partition_point(|it| it.at.tick <= first.at.tick + calls);
     let has_more_blocks =
-        stretch[stretch.len() - 1].blocks / 3 > stretch[stretch.len() / 4].blocks / 2;
-    let older = stretch.partition_point(|it| it.at.tick <= first.at.tick + growth.calls / 2);
+        stretch[stretch.len() - 1].blocks / 3 > stretch[until(growth.calls / 4) - 1].blocks / 2;
+    let older = until(growth.calls / 2);
     let older = stretch.get(1..older.max(4).min(stretch.len() - 1)).unwrap_or_default();
     if emptied.len() >= MIN_EMPTIED && waits_longer && is_queued && has_more_blocks {
         Fate::Waits(late)

@@ -45,7 +45,7 @@ impl Reading {
                 moments.add(record);
                 scatters.add(record);
             }
-            Entry::Checkpoint(checkpoint) => timeline.restore(checkpoint),
+            Entry::Checkpoint(checkpoint) => timeline.restore(&checkpoint.facts, checkpoint.past.as_ref()),
             Entry::DamagedLine => {}
         })?;
         moments.show_as_in(&run);

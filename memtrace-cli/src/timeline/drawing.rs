@@ -8,7 +8,6 @@ use super::buckets::{Calls, Moment};
 use super::lanes::Lanes;
 use super::past::{Basis, Lane, Line, Ownership, Past};
 use super::track::Track;
-use crate::input::Checkpoint;
 use memtrace_analysis::observation::{self, Observation};
 use memtrace_analysis::per_space::PerSpace;
 use memtrace_format::holdings::Holdings;
@@ -78,11 +77,11 @@ impl Timeline {
     }
 
     /// Fills in what a checkpoint knows of missing records.
-    pub fn restore(&mut self, checkpoint: &Checkpoint) {
-        match &checkpoint.past {
+    pub fn restore(&mut self, facts: &Facts, past: Option<&Past>) {
+        match past {
             Some(past) => self.replace_with(past),
             None => {
-                for Lane { path, bars } in self.missing_calls(&checkpoint.facts) {
+                for Lane { path, bars } in self.missing_calls(facts) {
                     let number = self.path_number(&path);
                     bars.iter().for_each(|calls| self.add_calls(number, calls, 0));
                 }

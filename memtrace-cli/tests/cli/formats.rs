@@ -43,7 +43,11 @@ fn assert_is_read_whole(recording: &str) {
     let owner = &heap.unwrap()["owners"][0];
     assert_eq!(json!([owner["path"], owner["bytes"]]), json!(["load", SPIKE]));
     assert_eq!(pluck(&run["out_of_memory"], "fields"), json!([{ "shard": 7 }]));
-    assert_contains(&folder.run("trace run.jsonl -o -").stdout, r#""name":"load (merged)""#);
+    let trace = folder.run("trace run.jsonl -o -").stdout;
+    assert_contains(
+        &trace,
+        if is_new[0] { "heap held by step/forward" } else { r#""name":"load (merged)""# },
+    );
 }
 
 #[test]

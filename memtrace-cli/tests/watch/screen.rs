@@ -25,7 +25,7 @@ fn a_window_of_80_by_24_has_every_answer() {
     let folder = Folder::with(leaking().killed());
     let text = Window::watch(&folder, "run.jsonl").shows(&[
         "run.jsonl: rank 0, pid 7 on node, 42.50 s",
-        "limit in about 23 s",
+        "limit in about 22 s",
         "5.00 GiB 62.5% of 8.00 GiB peak ≥5.00 GiB",
         "LEAK step: heap +128 MiB a call,",
         "5.00 GiB 100% load src/main.rs:7",

@@ -7,28 +7,36 @@
 
 mod ages;
 mod books;
-mod registry;
+mod entry;
 
-use std::sync::MutexGuard;
+use std::sync::{MutexGuard, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use memtrace_format::history::{History, Size};
 use memtrace_format::series::Moment;
 use memtrace_format::space::{Resource, SpaceId};
 
-pub(crate) use self::ages::Entry;
 use self::books::Books;
-pub use self::books::{Change, Holding, Statement, Witness};
-pub use self::registry::{HEAP, begin_run};
-use super::path::Holder;
+pub use self::books::{Holding, Statement, Witness};
+pub use self::entry::Change;
+pub(crate) use self::entry::Entry;
+use super::path::{self, Holder, OUTSIDE};
 use super::tally::{Tallies, Tally};
-use crate::base::guard::Bookkeeping;
-use crate::base::sync::Lock;
+use crate::base::guard::{Bookkeeping, Unmetered};
+use crate::base::sync::{Lock, cached};
 use crate::base::{clock, fork, thread};
 
 const SHARDS: usize = 32;
 /// How many entries a shard keeps before it hands them in.
 const SHARD_ENTRIES: usize = 8;
+
+/// More devices than any machine has, and as many spaces of the program's own.
+const MAX_LEDGERS: usize = 128;
+
+/// The heap of all threads.
+pub static HEAP: Ledger = Ledger::new(SpaceId::HEAP);
+/// Filled from the start. They are never freed, since any thread may be using one.
+static OTHERS: [OnceLock<Box<Ledger>>; MAX_LEDGERS] = [const { OnceLock::new() }; MAX_LEDGERS];
 
 /// The accounts of one space.
 #[derive(Debug)]
@@ -95,6 +103,19 @@ impl Ledger {
             shards: [const { CachePadded::new(Lock::new(CLOSED)) }; SHARDS],
             central: CachePadded::new(Lock::new(central)),
         }
+    }
+
+    /// The ledger of a space other than the heap. `None` if there are too many.
+    pub fn of(space: &SpaceId) -> Option<&'static Self> {
+        let _unmetered = Unmetered::begin();
+        let mut ledgers =
+            OTHERS.iter().map(|slot| &**cached(slot, || Box::new(Self::new(space.clone()))));
+        ledgers.find(|ledger| ledger.space == *space)
+    }
+
+    /// Every ledger, the heap's last.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        OTHERS.iter().map_while(|slot| Some(&**slot.get()?)).chain([&HEAP])
     }
 
     /// The space that it is of.
@@ -261,6 +282,15 @@ impl Ledger {
     pub fn watch(&'static self) -> LedgerWatch {
         let (epoch, entry) = self.with_books(|books| (books.hold_epoch(), books.level()));
         LedgerWatch { ledger: self, epoch, entry }
+    }
+}
+
+/// Forgets what earlier runs in this process have shown of any owner. Their blocks stay owned.
+pub fn begin_run() {
+    OUTSIDE.clock().begin_run();
+    path::for_each(|holder| holder.clock().begin_run());
+    for ledger in Ledger::all() {
+        ledger.with_books(Books::restart_histories);
     }
 }
 

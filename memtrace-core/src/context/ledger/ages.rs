@@ -4,45 +4,8 @@ use memtrace_format::history::{Freed, History, Size};
 use memtrace_format::series::{Cohort, Moment, Series};
 use memtrace_format::space::SpaceId;
 
-use super::books::Change;
-use crate::base::clock;
+use super::entry::Entry;
 use crate::context::path::Holder;
-
-/// What happened during one tick to a holder's blocks from one tick.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Entry {
-    pub(crate) holder: &'static Holder,
-    pub(crate) change: Change,
-    pub(crate) blocks: i64,
-    /// `None` for bytes that have no age.
-    pub(crate) size: Option<Size>,
-    pub(crate) birth: u64,
-    pub(crate) now: Moment,
-}
-
-impl Entry {
-    /// Whether `other` can be added to it.
-    #[inline]
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        std::ptr::eq(self.holder, other.holder)
-            && (self.birth, self.now.tick, self.size) == (other.birth, other.now.tick, other.size)
-    }
-
-    #[inline]
-    pub(super) fn add(&mut self, other: &Self) {
-        self.change += other.change;
-        self.blocks += other.blocks;
-    }
-
-    /// With the time, if it has an age. Entries that are added to it need none.
-    #[inline]
-    pub(super) fn timed(mut self) -> Self {
-        if self.size.is_some() {
-            self.now.at_ns = clock::now_ns_in_allocator();
-        }
-        self
-    }
-}
 
 /// One owner's blocks of one size.
 #[derive(Debug, Default)]

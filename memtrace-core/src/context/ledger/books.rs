@@ -3,11 +3,10 @@
 //! A new peak copies nothing. It only takes a new number, and a holder saves its figure the first
 //! time that it changes after that. One that has not changed since still has the peak's figure.
 
-use std::ops::AddAssign;
-
 use triomphe::Arc;
 
-use super::ages::{Ages, Entry};
+use super::ages::Ages;
+use super::entry::{Change, Entry};
 use crate::base::{clock, own_memory};
 use crate::context::epochs::Epochs;
 use crate::context::path::{Holder, OUTSIDE};
@@ -16,37 +15,6 @@ use memtrace_format::history::{History, Size};
 use memtrace_format::space::SpaceId;
 
 const SIZES: [Size; 2] = [Size::Large, Size::Small];
-
-/// A change in what a holder has, or all of them together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Change {
-    /// In blocks that are known one by one. Only these move the level.
-    pub exact: i64,
-    /// In small blocks, judged by a sample. Their true sum is among the bytes outside scopes.
-    pub estimated: i64,
-}
-
-impl Change {
-    const NONE: Self = Self { exact: 0, estimated: 0 };
-
-    #[inline]
-    pub(crate) fn exact(bytes: i64) -> Self {
-        Self { exact: bytes, ..Self::NONE }
-    }
-
-    #[inline]
-    pub(crate) fn estimated(bytes: i64) -> Self {
-        Self { estimated: bytes, ..Self::NONE }
-    }
-}
-
-impl AddAssign for Change {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.exact += other.exact;
-        self.estimated += other.estimated;
-    }
-}
 
 /// The call that a thread was in when something happened.
 #[derive(Clone, Debug)]

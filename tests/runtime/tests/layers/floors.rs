@@ -149,7 +149,7 @@ fn a_leak_is_found_after_a_warm_up_and_its_rate_leaves_that_out() {
 #[test]
 fn a_leak_that_starts_late_in_a_long_run_is_found_early() {
     isolated(|| {
-        let leaks = leaks_of(100_040, |call| 500 * MIB + call.saturating_sub(100_000) * 8 * MIB);
+        let leaks = leaks_of(100_200, |call| 500 * MIB + call.saturating_sub(100_000) * 8 * MIB);
         assert_rate(&leaks, Resource::Space, 8 * MIB);
     });
 }

@@ -314,7 +314,8 @@ fn tasks_that_are_never_reaped_are_the_leak_of_the_loop_that_spawns_them() {
         runtime.block_on(resource_scope!("serve", async {
             for request in 0..10_000 {
                 tasks.spawn(resource_scope!("handle", async move {
-                    let state = [1_u8; 2048];
+                    // A debug build of tokio boxes a larger future, and frees that when it is done.
+                    let state = [1_u8; 1024];
                     tokio::time::sleep(Duration::from_millis(1)).await;
                     black_box(&state);
                 }));
