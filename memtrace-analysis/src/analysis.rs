@@ -42,6 +42,9 @@ pub fn overview_of(facts: &Facts, latest: &Latest) -> Overview {
         overflow_reports: facts.overflow().map_or(0, |row| row.totals.reports),
         peaks: latest.peaks(&facts.levels),
         out_of_memory: latest.out_of_memory(),
+        rss_parts: latest.host().map(|host| host.highest.parts),
+        children_peak_bytes: latest.host().and_then(|host| Some(host.children?.peak_bytes)),
+        host: latest.host().cloned(),
         names,
     }
     .into_shown()

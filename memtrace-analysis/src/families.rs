@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use memtrace_format::units::without_numbers;
+
 /// More than a model has layers, as a rule.
 const MANY: usize = 100;
 /// The same once rows are short.
@@ -59,12 +61,7 @@ pub(crate) fn fold_where(path: &str, mut folds: impl FnMut(&str, &str) -> bool) 
     let mut folded = String::with_capacity(path.len());
     for name in path.split('/') {
         let outer = folded.len();
-        for (index, text) in name.split(|it: char| it.is_ascii_digit()).enumerate() {
-            if index > 0 && !folded[outer..].ends_with('*') {
-                folded.push('*');
-            }
-            folded.push_str(text);
-        }
+        folded.extend(without_numbers(name));
         if !folded[outer..].contains('*') || !folds(&folded, name) {
             folded.replace_range(outer.., name);
         }

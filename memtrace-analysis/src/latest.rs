@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use memtrace_format::history::{History, Size};
 use memtrace_format::holdings::{HighPoint, Holdings, Refusal, own_bytes};
+use memtrace_format::host::Host;
 use memtrace_format::record::{End, Record, Sample};
 use memtrace_format::space::{Resource, SpaceId, listing_order};
 
@@ -50,7 +51,7 @@ impl Latest {
             return;
         };
         let (key, text_bytes) =
-            ((path.clone(), *size), path.len() + file.len() + size_of_val(&lineage[..]));
+            ((history.label(), *size), path.len() + file.len() + size_of_val(&lineage[..]));
         if !known.contains_key(&key) {
             if self.history_count == MAX_HISTORIES || self.text_bytes + text_bytes > MAX_TEXT_BYTES
             {
@@ -62,8 +63,33 @@ impl Latest {
         known.insert(key, history);
     }
 
+    /// Those of owners.
     pub(crate) fn histories(&self) -> impl Iterator<Item = &History> {
-        self.histories.iter().flat_map(|(_, of_space)| of_space.values())
+        let owned = self.histories.iter().filter(|(space, _)| *space != SpaceId::RSS);
+        owned.flat_map(|(_, of_space)| of_space.values())
+    }
+
+    /// The history of a part of the resident set, if that has moved.
+    pub(crate) fn part(&self, key: &str) -> Option<&History> {
+        let (_, parts) = self.histories.iter().find(|(space, _)| *space == SpaceId::RSS)?;
+        parts.values().find(|history| history.path == key)
+    }
+
+    /// What has been read of the host.
+    pub fn host(&self) -> Option<&Host> {
+        self.sample.as_ref()?.host.as_deref()
+    }
+
+    /// The owners of a space at its peak and at its last readings.
+    pub(crate) fn all_holdings_of<'a>(
+        &'a self,
+        space: &'a SpaceId,
+    ) -> impl Iterator<Item = &'a Holdings> {
+        let all = self
+            .last_holdings()
+            .map(|it| it.1)
+            .chain(self.high_points.values().map(|it| &it.holdings));
+        all.filter(|it| space.is(it.resource, it.device.as_deref()))
     }
 
     /// The last sample.

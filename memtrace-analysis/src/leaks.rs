@@ -1,7 +1,8 @@
 //! From memory that rises to verdicts. `docs/verdicts.md` explains the rules to users.
 //!
 //! A *rise* is found in one owner's history (`owner`), in those of many small owners together
-//! (`pool`), or in a total that has no owners (`total`). Each of them asks `trend` whether a series
+//! (`pool`), in a total that has no owners (`total`), or in one of the resident set's `parts`.
+//! Each of them asks `trend` whether a series
 //! keeps rising. Rises that are one leak then make one [`verdict`] (`group`), and the [`alarm`] says
 //! when one is clear enough to warn of.
 
@@ -13,6 +14,7 @@ mod group;
 mod growth;
 mod limits;
 mod owner;
+mod parts;
 mod pool;
 mod rise;
 mod rounds;

@@ -100,11 +100,13 @@ impl Names {
 
     /// Like [`show`](Self::show) for each owner. Those of one family become one.
     pub fn show_owners(&self, owners: &mut Vec<Owner>) {
-        owners.iter_mut().for_each(|owner| self.show(&mut owner.path));
+        for owner in owners.iter_mut() {
+            owner.during.iter_mut().chain([&mut owner.path]).for_each(|path| self.show(path));
+        }
         if self.families.folds_any() {
-            owners.sort_by(|a, b| a.path.cmp(&b.path));
+            owners.sort_by(|a, b| a.label().cmp(&b.label()));
             owners.dedup_by(|next, first| {
-                let is_same = next.path == first.path;
+                let is_same = next.label() == first.label();
                 if is_same {
                     first.bytes = first.bytes.saturating_add(next.bytes);
                     first.estimated |= next.estimated;

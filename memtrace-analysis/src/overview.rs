@@ -1,11 +1,12 @@
 //! The answers that an analysis gives.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::leaks::verdict::{Finding, Leak};
 use crate::names::Names;
 use crate::peak::{OutOfMemory, Peak};
 use crate::stats::ScopeStats;
+use memtrace_format::host::{Host, RssParts};
 use memtrace_format::space::Resource;
 
 /// A run so far. `Display` prints the peaks, the table and the verdicts, without colour.
@@ -28,9 +29,22 @@ pub struct Overview {
     pub peaks: Vec<Peak>,
     /// The last allocation that failed on each device, and on the heap.
     pub out_of_memory: Vec<OutOfMemory>,
+    /// What the resident set was made of at its highest reading, on Linux.
+    pub rss_parts: Option<RssParts>,
+    /// The most that the process's descendants were seen to hold together. A page that several share
+    /// counts once.
+    pub children_peak_bytes: Option<u64>,
+    #[doc(hidden)]
+    #[serde(rename = "mapped_files", serialize_with = "files_of")]
+    pub host: Option<Host>,
     #[doc(hidden)]
     #[serde(skip)]
     pub names: Names,
+}
+
+#[expect(clippy::ref_option, reason = "serde passes a reference to the field")]
+fn files_of<S: Serializer>(host: &Option<Host>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(host.iter().flat_map(|host| &host.highest.files))
 }
 
 impl Overview {
@@ -59,6 +73,8 @@ impl Overview {
             names.show(&mut failure.path);
             names.show_owners(&mut failure.owners);
         }
+        let files = self.host.iter_mut().flat_map(|host| &mut host.highest.files);
+        files.flat_map(|file| &mut file.mapped_in).for_each(|path| names.show(path));
         self
     }
 

@@ -19,6 +19,9 @@ pub struct Peak {
     pub inside: Option<String>,
     /// How much was in use.
     pub bytes: u64,
+    /// The part of the heap that C and C++ had, with `track_malloc!` beside `Allocator`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native_bytes: Option<u64>,
     /// Whether no higher point can have been missed. If not, `bytes` is a lower bound.
     pub exact: bool,
     /// The scope whose allocation reached it, or where there are no owners, the innermost scope
@@ -45,6 +48,7 @@ impl Peak {
             device: device.map(str::to_owned),
             inside: None,
             bytes,
+            native_bytes: None,
             exact: false,
             path: None,
             fields: Fields::default(),
@@ -59,6 +63,7 @@ impl Peak {
     pub(crate) fn held(holdings: &Holdings) -> Self {
         Self {
             inside: holdings.inside.clone(),
+            native_bytes: holdings.native_bytes,
             owners: holdings.owners.clone(),
             limit_bytes: holdings.limit.map(|limit| limit.bytes),
             limit_kind: holdings.limit.map(|limit| limit.kind),

@@ -50,6 +50,8 @@ pub struct ScopeStats {
     pub(crate) heap_live_estimated: bool,
     /// The highest resident set at any call's exit.
     pub rss_bytes: Option<u64>,
+    /// The mean `rss_delta_bytes` of a call.
+    pub rss_delta_bytes: Option<i64>,
     /// The device that was fullest during any call, which the `vram_` figures are of.
     pub device: Option<String>,
     /// The mean `vram_delta_bytes` of a call on that device.

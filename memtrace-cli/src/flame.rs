@@ -1,6 +1,7 @@
 //! `memtrace flame`: the peak, a leak or the death, by scope and call stack.
 
 mod binary;
+mod call_sites;
 mod folded;
 mod html;
 mod moment;
@@ -18,12 +19,13 @@ use memtrace::summary::Resource;
 use memtrace_format::space::SpaceId;
 
 use crate::destination::Destination;
-use crate::{output, run};
+use crate::{input, output, run};
 use binary::Search;
 pub use html::{Graph, SCRIPT, STYLE};
 use moment::Wanted;
 pub use moment::{Moments, place};
 use profile::Profile;
+pub use trim::PRELOAD;
 
 /// Draw who holds the peak, a leak or the memory at death, by scope and call stack.
 ///
@@ -107,6 +109,20 @@ impl Args {
     }
 }
 
+/// Reads a whole recording, and names the functions that allocated if it has call stacks.
+pub fn read_with_call_sites(path: &Path) -> Result<Run, input::Error> {
+    let mut moments = Moments::default();
+    let mut run = run::read(path, |record| moments.add(record))?;
+    add_call_sites(&mut run, &mut moments);
+    Ok(run)
+}
+
+/// The same for a run and the moments that were read with it.
+pub fn add_call_sites(run: &mut Run, moments: &mut Moments) {
+    moments.show_as_in(run);
+    call_sites::add(run, moments);
+}
+
 /// The graph for a run's report, of `space` if that has owners: of the death, or else of a leak
 /// whose call stacks are known, or else of the peak. `None` if no owner is on record.
 pub fn for_report(moments: &Moments, run: &Run, space: &SpaceId) -> Option<Profile> {
@@ -117,7 +133,7 @@ pub fn for_report(moments: &Moments, run: &Run, space: &SpaceId) -> Option<Profi
                 || moments.leak(wanted, run).ok().filter(|leak| leak.holdings.stacks.is_some());
             moments.death(wanted, run).ok().or_else(leak).or_else(|| moments.peak(wanted).ok())
         })?;
-    let mut search = Search::among(&[]).ok()?;
+    let mut search = Search::default();
     search.set_start_of_run(run.start_unix_ms);
     Some(Profile::of(&moment, &search))
 }

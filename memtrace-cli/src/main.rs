@@ -7,6 +7,7 @@ mod export;
 mod fit;
 mod flame;
 mod input;
+mod launch;
 mod output;
 mod report;
 mod run;
@@ -20,11 +21,13 @@ use clap::Parser;
 
 /// Reads memtrace recordings: what each step cost, which one leaks, and where a job died.
 ///
-/// To record a program that calls memtrace::init(), run it with MEMTRACE_RECORD=run.jsonl.
+/// To record a program that calls memtrace::init(), run it with MEMTRACE_RECORD=run.jsonl. To record
+/// any other, use `memtrace run`.
 #[derive(Debug, Parser)]
 #[command(name = "memtrace", version)]
 #[expect(clippy::doc_markdown, reason = "this is --help text, where backticks would be printed")]
 enum Command {
+    Run(launch::Args),
     Report(report::Args),
     Watch(watch::Args),
     Flame(flame::Args),
@@ -40,6 +43,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => return launch::run(&args),
             Self::Report(args) => return report::run(&args),
             Self::Watch(args) => watch::run(&args)?,
             Self::Flame(args) => flame::run(&args)?,

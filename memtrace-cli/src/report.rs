@@ -18,8 +18,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::destination::Destination;
-use crate::{input, output, run};
+use crate::{flame, input, output};
 use job::Job;
+pub use text::write_run;
 
 /// Print what each scope cost, what leaks, and where the run ended.
 #[derive(Debug, clap::Args)]
@@ -49,7 +50,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn print(args: &Args) -> Result<Job> {
-    let runs = args.files.iter().map(|file| run::read(file, |_| {}));
+    let runs = args.files.iter().map(|file| flame::read_with_call_sites(file));
     let job = Job::new(runs.collect::<Result<_, _>>()?);
     output::print(|out| {
         if args.json {

@@ -45,9 +45,25 @@ pub struct Share {
     /// Whether small blocks, which are judged by a sample, are part of `bytes`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+    /// When its bytes last stood higher than ever before.
+    #[serde(default)]
+    pub rose_at_ns: u64,
     /// Indices into [`CallStacks::addresses`], the innermost call first.
     pub calls: Vec<usize>,
     /// Whether the stack was too deep to keep, and lacks its outermost calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+}
+
+/// A place in the program that allocated some of an owner's bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CallSite {
+    /// The innermost function that is not an allocator's, a standard library's or a runtime's.
+    pub function: String,
+    /// Its source file, if the program has debug information.
+    pub file: Option<String>,
+    /// The line in `file`.
+    pub line: Option<u32>,
+    /// How much.
+    pub bytes: u64,
 }

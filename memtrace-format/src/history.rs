@@ -11,14 +11,17 @@ pub const LARGE_BYTES: u64 = 32 << 10;
 /// A scope with this many calls is a loop, and has a clock that counts nothing else.
 pub const LOOP_CALLS: u64 = 8;
 
-/// It takes the place of any earlier one with the same space, path and size.
+/// It takes the place of any earlier one with the same space, path, thread and size.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History {
     /// Where the blocks are.
     #[serde(flatten)]
     pub space: SpaceId,
-    /// The scope that allocated them. It is empty outside scopes.
+    /// The scope that allocated them. It is empty outside scopes. Of the resident set, it is a part's key.
     pub path: String,
+    /// Outside scopes, the thread that did, unless that is the main one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
     /// The source file that holds the scope.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub file: String,
@@ -75,6 +78,11 @@ pub struct Calls {
 }
 
 impl History {
+    /// What tells it from the other histories of its space and size.
+    pub fn label(&self) -> String {
+        crate::holdings::label(&self.path, self.thread.as_deref(), None).into_owned()
+    }
+
     /// The path of one of the [`lineage`](Self::lineage).
     pub fn path_of(&self, calls: &Calls) -> &str {
         self.path.get(..calls.path_bytes).unwrap_or(&self.path)

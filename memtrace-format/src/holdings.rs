@@ -1,16 +1,20 @@
 //! Who holds one resource at one moment, and the records that say so.
 
+use std::borrow::Cow;
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use crate::call_stacks::CallStacks;
+use crate::call_stacks::{CallSite, CallStacks};
 use crate::ending::Ending;
 use crate::fields::Fields;
 use crate::space::{Fullness, Resource};
 
 /// The path of the owner that stands for memtrace's own blocks.
 pub const MEMTRACE: &str = "(memtrace)";
+
+/// The `thread` of the main one, in a program that has no scopes.
+pub const MAIN_THREAD: &str = "main";
 
 /// The memory of one path: its own, without that of the scopes inside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,11 +34,50 @@ pub struct Owner {
     /// The scope's line in `file`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+    /// Outside scopes, the name of the thread that allocated it, with `*` for each number. What the
+    /// main thread allocates there has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    /// With `thread`, the scope that another thread was in then, if no third was in any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<String>,
+    /// The functions that allocated most of it. Only the `memtrace` command can name them.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", skip_deserializing)]
+    pub allocated_by: Vec<CallSite>,
+}
+
+impl Owner {
+    /// What tells it from the other owners of its space: its path, or
+    /// `(thread device-*) during step/backward`.
+    #[doc(hidden)]
+    pub fn label(&self) -> Cow<'_, str> {
+        label(&self.path, self.thread.as_deref(), self.during.as_deref())
+    }
+}
+
+/// See [`Owner::label`].
+pub fn label<'a>(path: &'a str, thread: Option<&str>, during: Option<&str>) -> Cow<'a, str> {
+    match (thread, during) {
+        (None, _) => path.into(),
+        (Some(thread), None) => format!("(thread {thread})").into(),
+        (Some(thread), Some(during)) => format!("(thread {thread}) during {during}").into(),
+    }
 }
 
 /// An owner with no place in the source.
 pub fn owner(path: &str, bytes: u64) -> Owner {
-    Owner { path: path.to_owned(), bytes, estimated: false, file: None, line: None }
+    let (file, line, thread, during, allocated_by) = Default::default();
+    Owner {
+        path: path.to_owned(),
+        bytes,
+        estimated: false,
+        file,
+        line,
+        thread,
+        during,
+        allocated_by,
+    }
 }
 
 /// What memtrace itself has among the `owners`.
@@ -55,6 +98,9 @@ pub struct Holdings<O = Owner> {
     pub inside: Option<String>,
     /// What the process has in use.
     pub bytes: u64,
+    /// The part of the heap that C and C++ have, where `malloc` is tracked beside Rust's allocator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native_bytes: Option<u64>,
     /// The largest first. They add up to `bytes`.
     pub owners: Vec<O>,
     /// The tightest limit on it.

@@ -10,6 +10,7 @@ pub mod ending;
 pub mod fields;
 pub mod history;
 pub mod holdings;
+pub mod host;
 mod line;
 pub mod record;
 pub mod report;

@@ -14,6 +14,7 @@ pub use crate::call_stacks::{Address, CallStacks, Module, Share};
 pub use crate::ending::Ending;
 use crate::history::History;
 pub use crate::holdings::{Beside, HighPoint, Holdings, Limit, LimitKind, Owner, Refusal};
+use crate::host::Host;
 use crate::report::{Report, VramSource};
 
 /// The newest format that this release writes and reads.
@@ -149,15 +150,30 @@ pub struct Sample<O = Owner> {
     /// Each space whose owners are known.
     #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     pub holdings: Vec<Holdings<O>>,
+    /// The parts of the resident set, and the process's threads and children.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Box<Host>>,
 }
 
 impl<O> Sample<O> {
     /// The same sample with its owners in another form. `None` if one cannot be converted.
     pub fn with_owners<P>(self, mut convert: impl FnMut(O) -> Option<P>) -> Option<Sample<P>> {
         let holdings = self.holdings.into_iter().map(|held| {
-            let Holdings { resource, device, inside, bytes, owners, limit, beside, stacks } = held;
-            let owners = owners.into_iter().map(&mut convert).collect::<Option<_>>()?;
-            Some(Holdings { resource, device, inside, bytes, owners, limit, beside, stacks })
+            let Holdings { resource, device, inside, bytes, native_bytes, limit, beside, .. } =
+                held;
+            let stacks = held.stacks;
+            let owners = held.owners.into_iter().map(&mut convert).collect::<Option<_>>()?;
+            Some(Holdings {
+                resource,
+                device,
+                inside,
+                bytes,
+                native_bytes,
+                owners,
+                limit,
+                beside,
+                stacks,
+            })
         });
         Some(Sample {
             holdings: holdings.collect::<Option<_>>()?,
@@ -167,6 +183,7 @@ impl<O> Sample<O> {
             rss_file_bytes: self.rss_file_bytes,
             memory_limit_bytes: self.memory_limit_bytes,
             devices: self.devices,
+            host: self.host,
         })
     }
 }

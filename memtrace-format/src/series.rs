@@ -125,7 +125,7 @@ impl From<Point> for [u64; 14] {
             high,
             falls,
             rises,
-            blocks: live,
+            blocks: held,
             survivors,
             since,
         } = point;
@@ -135,7 +135,7 @@ impl From<Point> for [u64; 14] {
         let (lead, spread) = (at.tick.saturating_sub(first_tick), high.saturating_sub(low));
         let life = survivors.longest_life;
         [
-            at.tick, at.calls, at.at_ns, lead, samples, low, spread, falls, rises, live, bytes,
+            at.tick, at.calls, at.at_ns, lead, samples, low, spread, falls, rises, held, bytes,
             blocks, life, freed,
         ]
     }
@@ -154,7 +154,7 @@ impl From<[u64; 14]> for Point {
             spread,
             falls,
             rises,
-            live,
+            held,
             bytes,
             blocks,
             life,
@@ -168,7 +168,7 @@ impl From<[u64; 14]> for Point {
             high: low + spread,
             falls,
             rises,
-            blocks: live,
+            blocks: held,
             survivors: Cohort { bytes: bytes as i64, blocks: blocks as i64, longest_life: life },
             since: Cohort { bytes: -(freed as i64), ..Cohort::default() },
         }

@@ -105,6 +105,15 @@ pub fn percent(part: f64, total: u64) -> Option<f64> {
     (total > 0).then(|| (part * 10_000.0 / total as f64).round() / 100.0 + 0.0)
 }
 
+/// The characters of a name, with `*` for each number: `rayon-*` for `rayon-12`.
+pub fn without_numbers(name: &str) -> impl Iterator<Item = char> {
+    let mut was_digit = false;
+    name.chars().filter_map(move |character| {
+        let is_first = !std::mem::replace(&mut was_digit, character.is_ascii_digit());
+        if was_digit { is_first.then_some('*') } else { Some(character) }
+    })
+}
+
 /// `text`, or its first `max_bytes` and an ellipsis.
 pub fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {

@@ -343,6 +343,10 @@ pub struct Owner {
     pub bytes: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub estimated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub during: Option<String>,
 }
 
 /// A `checkpoint` line. The facts that follow it take the place of all that was counted before.

@@ -8,6 +8,7 @@ mod async_fn;
 mod attribute;
 mod body;
 mod budget;
+mod cdylib;
 mod fields;
 mod function;
 mod nesting;
@@ -32,4 +33,11 @@ pub fn track_resources(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn resource_scope(input: TokenStream) -> TokenStream {
     scope::expand(input.into()).into()
+}
+
+/// The bytes of a dependency's shared library, for the `memtrace` command.
+#[doc(hidden)]
+#[proc_macro]
+pub fn include_cdylib(dependency: TokenStream) -> TokenStream {
+    cdylib::expand(&dependency.to_string()).into()
 }

@@ -28,6 +28,7 @@
 //! | Profile a model that you did not write | [`layer::Spans`] |
 //! | Get one call's figures as a value | [`measure`], [`Report`] |
 //! | Hold a test to a limit | [`Budget`] |
+//! | Give owners to the memory of C and C++ | [`track_malloc!`] |
 //! | Count worker threads toward a scope | [`carry`], [`ScopeHandle`] |
 //! | Give owners to memory that you hand out yourself, such as a KV cache | [`Space`] |
 //! | Add a device that the CUDA driver cannot see into | [`Probe`] |
@@ -116,9 +117,47 @@ macro_rules! resource_scope {
     };
 }
 
+/// Makes the blocks of C and C++ part of the heap, each with an owner.
+///
+/// ```standalone_crate
+/// memtrace::track_malloc!();
+///
+/// unsafe extern "C" {
+///     safe fn malloc(bytes: usize) -> *mut std::ffi::c_void;
+/// }
+///
+/// fn main() {
+///     let (_, report) = memtrace::measure("native", || std::hint::black_box(malloc(1 << 20)));
+///     # #[cfg(all(target_os = "linux", target_env = "gnu"))]
+///     assert_eq!(report.heap_delta_bytes, Some(1 << 20));
+/// }
+/// ```
+///
+/// Write it once, in the binary. It defines `malloc` and its kin, which every library then calls, C++'s
+/// `new` too, and passes each call on to the allocator that would have had it. Peaks, leaks, budgets,
+/// call stacks and refusals then cover those blocks. With an [`Allocator`] as well, the peak says how
+/// much is native.
+///
+/// A block under 32 KiB counts with its padding. A library that brings an allocator of its own is not
+/// heard, nor is `new` under a preloaded allocator that defines it. Their memory shows among the parts
+/// of RSS.
+///
+/// It needs Linux with glibc linked dynamically. Elsewhere, and in a `cdylib`, it does nothing and says
+/// so once. It cannot be linked beside another definition of `malloc`.
+#[macro_export]
+macro_rules! track_malloc {
+    () => {
+        $crate::__private::define_malloc!(unwinder);
+    };
+}
+
+#[doc(hidden)]
+pub use crate::meter::loaded::copies_of_memtrace;
+
 /// What the macros expand to. They are pinned to this exact version, and nothing here is public API.
 #[doc(hidden)]
 pub mod __private {
+    pub use memtrace_core::define_malloc;
     pub use memtrace_macros::resource_scope;
     pub use tracing::Level;
 

@@ -8,4 +8,5 @@ pub use memtrace_analysis::overview::Overview;
 pub use memtrace_analysis::peak::{OutOfMemory, Peak};
 pub use memtrace_analysis::stats::ScopeStats;
 pub use memtrace_format::holdings::{Beside, LimitKind, Owner};
+pub use memtrace_format::host::RssParts;
 pub use memtrace_format::space::Resource;

@@ -34,6 +34,8 @@ pub(crate) struct Totals {
     /// What was live at the latest exit.
     pub(crate) heap_live: Option<u64>,
     rss: Option<u64>,
+    rss_delta_sum: i128,
+    rss_delta_count: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     own_vram: Option<OwnVram>,
 }
@@ -67,6 +69,7 @@ impl Totals {
             && self.reports <= self.calls
             && self.times.is_sound()
             && is_sum_of(self.heap_delta_sum, self.heap_delta_count)
+            && is_sum_of(self.rss_delta_sum, self.rss_delta_count)
             && self.own_vram.is_none_or(|own| is_sum_of(own.delta_sum, own.count))
     }
 
@@ -86,6 +89,10 @@ impl Totals {
         self.heap_peak = self.heap_peak.max(report.heap_peak_delta_bytes);
         self.is_heap_estimated |= report.heap_estimated;
         self.rss = self.rss.max(report.rss_bytes);
+        if let Some(delta) = report.rss_delta_bytes {
+            self.rss_delta_sum += i128::from(delta);
+            self.rss_delta_count += 1;
+        }
         if let Some((delta, peak)) = report.vram_own_delta_bytes.zip(report.vram_own_peak_bytes) {
             OwnVram { delta_sum: delta.into(), count: 1, peak }.add_to(&mut self.own_vram);
         }
@@ -109,6 +116,8 @@ impl Totals {
         self.heap_peak = self.heap_peak.max(other.heap_peak);
         self.is_heap_estimated |= other.is_heap_estimated;
         self.rss = self.rss.max(other.rss);
+        self.rss_delta_sum += other.rss_delta_sum;
+        self.rss_delta_count = self.rss_delta_count.saturating_add(other.rss_delta_count);
         other.own_vram.inspect(|own| own.add_to(&mut self.own_vram));
         self.first_start_ns = self.first_start_ns.into_iter().chain(other.first_start_ns).min();
         if other.reports > 0 && other.last_end_ns >= self.last_end_ns {
@@ -148,6 +157,10 @@ impl Totals {
             heap_estimated: self.is_heap_estimated,
             heap_live_bytes: self.heap_live,
             rss_bytes: self.rss,
+            rss_delta_bytes: self
+                .rss_delta_sum
+                .checked_div(self.rss_delta_count.into())
+                .map(|mean| mean as i64),
             device: fullest.map(|device| device.device.clone()),
             vram_delta_bytes: vram_delta,
             vram_delta_pct: vram_delta

@@ -8,7 +8,7 @@ use memtrace_format::space::SpaceId;
 
 use super::group;
 use super::limits::{MIB, URGENT_CALLS};
-use super::verdict::{Leak, Word};
+use super::verdict::{Leak, StillLive, Word};
 use super::work::Work;
 use crate::counts::Facts;
 use crate::families::fold_where;
@@ -39,10 +39,10 @@ impl Alarm {
         let (work, mut news) = (Work::new(facts, latest), Vec::new());
         for mut leak in group::verdicts(&work).0 {
             let space = SpaceId::new(leak.resource, leak.device.as_deref());
-            let owners = leak.still_live.iter().map(|owner| &owner.path);
-            let named = owners.chain(leak.still_live.is_empty().then_some(&leak.path));
+            let owners = leak.still_live.iter().map(StillLive::label);
+            let named = owners.chain(leak.still_live.is_empty().then(|| (&leak.path).into()));
             let keys: Vec<_> =
-                named.map(|path| (space.clone(), fold_where(path, |_, _| true))).collect();
+                named.map(|path| (space.clone(), fold_where(&path, |_, _| true))).collect();
             let is_new = !keys.iter().any(|key| self.warned.contains(key));
             if is_new && is_clear(&leak, &work) && self.warned.len() < MAX_WARNINGS {
                 self.warned.extend(keys);

@@ -1,7 +1,9 @@
-//! Which scopes a verdict names.
+//! Which scopes and threads a verdict names.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+
+use memtrace_format::space::SpaceId;
 
 use super::rise::Share;
 use super::verdict::StillLive;
@@ -33,6 +35,7 @@ pub(super) fn named(
     looped_in: Option<&str>,
     work: &Work<'_>,
 ) -> Vec<StillLive> {
+    let threads = threads(shares, work);
     let shares: Vec<_> = shares.iter().filter(|share| !share.history.path.is_empty()).collect();
     let inside_the_loop = |share: &Share<'_>| -> Vec<usize> {
         let ends = share.history.lineage.iter().map(|calls| share.history.path_of(calls).len());
@@ -76,6 +79,9 @@ pub(super) fn named(
             file: file.clone(),
             line,
             estimated: false,
+            thread: None,
+            during: None,
+            allocated_by: Vec::new(),
         };
         let (grown, owner) = owners
             .entry(shown.clone())
@@ -85,8 +91,37 @@ pub(super) fn named(
             (grown.saturating_add(sum.grown), owner.bytes.saturating_add(sum.live));
         owner.estimated |= sum.is_estimated;
     }
-    let mut owners: Vec<_> = owners.into_values().collect();
+    let mut owners: Vec<_> = owners.into_values().chain(threads).collect();
     owners.sort_by_key(|&(grown, _)| Reverse(grown));
     let least = owners.first().map_or(0, |&(grown, _)| grown / 8);
     owners.into_iter().take(MAX_NAMED).filter(|it| it.0 >= least).map(|it| it.1).collect()
+}
+
+/// The threads among the owners, each with its growth.
+fn threads(shares: &[Share<'_>], work: &Work<'_>) -> Vec<(u64, StillLive)> {
+    let mut sums = BTreeMap::<&str, (Sum, &SpaceId)>::new();
+    for share in shares {
+        if let Some(thread) = &share.history.thread {
+            sums.entry(thread).or_insert((Sum::default(), &share.history.space)).0.add(share);
+        }
+    }
+    let owner = |(thread, (sum, space)): (&str, (Sum, _))| {
+        let owners = work.latest.all_holdings_of(space).flat_map(|held| &held.owners);
+        let largest =
+            owners.filter(|it| it.thread.as_deref() == Some(thread)).max_by_key(|it| it.bytes);
+        let owner = StillLive {
+            path: String::new(),
+            bytes: sum.live,
+            file: String::new(),
+            line: 0,
+            estimated: sum.is_estimated,
+            thread: Some(thread.to_owned()),
+            during: largest
+                .filter(|it| it.bytes >= sum.live / 4 * 3)
+                .and_then(|it| it.during.clone()),
+            allocated_by: Vec::new(),
+        };
+        (sum.grown, owner)
+    };
+    sums.into_iter().map(owner).collect()
 }

@@ -9,7 +9,7 @@ use super::limits::MIN_BYTES;
 use super::rise::{Found, Rise, Share};
 use super::verdict::{Cause, Consequence, Finding, Leak, Word};
 use super::work::Work;
-use super::{culprit, owner, pool, rounds, total};
+use super::{culprit, owner, parts, pool, rounds, total};
 use crate::counts::row::contains;
 use crate::counts::{Facts, Row};
 use crate::latest::Latest;
@@ -53,6 +53,7 @@ pub(super) fn verdicts(work: &Work<'_>) -> (Vec<Leak>, Vec<Finding>) {
     rest.retain(|history| history.bytes < MIN_BYTES);
     pool::of_small_owners(&rest, &mut found);
     total::judge(work, &mut found);
+    parts::judge(work, &mut found);
 
     let Found { mut rises, findings } = found;
     rises.sort_by_key(|rise| Reverse(rise.growth.bytes()));
@@ -85,10 +86,13 @@ fn last_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Whether `other` is part of the same loop at the same time, or is a total that rose in the same loop in another scope at another time, as in epochs that each have a name of their own.
+/// Whether `other` is part of the same loop at the same time, or is a total that rose in that loop
+/// under another scope at another time, as in epochs that each have a name of their own.
 fn is_one_leak(rise: &Rise<'_>, other: &Rise<'_>) -> bool {
     let is_alike = rise.owners.is_empty() == other.owners.is_empty()
-        && (rise.cause == Cause::Backlog) == (other.cause == Cause::Backlog);
+        && [Cause::Backlog, Cause::Shared, Cause::Stacks]
+            .iter()
+            .all(|&it| (rise.cause == it) == (other.cause == it));
     let in_one_loop = match rise.looped_in.zip(other.looped_in) {
         Some((a, b)) if rise.growth.overlaps(&other.growth) => a == b,
         Some((a, b)) => rise.owners.is_empty() && a != b && last_name(a) == last_name(b),
@@ -149,7 +153,7 @@ impl<'a> Case<'a> {
             per_call <= this.growth.per_call * share
         } else {
             let is_shared = |it: &Share<'_>| {
-                that.owners.iter().any(|other| other.history.path == it.history.path)
+                that.owners.iter().any(|other| other.history.label() == it.history.label())
             };
             this.owners.iter().take(64).any(is_shared)
         };
@@ -219,13 +223,23 @@ impl Rise<'_> {
             time_left_ns: calls_left.map(|calls| (calls as f64 * pace_ns) as u64),
             estimated: growth.is_rough || grown(|it| it.is_estimated()) > grown(|_| true) / 100.0,
             given_back: self.given_back_ns.is_some(),
-            cause: if self.cause == Cause::OutsideScopes && !still_live.is_empty() {
+            cause: if self.cause == Cause::OutsideScopes
+                && still_live.iter().any(|it| it.thread.is_none())
+            {
                 Cause::Scopes
             } else {
                 self.cause
             },
             wait_ns: self.wait_ns,
             is_heap_flat: self.is_heap_flat,
+            began_ns: growth.began_ns,
+            has_stacks: work.latest.all_holdings_of(self.space).any(|it| it.stacks.is_some()),
+            is_in_malloc: self.is_in_malloc,
+            threads: work
+                .latest
+                .host()
+                .filter(|_| self.cause == Cause::Stacks)
+                .and_then(|it| it.threads.clone()),
             still_live,
             consequences: Vec::new(),
         }

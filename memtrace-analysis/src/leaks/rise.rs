@@ -24,6 +24,8 @@ pub(super) struct Rise<'a> {
     pub(super) room: Option<u64>,
     /// Whether Rust's heap stayed level meanwhile, for a rise of the resident set.
     pub(super) is_heap_flat: bool,
+    /// Whether it is the part of the resident set that `malloc` has handed out.
+    pub(super) is_in_malloc: bool,
     /// For a backlog, how long its latest blocks waited.
     pub(super) wait_ns: Option<u64>,
 }
@@ -60,6 +62,7 @@ impl<'a> Rise<'a> {
             owners,
             given_back_ns: None,
             is_heap_flat: false,
+            is_in_malloc: false,
             room,
             wait_ns,
         }

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use memtrace_format::history::{History, Size};
+use memtrace_format::host::Part;
 use memtrace_format::series::{Moment, Point};
 use memtrace_format::space::{Resource, SpaceId, is_host_pool};
 
@@ -16,9 +16,9 @@ use super::limits::{
     URGENT_CALLS,
 };
 use super::rise::{Found, Rise};
-use super::trend;
 use super::verdict::{Cause, Finding, FindingKind};
 use super::work::Work;
+use super::{parts, trend};
 use crate::counts::Row;
 use crate::counts::floors::{Figure, Floor};
 use crate::counts::row::contains;
@@ -62,6 +62,8 @@ pub(super) fn judge<'a>(work: &Work<'a>, found: &mut Found<'a>) {
         (rise.room, rise.every) = (seen.floor.room, seen.row.totals.calls_a_report());
         rise.given_back_ns = seen.given_back_ns(work);
         rise.is_heap_flat = seen.heap_swing().is_some_and(|swing| swing < seen.growth.bytes() / 4);
+        rise.is_in_malloc = seen.floor.figure == Figure::Native
+            || seen.rise_of(Figure::Native) >= Some(seen.growth.bytes() / 2);
         match seen.meaning(&all, work) {
             Meaning::Leak(cause) if seen.has_company(&all) => {
                 let ms_a_call =
@@ -182,10 +184,13 @@ impl<'a> Seen<'a> {
     fn meaning(&self, all: &[Self], work: &Work<'_>) -> Meaning {
         let (bytes, space) = (self.growth.bytes(), &self.floor.space);
         match (self.floor.figure, space.resource) {
+            (Figure::Mapped, _) if parts::is_behind(Part::Shared, &self.growth, work) => {
+                Meaning::Leak(Cause::Shared)
+            }
             (Figure::Mapped, _) => Meaning::Note(FindingKind::MappedFile),
             (Figure::Native, _) => self.native(work),
             (Figure::Ours, _) => Meaning::Leak(Cause::BesideThePool),
-            (_, Resource::Rss) => self.resident(all),
+            (_, Resource::Rss) => self.resident(all, work),
             (_, Resource::WholeCard) if self.beside(all, Figure::Ours) >= bytes / 2 => {
                 Meaning::Explained
             }
@@ -224,49 +229,33 @@ impl<'a> Seen<'a> {
     }
 
     fn native(&self, work: &Work<'_>) -> Meaning {
-        if self.is_within_host_pools() {
-            return Meaning::Explained;
-        }
-        if self.rise_of(Figure::Heap).is_none() {
-            return Meaning::Leak(Cause::Unknown);
-        }
-        // A warm-up or a cache on the heap cannot explain a rise that goes on after it.
-        let (began_ns, until_ns) =
-            (self.growth.began_ns.midpoint(self.growth.until_ns), self.growth.until_ns);
-        let overhead = |history: &History| {
-            let points = history.series.points();
-            let level = |at_ns| {
-                points.iter().find(|it| it.at.at_ns >= at_ns).map_or(history.bytes, |it| it.low)
-            };
-            let rise = level(until_ns).saturating_sub(level(began_ns));
-            // The C library's headers and padding can be three times the size of tiny blocks, and a
-            // page for each that it maps.
-            if history.size == Size::Small { rise.saturating_mul(3) } else { rise / 32 }
-        };
-        let on_the_heap = work.latest.histories().filter(|it| it.space == SpaceId::HEAP);
-        if on_the_heap.map(overhead).fold(0, u64::saturating_add) >= self.growth.bytes() / 4 {
+        if self.host_pools().1 >= self.growth.bytes() / 4 * 3 {
+            Meaning::Explained
+        } else if self.rise_of(Figure::Heap).is_none() {
+            Meaning::Leak(Cause::Unknown)
+        } else if parts::is_the_heaps_overhead(&self.growth, work) {
             Meaning::Explained
         } else {
             Meaning::Leak(Cause::NativeCode)
         }
     }
 
-    fn resident(&self, all: &[Self]) -> Meaning {
+    fn resident(&self, all: &[Self], work: &Work<'_>) -> Meaning {
         let (half, heap) = (self.growth.bytes() / 2, self.rise_of(Figure::Heap));
-        if self.is_within_host_pools() {
-            let is_a_pools =
-                |it: &&Self| it.floor.space.device.as_deref().is_some_and(is_host_pool);
-            let is_in_use =
-                all.iter().filter(is_a_pools).any(|it| it.growth.overlaps(&self.growth));
-            return if is_in_use {
-                Meaning::Explained
-            } else {
-                Meaning::Note(FindingKind::RetainedByTheAllocator)
-            };
-        }
+        // A pool touches its pages long after it reserves them, so they cannot be matched call by call.
+        let (in_pools, newly_in_pools) = self.host_pools();
+        let is_within_pools = in_pools > half
+            && self.rise_of(Figure::Writable).unwrap_or(0).saturating_sub(newly_in_pools) < half;
+        let is_a_pools = |it: &&Self| it.floor.space.device.as_deref().is_some_and(is_host_pool);
         if heap.unwrap_or(0).saturating_add(self.beside(all, Figure::Native)) >= half {
             Meaning::Explained
-        } else if self.rise_of(Figure::Retained) >= Some(half) {
+        } else if parts::is_behind(Part::Stacks, &self.growth, work) {
+            Meaning::Leak(Cause::Stacks)
+        } else if is_within_pools
+            && all.iter().filter(is_a_pools).any(|it| it.growth.overlaps(&self.growth))
+        {
+            Meaning::Explained
+        } else if is_within_pools || self.rise_of(Figure::Retained) >= Some(half) {
             Meaning::Note(FindingKind::RetainedByTheAllocator)
         } else if self.rise_of(Figure::Writable).is_some_and(|rise| rise < half) {
             Meaning::Note(FindingKind::BufferBeingFilled)
@@ -286,14 +275,24 @@ impl<'a> Seen<'a> {
         Some(points.iter().map(|it| it.high).max()? - points.iter().map(|it| it.low).min()?)
     }
 
-    /// Whether the native pools that probes read could hold most of the rise. A pool touches its pages
-    /// long after it reserves them, so they cannot be matched call by call.
-    fn is_within_host_pools(&self) -> bool {
+    /// What the native pools that probes read have reserved, and how much of that they did meanwhile.
+    fn host_pools(&self) -> (u64, u64) {
         let is_a_pools = |it: &&Floor| {
             it.figure == Figure::Reserved && it.space.device.as_deref().is_some_and(is_host_pool)
         };
-        let pools = self.row.floors.each.iter().filter(is_a_pools);
-        pools.fold(0_u64, |sum, pool| sum.saturating_add(pool.exit)) > self.growth.bytes() / 2
+        self.row.floors.each.iter().filter(is_a_pools).fold(
+            (0, 0),
+            |(all, new): (u64, u64), pool| {
+                // It is read at a call's exit, and the rise began at one's entry.
+                let before =
+                    pool.series.points().iter().rfind(|it| it.at.at_ns < self.growth.began_ns);
+                let before = before.or(pool.series.points().first()).map_or(0, |it| it.low);
+                (
+                    all.saturating_add(pool.exit),
+                    new.saturating_add(pool.exit.saturating_sub(before)),
+                )
+            },
+        )
     }
 }
 

@@ -1,8 +1,13 @@
 //! What is said of memory that keeps rising.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use crate::names::Names;
+use memtrace_format::call_stacks::CallSite;
+use memtrace_format::holdings::label;
+use memtrace_format::host::Threads;
 use memtrace_format::space::Resource;
 
 /// The word that a verdict starts with.
@@ -19,6 +24,7 @@ pub enum Word {
 /// Memory that keeps rising from one call of a repeated scope to the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub struct Leak {
     #[serde(skip)]
     pub(crate) word: Word,
@@ -65,6 +71,19 @@ pub struct Leak {
     /// Whether Rust's heap stayed level meanwhile.
     #[serde(skip)]
     pub(crate) is_heap_flat: bool,
+    /// When the growth began.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub began_ns: u64,
+    /// Whether the run has call stacks.
+    #[serde(skip)]
+    pub(crate) has_stacks: bool,
+    /// Whether `track_malloc!` would give it an owner.
+    #[serde(skip)]
+    pub(crate) is_in_malloc: bool,
+    /// For a growth of stacks, the threads that there are most of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) threads: Option<Threads>,
     /// Other memory that grows along with it.
     pub(crate) consequences: Vec<Consequence>,
 }
@@ -72,15 +91,17 @@ pub struct Leak {
 impl Leak {
     pub(crate) fn show_as(&mut self, names: &Names) {
         names.show(&mut self.path);
-        self.still_live.iter_mut().for_each(|owner| names.show(&mut owner.path));
+        for owner in &mut self.still_live {
+            owner.during.iter_mut().chain([&mut owner.path]).for_each(|path| names.show(path));
+        }
     }
 }
 
-/// A scope whose allocations pile up.
+/// A scope, or a thread outside scopes, whose allocations pile up.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct StillLive {
-    /// The scope's path.
+    /// The scope's path. It is empty for a thread.
     pub path: String,
     /// What it and the scopes inside it held at their last call.
     pub bytes: u64,
@@ -90,6 +111,24 @@ pub struct StillLive {
     pub line: u32,
     /// Whether a sample of small blocks is part of `bytes`.
     pub(crate) estimated: bool,
+    /// The thread's name, with `*` for each number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    /// The scope that another thread was in while this one allocated most of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub during: Option<String>,
+    /// The function that allocated most of it. Only the `memtrace` command can name that.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allocated_by: Vec<CallSite>,
+}
+
+impl StillLive {
+    /// Its path, or its thread's name in brackets.
+    #[doc(hidden)]
+    pub fn label(&self) -> Cow<'_, str> {
+        label(&self.path, self.thread.as_deref(), None)
+    }
 }
 
 /// What kind of growth a [`Leak`] is.
@@ -105,6 +144,10 @@ pub enum Cause {
     Backlog,
     /// It is not on Rust's heap.
     NativeCode,
+    /// It is shared or pinned memory.
+    Shared,
+    /// It is the stacks of ever more threads.
+    Stacks,
     /// On a card, by this process, and neither in its pool nor heard by the listener.
     BesideThePool,
     /// On a card, by this process or another.

@@ -78,7 +78,15 @@ impl<'a> Work<'a> {
         let limit = held.and_then(|it| Some(it.limit?.bytes)).or_else(|| level?.limit_bytes);
         if space.device.is_none() {
             let last_call = row.map(|row| row.totals.last_host_bytes);
-            return Some(limit?.saturating_sub(last_call.or(held.map(|it| it.bytes))?));
+            let sample = self.latest.sample();
+            let ours = last_call.or(held.map(|it| it.bytes)).or_else(|| sample?.rss_bytes)?;
+            let children = self.latest.host().and_then(|it| it.children).map_or(0, |it| it.bytes);
+            return Some(
+                limit
+                    .or_else(|| sample?.memory_limit_bytes)?
+                    .saturating_sub(ours)
+                    .saturating_sub(children),
+            );
         }
         // A `fast` scope has no figures of the device itself.
         let of = |row: &Row| row.floors.of(space, Figure::Owned)?.room;

@@ -44,8 +44,8 @@ pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
         Medium::Page => &[TOTAL, MEDIAN, P99, DEVICE_TOTAL, DEVICE_MEDIAN, DEVICE_P99],
     };
     let host = match medium {
-        Medium::Terminal => [LIVE, Column { cell: rss_unless_heap, ..RSS }],
-        Medium::Page => [Column { title: "still live", ..LIVE }, RSS],
+        Medium::Terminal => [LIVE, RSS_NET, Column { cell: rss_unless_heap, ..RSS }],
+        Medium::Page => [Column { title: "still live", ..LIVE }, RSS_NET, RSS],
     };
     let mut vram = [VRAM_DELTA, VRAM_DELTA_PCT, VRAM_PEAK_PCT, VRAM_PEAK];
     if scopes.iter().all(|it| it.is_of_a_space || it.device.is_none()) {
@@ -67,8 +67,15 @@ pub const DEVICE_TIME_LEGEND: &str =
     "* device time, since the scope is deferred. A time without a star is wall time on the host.";
 
 /// The titles of the columns that a terminal does without, one by one, while it lacks room.
-pub const FIRST_TO_GIVE_WAY: [&str; 6] =
-    [P99.title, LIVE.title, TOTAL.title, HEAP_NET.title, OWN_VRAM_NET.title, VRAM_DELTA_PCT.title];
+pub const FIRST_TO_GIVE_WAY: [&str; 7] = [
+    P99.title,
+    LIVE.title,
+    TOTAL.title,
+    RSS_NET.title,
+    HEAP_NET.title,
+    OWN_VRAM_NET.title,
+    VRAM_DELTA_PCT.title,
+];
 
 const CALLS: Column = Column {
     title: "calls",
@@ -125,6 +132,11 @@ const LIVE: Column = Column {
     title: "live",
     meaning: "What the scope allocated and nothing has freed",
     cell: |it| Some(Cell::size(it.heap_live_bytes?).marked(it.heap_live_estimated)),
+};
+const RSS_NET: Column = Column {
+    title: "RSS net",
+    meaning: "How far the process's resident set moved during a call, on average",
+    cell: |it| it.rss_delta_bytes.map(|bytes| Cell::new(bytes, SignedBytes(bytes))),
 };
 const RSS: Column = Column {
     title: "RSS",

@@ -2,12 +2,15 @@
 
 use memtrace_format::space::Resource;
 
-use super::words::{INDENT, scope_name, source_of, wrapped};
+use super::words::{INDENT, call_site, scope_name, source_of, wrapped};
 use memtrace_format::holdings::{Beside, Owner};
 use memtrace_format::units::{Bytes, counted};
 
 /// The JSON has them all.
 const MAX_LINES: usize = 8;
+
+/// A function is named if it has allocated one part in this many of the whole.
+const MIN_SITE_SHARE: u64 = 25;
 
 /// A line for each of the largest owners, and one that adds up the rest.
 pub fn owner_lines(owners: &[Owner]) -> Vec<String> {
@@ -22,7 +25,17 @@ pub fn owner_lines(owners: &[Owner]) -> Vec<String> {
         let figures = figures(owner.bytes, owner.estimated, total);
         let source = source_of(owner).map(|source| format!("({source})"));
         let indent = " ".repeat(figures.chars().count());
-        wrapped([figures + &scope_name(&owner.path)].into_iter().chain(source), &indent)
+        let own =
+            wrapped([figures + &scope_name(&owner.label())].into_iter().chain(source), &indent);
+        let sites = owner
+            .allocated_by
+            .iter()
+            .filter(|site| site.bytes >= total / MIN_SITE_SHARE)
+            .map(|site| {
+                let size = format!("{indent}{:>9} by", Bytes(site.bytes));
+                wrapped([size].into_iter().chain(call_site(site)), &" ".repeat(indent.len() + 13))
+            });
+        [own].into_iter().chain(sites).collect::<Vec<_>>().join("\n")
     };
     let mut lines: Vec<_> = shown.iter().map(line).collect();
     if !rest.is_empty() {
@@ -33,7 +46,7 @@ pub fn owner_lines(owners: &[Owner]) -> Vec<String> {
 }
 
 /// The columns before an owner's name.
-fn figures(bytes: u64, estimated: bool, total: u64) -> String {
+pub(super) fn figures(bytes: u64, estimated: bool, total: u64) -> String {
     format!("{INDENT}{}  ", size_and_share(bytes, estimated, total))
 }
 

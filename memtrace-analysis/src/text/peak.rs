@@ -15,7 +15,9 @@ use memtrace_format::units::{Bytes, Printable, at_least};
 impl Overview {
     /// A line for each peak, against its limit.
     pub(super) fn headline(&self) -> Vec<String> {
-        let width = self.peaks.iter().map(|peak| peak.name().width()).max().unwrap_or(0);
+        let children = self.children();
+        let widths = self.peaks.iter().map(|peak| peak.name().width());
+        let width = widths.chain(children.as_ref().map(|_| "children".len())).max().unwrap_or(0);
         let line = |peak: &Peak| {
             let name = peak.name();
             let padding = width - name.width();
@@ -27,7 +29,8 @@ impl Overview {
                 None => figures,
             }
         };
-        self.peaks.iter().map(line).collect()
+        let children = children.map(|figures| format!("peak {:width$}  {figures}", "children"));
+        self.peaks.iter().map(line).chain(children).collect()
     }
 
     /// The peaks of the heap and the devices of which more is known than the headline says.
@@ -73,6 +76,16 @@ impl Peak {
 }
 
 impl Peak {
+    /// How much of the heap C and C++ had.
+    #[doc(hidden)]
+    pub fn native_line(&self) -> Option<String> {
+        let share = self.native_bytes? as f64 * 100.0 / self.bytes.max(1) as f64;
+        Some(format!(
+            "native: {} ({share:.0}%) is C's and C++'s, from malloc",
+            Bytes(self.native_bytes?)
+        ))
+    }
+
     /// The clauses that follow the word `PEAK`.
     #[doc(hidden)]
     pub fn title(&self) -> Vec<String> {
@@ -88,6 +101,7 @@ impl Display for Peak {
         title[0].insert_str(0, "PEAK ");
         let mut lines = vec![wrapped(title, INDENT)];
         lines.extend(owner_lines(&self.owners));
+        lines.extend(self.native_line().map(|line| format!("{INDENT}{line}")));
         lines.extend(beside_line(&self.beside, self.resource));
         f.write_str(&lines.join("\n"))
     }

@@ -46,6 +46,7 @@ impl Overview {
             }
             let mut blocks = vec![self.headline().join("\n"), table.join("\n")];
             blocks.extend(self.explained_peaks().map(|it| marked(it.to_string(), "PEAK", HEADING)));
+            blocks.extend(self.rss_block().map(|it| marked(it, "PEAK", HEADING)));
             let failures = self.out_of_memory.iter();
             blocks.extend(failures.map(|it| marked(it.to_string(), "OUT OF MEMORY", ALARM)));
             blocks.extend(self.kept.iter().map(|it| marked(it.to_string(), "KEPT", HEADING)));

@@ -2,10 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use memtrace_format::holdings::label;
+use memtrace_format::host::Threads;
 use memtrace_format::source;
+use memtrace_format::space::Resource;
 use memtrace_format::units::{Bytes, Nanos, Printable, about, counted};
 
-use super::words::{INDENT, space_name, unwrapped, wrapped};
+use super::words::{INDENT, call_site, space_name, unwrapped, wrapped};
 use crate::leaks::MIN_CALLS;
 use crate::leaks::verdict::{Cause, Finding, FindingKind, Leak, StillLive, Word};
 use crate::overview::Overview;
@@ -85,7 +88,9 @@ impl Leak {
     }
 
     fn title(&self) -> [String; 2] {
+        let thread = self.still_live.first().map(StillLive::label).unwrap_or_default();
         let scope = match (&*self.path, self.cause) {
+            ("", _) if !thread.is_empty() => &thread,
             ("", Cause::OutsideScopes | Cause::Backlog) => "(outside scopes)",
             ("", _) => "(no one scope)",
             (path, _) => path,
@@ -140,11 +145,43 @@ impl Leak {
             let space = space_name(it.resource, it.device.as_deref());
             format!("with it: {space} +{} a call", Bytes(it.bytes_per_call))
         });
-        let is_owned = self.word == Word::Kept && !self.still_live.is_empty();
-        let remedy =
-            is_owned.then(|| "if that is meant, give the scope the option `retains`".to_owned());
-        let sentences = self.explanation().into_iter().chain(consequences).chain(remedy);
-        self.still_live.iter().map(StillLive::clauses).chain(sentences.map(|it| vec![it]))
+        let next = [format!("next: {}", self.next_step())];
+        let sentences = self.explanation().into_iter().chain(consequences).chain(next);
+        let words = |sentence: String| sentence.split(' ').map(str::to_owned).collect();
+        self.still_live.iter().flat_map(StillLive::lines).chain(sentences.map(words))
+    }
+
+    /// The one thing to do about it.
+    fn next_step(&self) -> &'static str {
+        let site = self.still_live.first().and_then(|owner| owner.allocated_by.first());
+        let is_of_a_scope = self.still_live.iter().any(|owner| owner.thread.is_none());
+        match self.cause {
+            _ if self.word == Word::Kept && is_of_a_scope => {
+                "if that is meant, give the scope the option `retains`"
+            }
+            Cause::Backlog => "bound the queue, or slow down what fills it",
+            Cause::Stacks => "let those threads end, or use a pool of them",
+            Cause::Shared => "look for a shared mapping or a pinned buffer that is never freed",
+            Cause::NativeCode | Cause::Unknown if self.is_in_malloc => {
+                "add `memtrace::track_malloc!();` to see who holds it"
+            }
+            Cause::NativeCode => "look for a library with an allocator or mappings of its own",
+            Cause::BesideThePool | Cause::ThisOrAnotherProcess => {
+                "install CUPTI to see who holds it; `memtrace doctor` says how"
+            }
+            Cause::Unknown if self.resource == Resource::Rss => {
+                "add `memtrace::Allocator` to see who holds it"
+            }
+            Cause::Unknown => "see which scope inside it has a delta that adds up to that",
+            _ if site.is_some_and(|site| site.line.is_some()) => {
+                "see what keeps the blocks from that line"
+            }
+            _ if site.is_some() => "for its line, build with `debug = \"line-tables-only\"`",
+            _ if self.has_stacks => {
+                "`memtrace report` on the recording gives the line that allocates it"
+            }
+            _ => "for the line that allocates it, run the program under `memtrace run --`",
+        }
     }
 
     fn explanation(&self) -> Option<String> {
@@ -156,9 +193,20 @@ impl Leak {
                     "a backlog: its blocks are freed, each later than the last, and now wait {wait}"
                 ));
             }
+            Cause::OutsideScopes if !self.still_live.is_empty() => return None,
             Cause::OutsideScopes => {
-                "the growth is outside scopes: between calls, in a subscriber, or on another thread"
+                "the growth is outside scopes: between calls, or in a subscriber"
             }
+            Cause::Shared => "it is shared or pinned memory, which the kernel cannot drop",
+            Cause::Stacks => match &self.threads {
+                Some(Threads { name, count }) => {
+                    return Some(format!(
+                        "it is the stacks of {count} threads named `{}`",
+                        Printable(name)
+                    ));
+                }
+                None => "it is threads' stacks",
+            },
             Cause::NativeCode if self.is_heap_flat => "Rust's heap is flat: native code holds it",
             Cause::NativeCode => "it is beyond what Rust's heap explains: native code holds it",
             Cause::BesideThePool => "this process holds it outside the pool, as cuMemAlloc does",
@@ -170,14 +218,17 @@ impl Leak {
 }
 
 impl StillLive {
-    fn clauses(&self) -> Vec<String> {
+    /// The clauses of its line, and of one for the function that allocated it.
+    fn lines(&self) -> impl Iterator<Item = Vec<String>> {
         let size =
             format!("still live: {}{} allocated in", about(self.estimated), Bytes(self.bytes));
+        let name = Printable(&label(&self.path, self.thread.as_deref(), self.during.as_deref()))
+            .to_string();
         let source = format!("({})", Printable(&source::place(&self.file, self.line)));
-        [size, Printable(&self.path).to_string()]
-            .into_iter()
-            .chain((!self.file.is_empty()).then_some(source))
-            .collect()
+        let own =
+            [size, name].into_iter().chain((!self.file.is_empty()).then_some(source)).collect();
+        let by = |call| ["by".to_owned()].into_iter().chain(call_site(call)).collect();
+        [own].into_iter().chain(self.allocated_by.first().map(by))
     }
 }
 

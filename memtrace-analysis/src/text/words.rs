@@ -2,6 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use memtrace_format::call_stacks::CallSite;
 use memtrace_format::fields::Fields;
 use memtrace_format::holdings::{LimitKind, Owner};
 use memtrace_format::source;
@@ -71,6 +72,15 @@ pub fn scope_name(path: &str) -> String {
 /// Where an owner's scope is: `src/main.rs:14`.
 pub fn source_of(owner: &Owner) -> Option<String> {
     Some(Printable(&source::place(owner.file.as_deref()?, owner.line?)).to_string())
+}
+
+/// The clauses of `app::normalize (src/main.rs:29)`.
+pub(super) fn call_site(site: &CallSite) -> impl Iterator<Item = String> + use<> {
+    /// A C++ function's name has its parameters' types.
+    const MAX_NAME_BYTES: usize = 72;
+    let place = site.file.as_deref().zip(site.line).map(|(file, line)| source::place(file, line));
+    let name = Printable(&shortened(&site.function, MAX_NAME_BYTES)).to_string();
+    [name].into_iter().chain(place.map(|place| format!("({})", Printable(&place))))
 }
 
 /// `in train_step/backward, step=3`, as one clause for the scope and one for each field.

@@ -21,7 +21,7 @@ pub struct Comparison<'a> {
 /// The whole process's peak of one resource.
 pub struct PeakChange<'a> {
     pub change: Change,
-    pub owners: Vec<OwnerChange<'a>>,
+    pub owners: Vec<OwnerChange>,
     /// The scope that reached it in the new run.
     pub reached_in: Option<&'a str>,
 }

@@ -20,7 +20,7 @@ pub fn table(comparison: &Comparison<'_>) -> String {
     let owners = comparison.peaks.iter().flat_map(|peak| peak.owners.iter().enumerate());
     let owners = owners
         .filter(|(place, it)| *place < MAX_OWNERS || it.change.judgement == Judgement::Regressed)
-        .flat_map(|(_, it)| rows(scope_name(&it.owner.path), [&it.change]));
+        .flat_map(|(_, it)| rows(scope_name(&it.owner.label()), [&it.change]));
     let scopes = comparison.scopes.iter().flat_map(scope_rows);
     let header = ["scope", "figure", "base", "new", "change", ""];
     let rows = process.into_iter().chain(owners).chain(scopes);
@@ -38,9 +38,9 @@ pub fn blame(peak: &PeakChange<'_>) -> Option<String> {
     Some(format!("the {figure} grew: {}", grown.join("; ")))
 }
 
-fn describe(OwnerChange { owner, growth, .. }: &OwnerChange<'_>) -> String {
+fn describe(OwnerChange { owner, growth, .. }: &OwnerChange) -> String {
     let source = source_of(owner).map(|source| format!(" ({source})"));
-    let (name, sign) = (scope_name(&owner.path), if owner.estimated { "≈" } else { "" });
+    let (name, sign) = (scope_name(&owner.label()), if owner.estimated { "≈" } else { "" });
     format!("{name}{} holds {sign}{} more", source.unwrap_or_default(), Bytes(*growth as u64))
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use memtrace::summary::{Leak, OutOfMemory, Overview};
+use memtrace::summary::{Leak, OutOfMemory, Overview, StillLive};
 
 use super::change::{Judgement, Kind, Thresholds, judge};
 
@@ -86,11 +86,11 @@ fn deaths(overview: &Overview) -> impl Iterator<Item = &OutOfMemory> {
 
 /// A leak in the same loop is another if it is other scopes that allocate.
 fn is_same(old: &Leak, new: &Leak) -> bool {
-    let is_shared = |path: &String| old.still_live.iter().any(|owner| owner.path == *path);
+    let is_shared = |new: &StillLive| old.still_live.iter().any(|old| old.label() == new.label());
     (old.resource, &old.path) == (new.resource, &new.path)
         && (old.still_live.is_empty()
             || new.still_live.is_empty()
-            || new.still_live.iter().map(|owner| &owner.path).any(is_shared))
+            || new.still_live.iter().any(is_shared))
 }
 
 /// Too little to tell in one call may be plenty over all of them.

@@ -21,6 +21,7 @@ pub enum Trouble {
 }
 
 /// Knows where to look.
+#[derive(Default)]
 pub struct Search {
     /// The files that the user named.
     given: Vec<Binary>,

@@ -1,13 +1,15 @@
 //! Picks the moment of a run that is drawn.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use crate::run::Run;
 use anyhow::{Context, Result, bail, ensure};
 use memtrace::Fields;
-use memtrace::summary::{Leak, Overview, Resource};
+use memtrace::summary::{Cause, Leak, Overview, Owner, Resource, StillLive};
 
 use memtrace_analysis::text::space_name;
+use memtrace_format::holdings;
 use memtrace_format::record::{HighPoint, Holdings, Record, Refusal};
 use memtrace_format::units::{Bytes, Nanos};
 
@@ -32,23 +34,26 @@ pub struct Moment<'a> {
     pub title: String,
     pub at_ns: u64,
     pub holdings: &'a Holdings,
-    /// The paths to draw, with those inside them. `None` draws all.
-    only: Option<Vec<&'a str>>,
+    /// The paths to draw, with those inside them, and the threads. `None` draws all.
+    only: Option<Vec<Cow<'a, str>>>,
 }
 
 impl Moment<'_> {
-    /// Whether the owner with this path is part of the picture.
-    pub fn shows(&self, path: &str) -> bool {
-        let contains = |outer: &&str| {
-            path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        self.only.as_ref().is_none_or(|paths| paths.iter().any(contains))
+    /// Whether the owner is part of the picture.
+    pub fn shows(&self, owner: &Owner) -> bool {
+        self.only.as_ref().is_none_or(|labels| labels.iter().any(|label| stands_for(label, owner)))
     }
 
     fn bytes(&self) -> u64 {
-        let shown = self.holdings.owners.iter().filter(|owner| self.shows(&owner.path));
+        let shown = self.holdings.owners.iter().filter(|owner| self.shows(owner));
         shown.fold(0, |sum, owner| sum.saturating_add(owner.bytes))
     }
+}
+
+/// Whether an owner is the thread or the scope with this label, or is inside that scope.
+pub fn stands_for(label: &str, owner: &Owner) -> bool {
+    let own = holdings::label(&owner.path, owner.thread.as_deref(), None);
+    own.strip_prefix(label).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 /// The moments of a recording that may be asked for, in bounded memory.
@@ -94,7 +99,11 @@ impl Moments {
             let refusal = refusal.iter_mut().map(|it| (Some(&mut it.path), &mut it.holdings));
             let samples = samples.iter_mut().map(|it| (None, &mut it.holdings));
             for (path, holdings) in peak.chain(refusal).chain(samples) {
-                holdings.owners.iter_mut().map(|owner| &mut owner.path).chain(path).for_each(show);
+                let owners = holdings.owners.iter_mut();
+                owners
+                    .flat_map(|owner| owner.during.iter_mut().chain([&mut owner.path]))
+                    .chain(path)
+                    .for_each(show);
             }
         }
     }
@@ -128,6 +137,11 @@ impl Moments {
                 label(leak.resource, leak.device.as_deref())
             ),
         })
+    }
+
+    /// What the owners of one leak hold.
+    pub fn of_leak<'a>(&'a self, leak: &'a Leak) -> Option<Moment<'a>> {
+        self.0.iter().find_map(|history| history.leak(std::slice::from_ref(leak)))
     }
 
     /// The last refusal that the program did not get over, or else a killed run's last sample.
@@ -206,8 +220,10 @@ impl History {
         let is_here = |leak: &&Leak| leak.resource == self.resource && leak.device == self.device;
         let (mut paths, mut leaked) = (Vec::new(), 0_u64);
         for leak in leaks.iter().filter(is_here) {
-            paths.extend(leak.still_live.iter().map(|owner| owner.path.as_str()));
-            paths.extend(leak.still_live.is_empty().then_some(leak.path.as_str()));
+            paths.extend(leak.still_live.iter().map(StillLive::label));
+            // Memory outside scopes only grows in step with the loop.
+            let path = if leak.cause == Cause::OutsideScopes { "" } else { &leak.path };
+            paths.extend(leak.still_live.is_empty().then_some(path.into()));
             leaked = leaked.saturating_add(leak.to_bytes.saturating_sub(leak.from_bytes));
         }
         let moment = |at_ns, holdings| Moment {

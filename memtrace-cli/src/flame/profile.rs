@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::binary::Search;
 use super::moment::Moment;
 use super::symbols::{self, Call};
-use super::trim::trim;
+use super::trim::{Step, fold, trim};
 
 const OUTSIDE_SCOPES: &str = "(outside scopes)";
 const NO_STACK: &str = "(no call stack)";
@@ -78,13 +78,18 @@ impl Profile {
                 stacks.entry(stack).or_default().add(weight);
             }
         };
-        for (index, owner) in owners.iter().enumerate().filter(|(_, it)| moment.shows(&it.path)) {
+        for (index, owner) in owners.iter().enumerate().filter(|(_, it)| moment.shows(it)) {
             let (mut scopes, mut left) = (frames.of_scopes(owner, owners), owner.bytes);
             let shares = shares.remove(&index).unwrap_or_default();
             for share in &shares {
                 let (calls, mut stack) = (calls_of(share, &names), scopes.clone());
                 stack.extend(share.truncated.then(|| frames.label(TRUNCATED)));
-                stack.extend(calls.iter().map(|call| frames.of_call(call)));
+                for step in fold(&calls) {
+                    stack.push(match step {
+                        Step::Call(call) => frames.of_call(call),
+                        Step::Runtimes(names) => frames.label(&format!("({})", names.join(", "))),
+                    });
+                }
                 let bytes = share.bytes.min(left);
                 add(stack, Weight { bytes, estimated: share.estimated });
                 left -= bytes;
@@ -104,7 +109,8 @@ impl Profile {
     }
 }
 
-fn calls_of<'a>(share: &Share, names: &'a [Vec<Call>]) -> Vec<&'a Call> {
+/// The program's part of a share's calls, the outermost first.
+pub fn calls_of<'a>(share: &Share, names: &'a [Vec<Call>]) -> Vec<&'a Call> {
     trim(
         &share.calls.iter().filter_map(|&address| names.get(address)).flatten().collect::<Vec<_>>(),
     )
@@ -139,7 +145,14 @@ impl Frames {
     /// The scopes of an owner's path. One has a source line if it is itself among `all` owners.
     fn of_scopes(&mut self, owner: &Owner, all: &[Owner]) -> Vec<usize> {
         if owner.path.is_empty() {
-            return vec![self.index(OUTSIDE_SCOPES, Kind::Scope, None, None)];
+            let thread = owner
+                .thread
+                .as_ref()
+                .map_or(OUTSIDE_SCOPES.to_owned(), |it| format!("(thread {it})"));
+            let names = [thread]
+                .into_iter()
+                .chain(owner.during.as_ref().map(|path| format!("during {path}")));
+            return names.map(|name| self.index(&name, Kind::Scope, None, None)).collect();
         }
         let mut start = 0;
         let scope = |name: &str| {

@@ -1,5 +1,7 @@
 //! Takes out of a stack the calls that every stack has: the allocator's, memtrace's, and those that
-//! start a thread.
+//! start a thread. It also knows which of the rest are not the program's own.
+
+use std::collections::BTreeSet;
 
 use super::symbols::Call;
 
@@ -39,6 +41,50 @@ const CALLING: Code =
 /// The standard library's mark for where a backtrace should end.
 const THREAD_START: &str = "__rust_begin_short_backtrace";
 
+/// How the name starts of the library that `memtrace run` loads.
+pub const PRELOAD: &str = "libmemtrace_preload";
+const MALLOC: [&str; 8] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "posix_memalign",
+    "aligned_alloc",
+    "memalign",
+    "valloc",
+    "pvalloc",
+];
+/// The crates and namespaces of standard libraries, and those of runtimes that call the program.
+const STANDARD: [&str; 5] = ["std", "core", "alloc", "hashbrown", "__gnu_cxx"];
+const RUNTIMES: [&str; 9] = [
+    "tokio",
+    "futures_util",
+    "futures_core",
+    "hyper",
+    "hyper_util",
+    "tower",
+    "axum",
+    "rayon",
+    "rayon_core",
+];
+/// The libraries and the functions that allocate for whoever calls them.
+const ALLOCATING_FOR_OTHERS: Code = Code {
+    names: &[
+        "operator new",
+        "PyMem_",
+        "_PyMem_",
+        "PyObject_Malloc",
+        "PyObject_Calloc",
+        "PyObject_Realloc",
+        "_PyObject_Malloc",
+        "_PyObject_Calloc",
+        "_PyObject_Realloc",
+        "c10::alloc_cpu",
+        "ggml_aligned_malloc",
+    ],
+    files: &[],
+};
+const SYSTEM_LIBRARIES: [&str; 5] = ["libc.so", "libstdc++", "libc++", "ld-linux", "libcuda"];
+
 impl Code {
     fn has(&self, call: &Call) -> bool {
         let name = call.name.trim_start_matches('<').trim_start_matches("__rustc::");
@@ -58,14 +104,81 @@ pub fn trim<'a>(mut calls: &[&'a Call]) -> Vec<&'a Call> {
             calls = rest;
         }
     }
-    if let Some(entry) = calls.iter().rposition(|call| COUNTING.has(call)) {
+    if let Some(entry) =
+        calls.iter().rposition(|call| COUNTING.has(call) || call.library.starts_with(PRELOAD))
+    {
         calls = &calls[entry + 1..];
     }
-    let is_plumbing = |call: &Call| ALLOCATING.has(call) || call.library.starts_with("libcupti");
+    let is_plumbing = |call: &Call| {
+        ALLOCATING.has(call)
+            || MALLOC.contains(&&*call.name)
+            || call.library.starts_with("libcupti")
+    };
     let program = calls.iter().copied().filter(|call| !MEMTRACE.has(call));
     let mut program: Vec<_> = program.skip_while(|call| is_plumbing(call)).collect();
     program.reverse();
     program
+}
+
+/// `std` or the runtime's crate, if the function is one of theirs.
+fn runtime_of(call: &Call) -> Option<&'static str> {
+    if call
+        .file
+        .as_deref()
+        .is_some_and(|file| file.starts_with("/rustc/") || file.contains("/include/c++/"))
+    {
+        return Some("std");
+    }
+    // That of the type, or where the type is a parameter, that of the trait. C++ has a result first.
+    let head = call.name.split_once("::").map_or("", |(head, _)| head);
+    let name = head.rsplit([' ', '<', '&', '*', '[']).next()?;
+    let in_registry = |name: &&str| {
+        let folder = format!("/{}-", name.replace('_', "-"));
+        call.file
+            .as_deref()
+            .is_some_and(|file| file.contains("/registry/src/") && file.contains(&folder))
+    };
+    let standard = STANDARD.contains(&name).then_some("std");
+    standard
+        .or_else(|| RUNTIMES.into_iter().find(|it| *it == name))
+        .or_else(|| RUNTIMES.into_iter().find(in_registry))
+}
+
+/// The innermost of the [trimmed](trim) calls that is the program's own, and has a name if any has.
+pub fn call_site<'a>(calls: &[&'a Call]) -> Option<&'a Call> {
+    let is_own = |call: &&Call| {
+        let is_the_systems = SYSTEM_LIBRARIES.iter().any(|name| call.library.starts_with(name));
+        runtime_of(call).is_none()
+            && !is_the_systems
+            && !ALLOCATING_FOR_OTHERS.has(call)
+            && call.name != "_start"
+    };
+    let own = || calls.iter().rev().copied().filter(is_own);
+    own().find(|call| call.is_named).or_else(|| own().next()).or(calls.last().copied())
+}
+
+/// One level of a flame graph.
+pub enum Step<'a> {
+    Call(&'a Call),
+    /// Several calls in a row, all in these crates.
+    Runtimes(Vec<&'static str>),
+}
+
+/// Makes one step of each run of a runtime's calls. The innermost call stays: it says what was made.
+pub fn fold<'a>(calls: &[&'a Call]) -> Vec<Step<'a>> {
+    let Some((&innermost, outer)) = calls.split_last() else { return Vec::new() };
+    let runs = outer.chunk_by(|a, b| runtime_of(a).is_some() && runtime_of(b).is_some());
+    let step = |run: &[&'a Call]| match run {
+        [call] => Step::Call(call),
+        _ => Step::Runtimes(
+            run.iter()
+                .filter_map(|call| runtime_of(call))
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
+        ),
+    };
+    runs.map(step).chain([Step::Call(innermost)]).collect()
 }
 
 #[cfg(test)]

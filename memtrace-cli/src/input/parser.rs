@@ -169,7 +169,8 @@ impl Parser {
                     let mut owner = holdings::owner(&site.path, listed.bytes);
                     (owner.file, owner.line) =
                         (site.line > 0).then(|| (site.file.to_string(), site.line)).unzip();
-                    owner.estimated = listed.estimated;
+                    (owner.estimated, owner.thread, owner.during) =
+                        (listed.estimated, listed.thread, listed.during);
                     Some(owner)
                 });
                 sample.map(|sample| {

@@ -4,7 +4,7 @@
 
 use crate::run::Run;
 use askama::Template;
-use memtrace::summary::{OutOfMemory, Owner, Peak};
+use memtrace::summary::{OutOfMemory, Owner, Peak, Resource};
 use memtrace_analysis::text::{self, Paragraphs, Tone, scope_name, source_of};
 use memtrace_format::record::Ending;
 use memtrace_format::units::{Bytes, Nanos, Printable};
@@ -57,7 +57,10 @@ impl Answer {
         let has_a_fault = !cards.is_empty() || !run.overview.leaks.is_empty();
         cards.extend(rises.iter().map(Card::of_verdict));
         if !has_a_fault {
-            cards.splice(..0, subject.and_then(|it| reading.peak(&it.space)).map(Card::of_peak));
+            cards.splice(
+                ..0,
+                subject.and_then(|it| reading.peak(&it.space)).map(|it| Card::of_peak(it, run)),
+            );
         }
 
         let remarks = (findings.into_iter().chain(remarks).map(|note| note.title))
@@ -93,9 +96,12 @@ impl Card {
         Self { tone: "bad", word, title: one_line(&title), lines }
     }
 
-    fn of_peak(peak: &Peak) -> Self {
+    fn of_peak(peak: &Peak, run: &Run) -> Self {
         let beside = text::beside_line(&peak.beside, peak.resource).map(|line| one_line(&line));
-        let lines = largest(&peak.owners).into_iter().chain(beside).collect();
+        let parts =
+            if peak.resource == Resource::Rss { run.overview.rss_lines() } else { Vec::new() };
+        let lines = largest(&peak.owners).into_iter().chain(peak.native_line()).chain(beside);
+        let lines = lines.chain(parts.iter().map(|line| one_line(line))).collect();
         Self { tone: "plain", word: "PEAK", title: one_line(&peak.title().join(" ")), lines }
     }
 
@@ -139,7 +145,7 @@ fn largest(owners: &[Owner]) -> Option<String> {
     let source = source_of(owner).map(|source| format!(" ({source})"));
     Some(one_line(&format!(
         "largest owner: {}{}, with {}{} ({:.0}%)",
-        scope_name(&owner.path),
+        scope_name(&owner.label()),
         source.unwrap_or_default(),
         if owner.estimated { "≈" } else { "" },
         Bytes(owner.bytes),

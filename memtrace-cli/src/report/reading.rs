@@ -9,7 +9,7 @@ use memtrace::summary::{OutOfMemory, Peak, Resource};
 use memtrace_format::space::SpaceId;
 
 use crate::fit::Scatters;
-use crate::flame::Moments;
+use crate::flame::{self, Moments};
 use crate::input::{self, Entry};
 use crate::run;
 
@@ -39,16 +39,18 @@ impl Reading {
     pub fn of(path: &Path) -> Result<Self, input::Error> {
         let mut timeline = Timeline::new(DETAIL);
         let (mut moments, mut scatters) = (Moments::default(), Scatters::default());
-        let run = run::read_entries(path, |entry| match entry {
+        let mut run = run::read_entries(path, |entry| match entry {
             &Entry::Record(record) => {
                 timeline.add(record);
                 moments.add(record);
                 scatters.add(record);
             }
-            Entry::Checkpoint(checkpoint) => timeline.restore(&checkpoint.facts, checkpoint.past.as_ref()),
+            Entry::Checkpoint(checkpoint) => {
+                timeline.restore(&checkpoint.facts, checkpoint.past.as_ref());
+            }
             Entry::DamagedLine => {}
         })?;
-        moments.show_as_in(&run);
+        flame::add_call_sites(&mut run, &mut moments);
         Ok(Self { run, timeline, moments, scatters })
     }
 

@@ -27,7 +27,8 @@ pub fn write(out: &mut dyn Write, job: &Job, color: bool) -> io::Result<()> {
     Ok(())
 }
 
-fn write_run(out: &mut dyn Write, run: &Run, color: bool) -> io::Result<()> {
+/// One run's summary, and how it ended.
+pub fn write_run(out: &mut dyn Write, run: &Run, color: bool) -> io::Result<()> {
     writeln!(out, "{}\n", run.heading())?;
     writeln!(out, "{}", run.overview.styled(color))?;
 

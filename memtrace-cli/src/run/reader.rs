@@ -119,10 +119,9 @@ impl Reader {
             unwritten_calls: self.dropped.unwritten_calls.max(unwritten_calls),
             partial,
             damaged_lines,
-            mapped_file_bytes: levels
-                .each()
-                .map(|(_, level)| level.mapped)
-                .fold(self.mapped_file_bytes, Option::max),
+            mapped_file_bytes: self
+                .mapped_file_bytes
+                .or_else(|| levels.each().find_map(|(_, level)| level.mapped)),
             memory: self.memory(levels, &overview),
             open,
             unfollowed_calls: self.open.unfollowed(),

@@ -40,7 +40,7 @@ pub struct Run {
     pub damaged_lines: u64,
     /// The process's highest and last levels.
     pub memory: Vec<Memory>,
-    /// The most of the resident set that was seen to be mapped files, or shared memory.
+    /// The most of the resident set that was seen to be mapped files.
     pub mapped_file_bytes: Option<u64>,
     /// The calls that never ended, oldest first.
     pub open: Vec<OpenCall>,

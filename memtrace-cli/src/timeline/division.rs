@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::past::{Basis, Name, Ownership, Portion, Snapshot};
+use memtrace_analysis::text::part_name;
 use memtrace_format::holdings::{Holdings, MEMTRACE, own_bytes};
+use memtrace_format::host::RssParts;
 use memtrace_format::space::SpaceId;
 
 /// The owners that a moment names. What they leave of its level is the smaller ones'.
@@ -44,9 +46,9 @@ impl Division {
         let known = earlier.map_or(&[][..], |earlier| &earlier.portions);
         let portions =
             holdings.owners.iter().filter(|it| it.path != MEMTRACE).take(MAX_OWNERS).map(|owner| {
-                let name = known.iter().map(|it| &it.owner).find(|name| name.path == owner.path);
+                let name = known.iter().map(|it| &it.owner).find(|name| name.path == owner.label());
                 let name = name.cloned().unwrap_or_else(|| {
-                    Arc::new(Name::new(&owner.path, owner.file.as_deref().zip(owner.line)))
+                    Arc::new(Name::new(&owner.label(), owner.file.as_deref().zip(owner.line)))
                 });
                 Portion { owner: name, bytes: owner.bytes, estimated: owner.estimated }
             });
@@ -56,6 +58,15 @@ impl Division {
             basis,
             portions,
         )
+    }
+
+    /// The resident set, whose parts stand for its owners.
+    pub(super) fn of_parts(parts: &RssParts, at_ns: u64, basis: Basis) -> Self {
+        let portion = |(part, bytes)| {
+            let name = Name::new(part_name(part, parts.heap.is_some()), None);
+            Portion { owner: Arc::new(name), bytes, estimated: false }
+        };
+        Self::new(at_ns, parts.total(), basis, parts.each().map(portion))
     }
 
     /// The moments of a list. An owner whose number the list lacks is left out.

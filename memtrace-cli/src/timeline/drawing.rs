@@ -61,6 +61,12 @@ impl Timeline {
                 for holdings in &sample.holdings {
                     self.add_owners(holdings, sample.at_ns, Basis::Sample);
                 }
+                let max_buckets = self.detail.owners;
+                if let Some((host, track)) =
+                    sample.host.as_ref().and_then(|it| Some((it, self.track(&SpaceId::RSS)?)))
+                {
+                    track.owners.add_parts(host, sample.at_ns, max_buckets);
+                }
             }
             Record::Refusal(refusal) if !self.in_gap => {
                 self.draw_sample(&observation::of_holdings(&refusal.holdings, refusal.at_ns));

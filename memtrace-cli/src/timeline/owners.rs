@@ -8,6 +8,7 @@ use super::division::{self, Division};
 use super::past::{Basis, Ownership};
 use super::thinned::{Merge, Thinned};
 use memtrace_format::holdings::Holdings;
+use memtrace_format::host::Host;
 use memtrace_format::space::SpaceId;
 
 #[derive(Debug, Default)]
@@ -44,6 +45,12 @@ impl Merge for Stretch {
 impl Owners {
     pub(super) fn add_reading(&mut self, held: &Holdings, at_ns: u64, basis: Basis, max: usize) {
         self.keep(Division::of(held, at_ns, basis, self.latest.as_deref()), max);
+    }
+
+    /// Adds a sample's parts of the resident set, and the highest reading so far.
+    pub(super) fn add_parts(&mut self, host: &Host, at_ns: u64, max: usize) {
+        self.keep(Division::of_parts(&host.parts, at_ns, Basis::Sample), max);
+        self.keep(Division::of_parts(&host.highest.parts, host.highest.at_ns, Basis::Peak), max);
     }
 
     /// The highest point that a record has told of.

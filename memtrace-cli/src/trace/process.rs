@@ -126,7 +126,7 @@ impl<'a, 'out> Process<'a, 'out> {
             || Past { lanes: self.timeline.missing_calls(&checkpoint.facts), ..Past::default() };
         let of_facts = checkpoint.past.is_none().then(missing).unwrap_or_default();
         let past = checkpoint.past.as_ref().unwrap_or(&of_facts);
-        self.timeline.restore(checkpoint);
+        self.timeline.restore(&checkpoint.facts, checkpoint.past.as_ref());
         for line in &past.lines {
             let Some((space, counter)) =
                 self.counters.of(line.space.resource, line.space.device.as_deref())

@@ -134,6 +134,19 @@ fn memory(rank: &Rank, run: &Run, width: usize) -> Lines {
         });
         rows.collect()
     }));
+    if let Some(host) = &run.overview.host {
+        let mut parts: Vec<_> =
+            host.parts.each().filter(|it| it.1 > host.parts.total() / 100).collect();
+        parts.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
+        let parts: Vec<_> =
+            parts.iter().map(|&(part, bytes)| format!("{} {}", part.key(), Bytes(bytes))).collect();
+        let children = host
+            .children
+            .filter(|it| it.bytes > 0)
+            .map(|it| format!("; children {}", Bytes(it.bytes)));
+        let text = format!("RSS is {}{}", parts.join(", "), children.unwrap_or_default());
+        lines.extend(layout::wrapped(&text, "", "  ", width).map(Stylize::dim));
+    }
     if run.memory.is_empty() {
         lines.push("No reading yet.".dim().into());
     }

@@ -4,6 +4,7 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::sync::cached;
 use crate::base::warning::Warning;
@@ -157,13 +158,42 @@ pub fn recording_path() -> Option<PathBuf> {
     std::env::var_os("MEMTRACE_RECORD").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
-/// `MEMTRACE_RECORD_MAX_MIB`.
-pub fn recording_max_mib() -> Option<u64> {
+/// `MEMTRACE_RECORD_MAX_MIB`, in bytes.
+pub fn recording_max_bytes() -> Option<u64> {
     static MAX_MIB: Variable<u64> =
         Variable::new("MEMTRACE_RECORD_MAX_MIB", "a whole number from 1", |value| {
             value.parse().ok().filter(|&mib| mib > 0)
         });
-    MAX_MIB.get().copied()
+    MAX_MIB.get().map(|mib| mib.saturating_mul(1 << 20))
+}
+
+/// The variable in which `memtrace run` leaves its process id.
+pub const LAUNCHER: &str = "MEMTRACE_LAUNCHER";
+
+/// Whether this process is the program of a `memtrace run`, or descends from it.
+pub fn is_under_launcher() -> bool {
+    launcher().is_some()
+}
+
+/// Whether this process is the very program of a `memtrace run`, which then prints its summary.
+pub fn is_launched() -> bool {
+    #[cfg(unix)]
+    return launcher() == Some(std::os::unix::process::parent_id());
+    #[cfg(not(unix))]
+    false
+}
+
+/// Set in the library that `memtrace run` loads into a program.
+pub static IS_PRELOADED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this copy of memtrace is that library.
+pub fn is_preloaded() -> bool {
+    IS_PRELOADED.load(Ordering::Relaxed)
+}
+
+fn launcher() -> Option<u32> {
+    static PID: Variable<u32> = Variable::new(LAUNCHER, "a process id", |value| value.parse().ok());
+    PID.get().copied()
 }
 
 /// `RUST_LOG`, or nothing.

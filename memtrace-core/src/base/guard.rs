@@ -25,6 +25,28 @@ thread_local! {
     static ACTIVITY: Cell<Activity> = const { Cell::new(Activity::Program) };
 }
 
+thread_local!(static IS_FORWARDING: Cell<bool> = const { Cell::new(false) });
+
+/// Runs `call`, whose calls of `malloc` are passed on uncounted: its caller does the counting.
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "it is part of every allocation")]
+#[expect(unsafe_code, reason = "a volatile write")]
+pub(crate) fn forwarding<T>(call: impl FnOnce() -> T) -> T {
+    // Volatile, because the optimiser takes it that `malloc` reads none of the program's memory.
+    // SAFETY: the pointer is that of this thread's own cell, to which no reference is held.
+    let set = |value| local(&IS_FORWARDING, |cell| unsafe { cell.as_ptr().write_volatile(value) });
+    let before = is_forwarding();
+    set(true);
+    let result = call();
+    set(before);
+    result
+}
+
+#[inline]
+pub(crate) fn is_forwarding() -> bool {
+    local(&IS_FORWARDING, Cell::get)
+}
+
 #[inline]
 pub(crate) fn activity() -> Activity {
     local(&ACTIVITY, Cell::get)

@@ -97,6 +97,8 @@ fn wait_for_worker(patience: Duration) -> bool {
     true
 }
 
+#[cfg(unix)]
+pub use os::before_exit;
 pub use os::{at_exit, catch_abort, catch_exit, catch_signals, hear_deadline, release_signals};
 
 #[cfg(unix)]
@@ -269,21 +271,26 @@ mod os {
         }
     }
 
+    /// Waits until the process has been summed up, for an exit with this status.
+    pub fn before_exit(status: c_int) {
+        if let Some(worker) = worker() {
+            EXIT_STATUS.store(status, SeqCst);
+            IS_EXITING.store(true, SeqCst);
+            worker.unpark();
+            wait_for_worker(Duration::from_secs(DEADLINE_S.into()));
+        }
+        wait_if_signalled();
+        last_words::say(status == 0);
+        // A library that is unloaded must leave no handler behind.
+        for signal in SIGNALS {
+            replace_handler(signal, ours(), SIG_DFL);
+        }
+    }
+
     /// Has an exit wait for the worker, if there is one then.
     pub fn catch_exit() {
         extern "C" fn on_exit(_: *mut libc::c_void, status: c_int) {
-            if let Some(worker) = worker() {
-                EXIT_STATUS.store(status, SeqCst);
-                IS_EXITING.store(true, SeqCst);
-                worker.unpark();
-                wait_for_worker(Duration::from_secs(DEADLINE_S.into()));
-            }
-            wait_if_signalled();
-            last_words::say(status == 0);
-            // A library that is unloaded must leave no handler behind.
-            for signal in SIGNALS {
-                replace_handler(signal, ours(), SIG_DFL);
-            }
+            before_exit(status);
         }
 
         static IS_HOOKED: AtomicBool = AtomicBool::new(false);

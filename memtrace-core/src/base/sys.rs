@@ -36,15 +36,17 @@ pub fn release_free_pages() {
 }
 
 /// The bytes that the C library's allocator has handed out, and those that it keeps free.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct MallocState {
     /// The bytes that it has handed out.
     pub in_use: u64,
     /// The bytes that it keeps for later.
     pub free: u64,
+    /// The size of its arenas, which hold `free` and all but the largest blocks.
+    pub in_arenas: u64,
 }
 
-/// `mallinfo2` came with glibc 2.33, so it is looked up and not linked.
+/// It locks and walks every arena. `mallinfo2` came with glibc 2.33, so it is looked up and not linked.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub fn malloc_state() -> Option<MallocState> {
     use std::ffi::c_void;
@@ -59,12 +61,33 @@ pub fn malloc_state() -> Option<MallocState> {
         std::mem::transmute::<*mut c_void, Option<Mallinfo2>>(address)
     };
     let info = (*super::sync::cached(&MALLINFO2, look_up))?();
-    Some(MallocState { in_use: (info.uordblks + info.hblkhd) as u64, free: info.fordblks as u64 })
+    let (in_use, free) = ((info.uordblks + info.hblkhd) as u64, info.fordblks as u64);
+    Some(MallocState { in_use, free, in_arenas: info.arena as u64 })
 }
 
+/// Only glibc tells it.
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn malloc_state() -> Option<MallocState> {
     None
+}
+
+/// Whether Rust's global allocator takes its blocks from `malloc`: if so, it is given the very block
+/// that `malloc` has just had back. Call it as memtrace.
+pub fn is_rust_on_malloc() -> bool {
+    use std::alloc::{GlobalAlloc, Layout, System};
+    use std::hint::black_box;
+
+    static IS_SO: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    let layout = Layout::new::<[u8; 1000]>();
+    // SAFETY: the layout's size is not zero, and each block goes back as it came.
+    let attempt = |_| unsafe {
+        let address_from = |block: *mut u8, free: &dyn Fn(*mut u8)| {
+            Some(black_box(block)).filter(|it| !it.is_null()).inspect(|&it| free(it))
+        };
+        let mallocs = address_from(System.alloc(layout), &|it| System.dealloc(it, layout));
+        mallocs == address_from(std::alloc::alloc(layout), &|it| std::alloc::dealloc(it, layout))
+    };
+    *super::sync::cached(&IS_SO, || (0..4).any(attempt))
 }
 
 /// Whether the system's allocator has a few small blocks to give.
@@ -75,6 +98,10 @@ pub fn has_spare_memory() -> bool {
 /// Whether the system's allocator has this many bytes to give. It is asked for them in small
 /// blocks, since to free a large one changes how glibc serves the program from then on.
 pub fn has_spare_bytes(bytes: usize) -> bool {
+    super::guard::forwarding(|| can_allocate(bytes))
+}
+
+fn can_allocate(bytes: usize) -> bool {
     use std::alloc::{GlobalAlloc, Layout, System};
 
     const MAX_BLOCK_BYTES: usize = 64 << 10;
@@ -86,7 +113,7 @@ pub fn has_spare_bytes(bytes: usize) -> bool {
         if block.is_null() {
             return false;
         }
-        let has_the_rest = bytes <= MAX_BLOCK_BYTES || has_spare_bytes(bytes - MAX_BLOCK_BYTES);
+        let has_the_rest = bytes <= MAX_BLOCK_BYTES || can_allocate(bytes - MAX_BLOCK_BYTES);
         System.dealloc(block, layout);
         has_the_rest
     }

@@ -3,20 +3,18 @@
 //! Every space uses these. A header in the block itself would push a power-of-two block into the
 //! next size class, and device memory has no room for one at all.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
-
 use crossbeam_utils::CachePadded;
 use memtrace_format::history::{LARGE_BYTES, Size};
 use memtrace_format::series::Moment;
 
-use super::call_stack;
 use super::current::{with_existing_stack, witness};
+use super::hash::{ByNumber, by_number, mixed};
 use super::ledger::{Change, Entry, Ledger};
 use super::owner::Owner;
 use super::path::{Holder, OUTSIDE};
 use super::stack::{Posting, Stack};
 use super::tally::Tally;
+use super::{call_stack, threads};
 use crate::base::guard::Bookkeeping;
 use crate::base::sync::Lock;
 
@@ -188,12 +186,14 @@ fn owner_here(bookkeeping: &Bookkeeping, bytes: u64, count: impl FnOnce(&mut Sta
     };
     let owner =
         bookkeeping.is_for_the_program().then(|| with_existing_stack(bookkeeping, in_scope)?);
-    let owner = owner.flatten().unwrap_or_default();
+    let owner = owner.flatten().unwrap_or_else(|| {
+        threads::holder_here(bookkeeping).map_or_else(Owner::default, Owner::without_calls)
+    });
     if !call_stack::are_on() {
         return owner;
     }
     let traced = call_stack::traced(bookkeeping, owner.holder(), bytes);
-    traced.and_then(|holder| owner.extended(holder, None)).unwrap_or(owner)
+    traced.and_then(|holder| owner.under(holder)).unwrap_or(owner)
 }
 
 #[inline]
@@ -209,44 +209,6 @@ fn enter(
     let blocks = (change.exact + change.estimated).signum();
     let entry = Entry { holder, change, blocks, size: Some(size), birth, now };
     ledger.enter(bookkeeping, entry, || witness(bookkeeping));
-}
-
-/// A map whose keys an allocator or a driver chose, so that it needs no defence against collisions
-/// that were chosen.
-pub type ByNumber<T, K = u64> = HashMap<K, T, BuildHasherDefault<NumberHasher>>;
-
-/// An empty [`ByNumber`].
-pub const fn by_number<T, K>() -> ByNumber<T, K> {
-    HashMap::with_hasher(BuildHasherDefault::new())
-}
-
-/// Hashes with [`mixed`].
-#[derive(Debug, Default)]
-pub struct NumberHasher(u64);
-
-impl Hasher for NumberHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.write_u64(byte.into());
-        }
-    }
-
-    #[inline]
-    fn write_u64(&mut self, number: u64) {
-        self.0 = mixed(self.0 ^ number);
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
-/// Spreads every bit over the word. Addresses are aligned, and often evenly spaced.
-#[inline]
-pub fn mixed(number: u64) -> u64 {
-    let product = u128::from(number) * 0x9E37_79B9_7F4A_7C15;
-    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xD6E8_FEB8_6659_FD93).rotate_left(26)
 }
 
 /// Packed like the [`Block`] beside it.

@@ -15,5 +15,5 @@ mod shortcut;
 mod unwinder;
 
 pub use self::calls::MAX_CALLS;
-pub use self::capture::{are_on, start, traced};
+pub use self::capture::{are_on, start, suspended, traced};
 pub use self::unwinder::is_in_handle_alloc_error;

@@ -4,6 +4,8 @@
 //! stack takes the program's part as a tally whenever memtrace runs.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::tally::Tally;
 use crate::base::thread::local;
@@ -19,7 +21,12 @@ struct Counters {
     allocs: Cell<u64>,
     /// How far `unflushed` may stray from 0 before it is due to be flushed.
     slack: Cell<i64>,
+    /// Net bytes of C and C++ that [`NATIVE`] has yet to hear of.
+    native: Cell<i64>,
 }
+
+/// The part of the heap that came through `malloc` and not through Rust's allocator.
+static NATIVE: AtomicI64 = AtomicI64::new(0);
 
 thread_local! {
     // Constant and without a destructor, so that it is there for a thread's first and last block.
@@ -30,6 +37,7 @@ thread_local! {
             high: Cell::new(0),
             allocs: Cell::new(0),
             slack: Cell::new(0),
+            native: Cell::new(0),
         }
     };
 }
@@ -91,6 +99,26 @@ pub(crate) fn take_unflushed() -> i64 {
         counters.shift(-unflushed);
         unflushed
     })
+}
+
+/// Notes that a change which is being counted is of C or C++.
+#[inline]
+pub(crate) fn add_native(bytes: i64) {
+    local(&COUNTERS, |counters| counters.native.set(counters.native.get() + bytes));
+}
+
+#[inline]
+pub(crate) fn flush_native() {
+    match local(&COUNTERS, |counters| counters.native.take()) {
+        0 => {}
+        bytes => _ = NATIVE.fetch_add(bytes, Relaxed),
+    }
+}
+
+/// What C and C++ have of the heap, less what threads have yet to flush.
+#[inline]
+pub fn native_bytes() -> u64 {
+    NATIVE.load(Relaxed).max(0) as u64
 }
 
 /// With the first slack of 0, every block is due at once.

@@ -37,6 +37,16 @@ impl Owner {
         Some(Self(Some(Arc::try_new(link).ok()?)))
     }
 
+    /// The owner of a block outside scopes. It is the default if memory has run out.
+    pub(super) fn without_calls(holder: &'static Holder) -> Self {
+        Self::default().under(holder).unwrap_or_default()
+    }
+
+    /// This owner's calls under another holder. `None` if memory has run out.
+    pub(super) fn under(&self, holder: &'static Holder) -> Option<Self> {
+        self.extended(holder, None)
+    }
+
     /// The holder of the block's path.
     #[inline]
     pub(crate) fn holder(&self) -> &'static Holder {

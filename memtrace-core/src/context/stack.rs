@@ -11,6 +11,7 @@ use crossbeam_utils::CachePadded;
 use triomphe::Arc;
 
 use super::account::{Account, StackId};
+use super::beacon::Beacon;
 use super::counters;
 use super::frame::{Frame, Parent, Shared, SiteId};
 use super::owner::Owner;
@@ -76,6 +77,7 @@ pub(super) struct Stack {
     /// What the guests have yet to be told.
     unposted: Tallies,
     rings_heard: u64,
+    beacon: Option<Beacon>,
 }
 
 /// A frame that has left the stack.
@@ -93,6 +95,7 @@ impl Stack {
             guests: Vec::new(),
             unposted: Tallies::ZERO,
             rings_heard: 0,
+            beacon: None,
         }
     }
 
@@ -103,7 +106,15 @@ impl Stack {
 
     pub(super) fn assign_id(&mut self) {
         static STACKS: AtomicU64 = AtomicU64::new(0);
-        self.id = STACKS.fetch_add(1, Relaxed) + 1;
+        (self.id, self.beacon) = (STACKS.fetch_add(1, Relaxed) + 1, Some(Beacon::new()));
+    }
+
+    /// Tells other threads of the top frame.
+    #[inline(always)]
+    fn show_top(&self) {
+        if let Some(beacon) = &self.beacon {
+            beacon.show(self.top().map(|call| call.path.holder()));
+        }
     }
 
     /// The call that a new one would open in.
@@ -113,6 +124,7 @@ impl Stack {
     }
 
     /// The call whose path a new block would have.
+    #[inline]
     pub(super) fn top(&self) -> Option<&Parent> {
         Some(&self.frames.last()?.call)
     }
@@ -130,6 +142,7 @@ impl Stack {
             unsettled: Tallies::ZERO,
             shared: None,
         }));
+        self.show_top();
     }
 
     /// [`push`](Self::push) for a call with no fields of its own. `None` if the stack has to grow,
@@ -156,6 +169,7 @@ impl Stack {
             unsettled: Tallies::ZERO,
             shared: None,
         });
+        self.show_top();
         Some(())
     }
 
@@ -185,6 +199,7 @@ impl Stack {
         let opened_in = std::mem::replace(&mut self.current, self.frames.len() + 1);
         let shared = Some(shared);
         self.frames.push(Frame { key, call, opened_in, unsettled: Tallies::ZERO, shared });
+        self.show_top();
     }
 
     /// Makes guests of those of `calls` that the thread does not count toward yet, and counts them.
@@ -224,6 +239,7 @@ impl Stack {
             // The general drop is not inlined, and would find nothing to do.
             std::mem::forget(self.frames.pop());
         }
+        self.show_top();
         Some(heap)
     }
 
@@ -253,6 +269,7 @@ impl Stack {
         let tallies =
             above.iter().fold(settled.then(unsettled), |sum, frame| sum.then(frame.unsettled));
         self.renew_from(index);
+        self.show_top();
         Removed { tallies, account }
     }
 

@@ -4,14 +4,11 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::{marks, owned, reserve, sample, total};
-use crate::base::guard::{self, Activity};
-use crate::base::own_memory;
-use crate::context::blocks::Block;
-use crate::context::ledger::HEAP;
-use crate::context::{counters, refusal};
-
-const LARGE_BYTES: usize = memtrace_format::history::LARGE_BYTES as usize;
+use super::count::{
+    self, count_free, forget_address, is_plain, notable_freed, refused, small_freed,
+};
+use super::{owned, reserve, total};
+use crate::base::guard;
 
 /// A global allocator that counts. Without it, heap figures are absent.
 ///
@@ -59,13 +56,13 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc`.
-        allocated(unsafe { self.inner.alloc(layout) }, layout)
+        allocated(inner(|| unsafe { self.inner.alloc(layout) }), layout)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        allocated(unsafe { self.inner.alloc_zeroed(layout) }, layout)
+        allocated(inner(|| unsafe { self.inner.alloc_zeroed(layout) }), layout)
     }
 
     #[inline]
@@ -76,7 +73,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
             return;
         }
         // SAFETY: the caller keeps the contract of `dealloc`, and `block` came from `inner`.
-        unsafe { self.inner.dealloc(block, layout) }
+        inner(|| unsafe { self.inner.dealloc(block, layout) });
     }
 
     #[inline]
@@ -92,13 +89,15 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
             large = forget_address(block, layout.size());
         }
         // SAFETY: the caller keeps the contract of `realloc`, and `block` came from `inner`.
-        let moved = unsafe { self.inner.realloc(block, layout, new_size) };
+        let moved = inner(|| unsafe { self.inner.realloc(block, layout, new_size) });
         if moved.is_null() {
             if let Some(large) = large {
                 owned::put_back(block, large);
             }
             // SAFETY: `refused` gives null or a block for `wanted`, and `block` is as it was.
-            return unsafe { self.move_into(refused(wanted), block, layout, new_size) };
+            return unsafe {
+                self.move_into(refused(new_size, layout.align()), block, layout, new_size)
+            };
         }
         // The old size goes first: a block that grows never held both sizes, as far as we can know.
         count_free(large, layout.size());
@@ -132,102 +131,23 @@ impl<A: GlobalAlloc> Allocator<A> {
     }
 }
 
+/// Calls the inner allocator, which may call `malloc` for a block that is counted here.
+#[inline(always)]
+#[expect(clippy::inline_always, reason = "it is part of every allocation")]
+fn inner<T>(call: impl FnOnce() -> T) -> T {
+    if total::tracks_malloc() {
+        total::note_allocator();
+        guard::forwarding(call)
+    } else {
+        call()
+    }
+}
+
 #[inline]
 fn allocated(block: *mut u8, layout: Layout) -> *mut u8 {
     if block.is_null() {
-        return refused(layout);
+        return refused(layout.size(), layout.align());
     }
-    let bytes = layout.size();
-    if bytes >= LARGE_BYTES {
-        owned::large_allocated(block, bytes);
-    } else if guard::activity() != Activity::Program {
-        allocated_on_our_behalf(block, bytes);
-    } else {
-        // The pick comes first, so that a peak that the flush finds has this block's owner.
-        if sample::is_due(bytes) {
-            owned::pick(block, bytes);
-        }
-        if counters::allocated(bytes) {
-            total::flush();
-        }
-    }
+    count::allocated(block, layout.size());
     block
-}
-
-/// The program hears of a refusal as it would have. memtrace draws on its reserve instead.
-#[cold]
-#[inline(never)]
-fn refused(layout: Layout) -> *mut u8 {
-    if guard::activity() != Activity::Program {
-        return reserve::take(layout);
-    }
-    total::flush();
-    refusal::report(&HEAP, layout.size() as u64);
-    std::ptr::null_mut()
-}
-
-/// Whether a block's free needs no more than counting.
-#[inline]
-fn is_plain(block: *mut u8, bytes: usize) -> bool {
-    bytes < LARGE_BYTES && !marks::may_be_set(block)
-}
-
-/// Counts the free of a block that is not plain, and says whether it is the inner allocator's.
-#[cold]
-#[inline(never)]
-fn notable_freed(block: *mut u8, bytes: usize) -> bool {
-    let is_reserved = reserve::contains(block);
-    if is_reserved {
-        reserve::give_back(block);
-    } else {
-        count_free(forget_address(block, bytes), bytes);
-    }
-    !is_reserved
-}
-
-/// Forgets a block's address before that can be reused. Gives the block if it is large, and the
-/// program's.
-#[cold]
-#[inline(never)]
-fn forget_address(block: *mut u8, bytes: usize) -> Option<Block> {
-    if bytes >= LARGE_BYTES {
-        return owned::take(block);
-    }
-    owned::unpick(block);
-    None
-}
-
-#[inline]
-fn count_free(large: Option<Block>, bytes: usize) {
-    if bytes >= LARGE_BYTES { owned::large_freed(large, bytes) } else { small_freed(bytes) }
-}
-
-#[inline]
-fn small_freed(bytes: usize) {
-    if guard::activity() != Activity::Program {
-        moved_on_our_behalf(-(bytes as i64));
-    } else if counters::freed(bytes) {
-        total::flush();
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn allocated_on_our_behalf(block: *mut u8, bytes: usize) {
-    if !guard::is_in_memtrace() && sample::is_due(bytes) {
-        owned::pick(block, bytes);
-    }
-    moved_on_our_behalf(bytes as i64);
-}
-
-/// Counts small blocks of memtrace's, or of a subscriber that it has called.
-#[cold]
-#[inline(never)]
-fn moved_on_our_behalf(bytes: i64) {
-    if guard::is_in_memtrace() {
-        total::note_installed();
-        own_memory::add(bytes);
-    } else if counters::moved_outside_scopes(bytes) {
-        total::flush();
-    }
 }

@@ -56,6 +56,12 @@ pub(super) fn give_back(block: *mut u8) {
     TAKEN[class][within / SLOT_BYTES[class]].store(false, Release);
 }
 
+/// How many bytes can be read of a block that the reserve [`contains`].
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
+pub(super) fn slot_bytes(block: *mut u8) -> usize {
+    SLOT_BYTES[offset_of(block) / REGION_BYTES]
+}
+
 fn offset_of(block: *mut u8) -> usize {
     block.addr().wrapping_sub(REGIONS.0.get().addr())
 }

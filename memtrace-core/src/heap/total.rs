@@ -1,12 +1,13 @@
 //! The heap of all threads.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use crossbeam_utils::CachePadded;
 
 use crate::base::guard::{Bookkeeping, Unmetered};
-use crate::base::sys;
+use crate::base::thread;
 use crate::context::epochs::{Watch, Watermark};
 use crate::context::ledger::HEAP;
 use crate::context::path::OUTSIDE;
@@ -25,7 +26,45 @@ static BATCHING: AtomicI64 = AtomicI64::new(0);
 static PROCESS: CachePadded<Watermark> = CachePadded::new(Watermark::new());
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 
-/// Whether an [`Allocator`](super::Allocator) is at work. Without one there are no heap figures.
+static TRACKS_MALLOC: AtomicBool = AtomicBool::new(false);
+/// Set only while `malloc` is tracked.
+static HAS_ALLOCATOR: AtomicBool = AtomicBool::new(false);
+
+/// Whether `malloc`'s blocks are part of the heap.
+#[inline]
+pub fn tracks_malloc() -> bool {
+    TRACKS_MALLOC.load(Ordering::Relaxed)
+}
+
+pub(super) fn set_tracks_malloc(tracks: bool) {
+    TRACKS_MALLOC.store(tracks, Ordering::Relaxed);
+    if !tracks {
+        // An allocator says so again with its next block of memtrace's.
+        INSTALLED.store(false, Ordering::Relaxed);
+    }
+}
+
+#[inline]
+pub(super) fn note_allocator() {
+    if !HAS_ALLOCATOR.load(Ordering::Relaxed) {
+        HAS_ALLOCATOR.store(true, Ordering::Relaxed);
+    }
+}
+
+/// The heap without what came through `malloc`. `None` without an [`Allocator`](super::Allocator),
+/// since Rust's blocks then come that way too.
+pub fn rust_bytes() -> Option<u64> {
+    let is_known = !tracks_malloc() || HAS_ALLOCATOR.load(Ordering::Relaxed);
+    Some(process_bytes().filter(|_| is_known)?.saturating_sub(native_bytes()))
+}
+
+/// The part of the heap that came through `malloc`.
+pub fn native_bytes() -> u64 {
+    counters::native_bytes()
+}
+
+/// Whether an [`Allocator`](super::Allocator) is at work, or `malloc` is tracked. With neither there
+/// are no heap figures.
 #[inline]
 pub fn is_installed() -> bool {
     INSTALLED.load(Ordering::Relaxed)
@@ -71,6 +110,7 @@ fn resize_batch() {
 /// Adds this thread's small blocks, and `large_bytes` that the ledger hears of by itself.
 #[inline]
 pub(super) fn add(bookkeeping: &Bookkeeping, large_bytes: i64) {
+    counters::flush_native();
     let small_bytes = counters::take_unflushed();
     PROCESS.add(small_bytes + large_bytes);
     if small_bytes != 0 {
@@ -85,20 +125,16 @@ pub(super) fn add(bookkeeping: &Bookkeeping, large_bytes: i64) {
 /// A thread may keep a batch to itself only while it has a hook to flush that at its exit.
 #[cold]
 fn start_batching() {
-    struct FlushAtExit;
+    thread_local!(static HAS_EXITED: Cell<bool> = const { Cell::new(false) });
 
-    impl Drop for FlushAtExit {
-        fn drop(&mut self) {
-            BATCHING.fetch_sub(1, Ordering::Relaxed);
-            counters::set_slack(0);
-            flush();
-        }
+    fn stop_batching() {
+        HAS_EXITED.set(true);
+        BATCHING.fetch_sub(1, Ordering::Relaxed);
+        counters::set_slack(0);
+        flush();
     }
 
-    thread_local!(static FLUSH_AT_EXIT: FlushAtExit = const { FlushAtExit });
-
-    // The C library allocates to register the hook, and aborts if it cannot.
-    if sys::has_spare_memory() && FLUSH_AT_EXIT.try_with(|_| ()).is_ok() {
+    if !HAS_EXITED.get() && thread::at_exit(stop_batching, tracks_malloc()) {
         BATCHING.fetch_add(1, Ordering::Relaxed);
         counters::set_slack(1);
     }

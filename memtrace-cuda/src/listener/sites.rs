@@ -11,7 +11,7 @@ use crate::cupti::Subscription;
 use crate::types::Handle;
 use memtrace_core::base::guard::Unmetered;
 use memtrace_core::base::sync::Lock;
-use memtrace_core::context::blocks::{ByNumber, by_number, mixed};
+use memtrace_core::context::hash::{ByNumber, by_number, mixed};
 
 const MEMOS: usize = 8;
 

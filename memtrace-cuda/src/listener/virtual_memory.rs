@@ -1,6 +1,6 @@
 //! Memory from `cuMemCreate`, which lasts until its handle is released and every mapping is gone.
 
-use memtrace_core::context::blocks::{ByNumber, by_number};
+use memtrace_core::context::hash::{ByNumber, by_number};
 
 use super::block::DeviceBlock;
 use super::heard::Heard;

@@ -191,8 +191,7 @@ impl Builder {
             );
         }
         let recorder = Recorder::idle(&path.filter(|_| !env::is_off())?);
-        let from_environment = || Some(env::recording_max_mib()?.saturating_mul(1 << 20));
-        Some(match self.record_max_bytes.or_else(from_environment) {
+        Some(match self.record_max_bytes.or_else(env::recording_max_bytes) {
             Some(bytes) => recorder.with_max_bytes(bytes),
             None => recorder,
         })

@@ -84,7 +84,10 @@ impl Task for Run {
         let present = out_of_memory::present(ending);
         self.recorder.as_ref().inspect(|recorder| recorder.finish_at(&present));
         let (overview, prefix) = (self.summary.overview_with(present.records()), rank::prefix());
-        if !rank::prints() {
+        if self.recorder.is_some() && env::is_launched() {
+            // `memtrace run` prints it, with the lines that allocated.
+            last_words::withdraw();
+        } else if !rank::prints() {
             overview.leaks.iter().for_each(|leak| stderr::write(&format!("{prefix}{leak}\n")));
         } else if self.has_a_summary(&overview) {
             // The summary says whatever they would.
@@ -111,6 +114,7 @@ impl Drop for InitGuard {
         shutdown::wait_if_signalled();
         device_times::publish_the_rest(None);
         let _unmetered = Unmetered::begin();
+        background::read_the_host();
         run.summary.stop();
         run.end(Ending::here());
     }

@@ -1,13 +1,14 @@
 //! memtrace's one thread. It does what must go on between scopes, and sums up a process that is
 //! ending by `exit` or by a signal. It runs only while some layer has a task for it.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::out_of_memory;
+use crate::meter::host;
 use crate::meter::refusals::Evidence;
 use memtrace_core::base::guard::Unmetered;
 use memtrace_core::base::sync::Lock;
@@ -59,6 +60,8 @@ static STATE: Lock<State> = Lock::new(State { tasks: Vec::new(), worker: None })
 /// One more than the fork generation that [`note_call_end`] has nothing left to do in.
 static SETTLED_IN: AtomicU32 = AtomicU32::new(0);
 
+static WANTS_A_READING: AtomicBool = AtomicBool::new(false);
+
 /// Keeps a task on the thread's list. Dropping the last one waits for a beat that is under way, so
 /// hold no lock then that a task takes.
 #[derive(Debug)]
@@ -77,6 +80,21 @@ impl State {
 /// Has the thread let each task catch up.
 pub(super) fn wake() {
     STATE.lock().running().inspect(|worker| worker.thread.thread().unpark());
+}
+
+/// Has the thread read the host for a summary, and waits a moment for that.
+pub(crate) fn read_the_host() {
+    const PATIENCE: Duration = Duration::from_millis(200);
+
+    let is_another = |worker: &Worker| worker.thread.thread().id() != thread::current().id();
+    if STATE.lock().running().is_some_and(is_another) {
+        WANTS_A_READING.store(true, Relaxed);
+        wake();
+        let start = Instant::now();
+        while WANTS_A_READING.load(Acquire) && start.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_micros(50));
+        }
+    }
 }
 
 /// Gives the thread a task, and starts it if need be.
@@ -112,7 +130,7 @@ impl Drop for Registration {
 }
 
 /// Starts the thread if there are tasks and it is not running, as it is not after a fork.
-pub(super) fn keep_running() {
+pub(crate) fn keep_running() {
     let mut state = STATE.lock();
     if state.running().is_none() && !state.tasks.is_empty() {
         // A parent's handle names some other thread by now.
@@ -194,15 +212,22 @@ impl Worker {
 fn work(is_stopped: &AtomicBool) {
     let start = Instant::now();
     let (mut due, mut slow_due) = (start + FIRST_INTERVAL, start + INTERVAL);
+    let mut host = host::Reader::default();
+    host.read(false);
     while !is_stopped.load(Relaxed) {
         if let Some(cause) = shutdown::cause() {
             shutdown::hear_deadline();
             // Without the memory, the last words have to do.
             if sys::has_spare_bytes(SUMMARY_MEMORY) {
+                host.read(true);
                 // The newest first: a guard ends its own recorder, with the figures that it prints.
                 tasks().iter().rev().for_each(|task| task.end(cause));
             }
             return shutdown::proceed();
+        }
+        if WANTS_A_READING.load(Relaxed) {
+            host.read(true);
+            WANTS_A_READING.store(false, Release);
         }
         tasks().iter().for_each(|task| task.catch_up());
         if let Some(left) = due.checked_duration_since(Instant::now()) {
@@ -216,6 +241,7 @@ fn work(is_stopped: &AtomicBool) {
             out_of_memory::weigh(Evidence::StillRunning);
             slow_due = Instant::now() + INTERVAL;
         }
+        host.read(false);
         tasks().iter().for_each(|task| task.beat(is_slow));
         due = slow_due.min(Instant::now() + FIRST_INTERVAL.max(start.elapsed() / BEATS_SO_FAR));
     }

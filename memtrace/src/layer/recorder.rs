@@ -37,7 +37,7 @@ use memtrace_core::base::guard::{Own, Unmetered};
 use memtrace_core::base::sync::{Lock, PerProcess};
 use memtrace_core::base::system;
 use memtrace_core::base::warning::Warning;
-use memtrace_core::base::{clock, rank, stderr, sys};
+use memtrace_core::base::{clock, env, rank, stderr, sys};
 use memtrace_format::ending::Ending;
 use memtrace_format::record::{FORMAT, Header, Record};
 
@@ -139,6 +139,29 @@ impl Recorder {
         self.shared.register();
     }
 
+    /// One for a process that `memtrace run` has loaded memtrace into.
+    #[doc(hidden)]
+    pub fn preloaded(path: &Path) -> Self {
+        let recorder = Self::idle(path)
+            .with_max_bytes(env::recording_max_bytes().unwrap_or(DEFAULT_MAX_BYTES));
+        if env::is_launched() {
+            recorder.begin();
+        } else {
+            recorder.begin_as_a_child();
+        }
+        recorder
+    }
+
+    /// Records this process under a name of its own, from its first record on. Many a child is over
+    /// before that, or has become another program.
+    #[doc(hidden)]
+    pub fn begin_as_a_child(&self) {
+        let _unmetered = Unmetered::begin();
+        *self.shared.output.lock() = Output::Claimed(None);
+        self.shared.register();
+        background::keep_running();
+    }
+
     /// Caps the file, by default at 256 MiB. Near the cap it keeps the scopes that are open, the newer
     /// half of the records, and a checkpoint with the figures of the whole run.
     #[must_use]
@@ -222,6 +245,7 @@ impl Shared {
         let _unmetered = Unmetered::begin();
         if self.output.lock().is_running() {
             device_times::publish_the_rest(Some(self));
+            background::read_the_host();
             self.finish_at(&out_of_memory::present(Ending::here()));
         }
     }

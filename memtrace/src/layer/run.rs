@@ -25,6 +25,7 @@ impl Part {
         let (_unmetered, mut run) = (Unmetered::begin(), RUN.lock());
         if run.layers == 0 {
             ledger::begin_run();
+            crate::meter::host::begin_run();
             run.summaries = 0;
         }
         run.layers += 1;

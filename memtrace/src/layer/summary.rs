@@ -83,6 +83,7 @@ impl Summary {
     /// The run so far: its peaks, every scope that has finished, failed allocations and leaks.
     pub fn overview(&self) -> Overview {
         device_times::publish_ready();
+        guard::on_behalf(background::read_the_host);
         guard::on_behalf(|| self.overview_with(out_of_memory::present(Ending::here()).records()))
     }
 

@@ -12,7 +12,7 @@ use memtrace_format::call_stacks::{Address, CallStacks, Share};
 use memtrace_format::holdings::Owner;
 
 /// The most that each part takes in a line, beside its lists and text.
-const SHARE_BYTES: usize = 88;
+const SHARE_BYTES: usize = 120;
 const CALL_BYTES: usize = 5;
 const ADDRESS_BYTES: usize = 46;
 const MODULE_BYTES: usize = 26;
@@ -37,7 +37,9 @@ pub(super) fn of(statement: &Statement, owners: &[Owner], line_bytes: usize) -> 
         return None;
     }
     let mut parts = parts(statement, owners)?;
-    parts.sort_unstable_by_key(|part| Reverse(part.bytes));
+    // A leak must not be crowded out by all that is larger and stays as it is.
+    let is_rising = |part: &Part| part.rose_at_ns >= statement.at_ns / 4 * 3;
+    parts.sort_unstable_by_key(|part| Reverse(part.bytes << if is_rising(part) { 4 } else { 0 }));
     modules::with_listed(|loaded| {
         let mut table = Table { loaded, room: line_bytes, ..Table::default() };
         parts.iter().try_for_each(|part| table.add(part));
@@ -50,30 +52,33 @@ struct Part {
     owner: usize,
     bytes: u64,
     is_estimated: bool,
+    rose_at_ns: u64,
     calls: &'static [usize],
 }
 
 /// An owner's small blocks have what its large ones leave, in proportion to their estimates.
 fn parts(statement: &Statement, owners: &[Owner]) -> Option<Vec<Part>> {
-    let indices: BTreeMap<_, _> = owners.iter().map(|owner| &*owner.path).zip(0..).collect();
-    let listed = statement.holdings.iter().filter_map(|&Holding { holder, bytes }| {
+    let keys = owners.iter().map(|it| (&*it.path, it.thread.as_deref(), it.during.as_deref()));
+    let indices: BTreeMap<_, _> = keys.zip(0..).collect();
+    let listed = statement.holdings.iter().filter_map(|&Holding { holder, bytes, rose_at_ns }| {
+        let key = (holder.path(), holder.thread(), holder.during());
         // The exact bytes outside scopes that have no stack include every small block.
-        let is_remainder = holder.path().is_empty() && holder.calls().is_none();
+        let is_remainder = key == ("", None, None) && holder.calls().is_none();
         let bytes = Change { exact: bytes.exact.max(0), estimated: bytes.estimated.max(0) };
-        Some((*indices.get(holder.path()).filter(|_| !is_remainder)?, holder.calls(), bytes))
+        Some((*indices.get(&key).filter(|_| !is_remainder)?, holder.calls(), bytes, rose_at_ns))
     });
     let mut sums = vec![Change::default(); owners.len()];
-    listed.clone().for_each(|(owner, _, bytes): (usize, _, _)| sums[owner] += bytes);
+    listed.clone().for_each(|(owner, _, bytes, _): (usize, _, _, _)| sums[owner] += bytes);
 
     let mut parts = Vec::new();
     parts.try_reserve_exact(statement.holdings.len()).ok()?;
-    parts.extend(listed.filter_map(|(owner, calls, bytes)| {
+    parts.extend(listed.filter_map(|(owner, calls, bytes, rose_at_ns)| {
         let estimated = sums[owner].estimated as u64;
         let left = owners[owner].bytes.saturating_sub(sums[owner].exact as u64).min(estimated);
         let small = (bytes.estimated as u128 * u128::from(left)).checked_div(estimated.into());
         let small = small.unwrap_or(0) as u64;
         let bytes = Some(bytes.exact as u64 + small).filter(|&bytes| bytes > 0)?;
-        Some(Part { owner, bytes, is_estimated: small > 0, calls: calls? })
+        Some(Part { owner, bytes, is_estimated: small > 0, rose_at_ns, calls: calls? })
     }));
     Some(parts)
 }
@@ -94,9 +99,9 @@ impl Table<'_> {
     fn add(&mut self, part: &Part) -> Option<()> {
         self.take_room(SHARE_BYTES + CALL_BYTES * part.calls.len())?;
         let calls = part.calls.iter().map(|&call| self.address(call)).collect::<Option<_>>()?;
-        let Part { owner, bytes, is_estimated: estimated, .. } = *part;
+        let Part { owner, bytes, is_estimated: estimated, rose_at_ns, .. } = *part;
         let truncated = part.calls.len() == MAX_CALLS;
-        self.stacks.shares.push(Share { owner, bytes, estimated, calls, truncated });
+        self.stacks.shares.push(Share { owner, bytes, estimated, rose_at_ns, calls, truncated });
         Some(())
     }
 

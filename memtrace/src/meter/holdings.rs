@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::call_stacks;
-use memtrace_core::base::sys;
+use memtrace_core::base::{env, sys};
 use memtrace_core::context::ledger::{Change, Holding, Statement};
 use memtrace_core::context::path::Holder;
 use memtrace_core::context::{Ledger, call_stack};
-use memtrace_format::holdings::{Beside, Holdings, MEMTRACE, Owner, owner};
+use memtrace_core::heap;
+use memtrace_format::holdings::{Beside, Holdings, MAIN_THREAD, MEMTRACE, Owner, owner};
 use memtrace_format::space::{Resource, SpaceId};
 
 /// Stands for all the owners that there is no room to list.
@@ -54,12 +55,22 @@ pub(super) fn of(ledger: &Ledger, statement: &Statement, room: Room) -> Holdings
     if resource == Resource::Heap && statement.own_bytes > 0 {
         insert_in_order(&mut owners, owner(MEMTRACE, statement.own_bytes));
     }
+    let stacks = call_stacks::of(statement, &owners, room.stack_bytes);
+    // In a program that can have no scopes, to be outside them says nothing.
+    if env::is_preloaded() {
+        let mains = owners.iter_mut().filter(|owner| owner.label().is_empty());
+        mains.for_each(|owner| owner.thread = Some(MAIN_THREAD.to_owned()));
+    }
     Holdings {
         resource,
         device,
         inside: None,
         bytes: owners.iter().map(|owner| owner.bytes).sum(),
-        stacks: call_stacks::of(statement, &owners, room.stack_bytes),
+        native_bytes: (resource == Resource::Heap
+            && heap::tracks_malloc()
+            && heap::rust_bytes().is_some())
+        .then_some(statement.native_bytes.min(statement.level)),
+        stacks,
         owners,
         limit: None,
         beside: Beside::default(),
@@ -78,9 +89,10 @@ struct Share {
 fn owners_of(statement: &Statement) -> Vec<Share> {
     // Outside scopes, only a call stack tells a large block from the small ones.
     let (mut by_path, mut large_outside) = (BTreeMap::new(), 0);
-    for &Holding { holder, bytes } in &statement.holdings {
-        if !holder.path().is_empty() {
-            by_path.entry(holder.path()).or_insert((holder, Change::default())).1 += bytes;
+    for &Holding { holder, bytes, .. } in &statement.holdings {
+        let key = (holder.path(), holder.thread(), holder.during());
+        if key != ("", None, None) {
+            by_path.entry(key).or_insert((holder, Change::default())).1 += bytes;
         } else if holder.calls().is_some() {
             large_outside += bytes.exact.max(0) as u64;
         }
@@ -112,11 +124,16 @@ fn fitted(shares: Vec<Share>, mut room: Room) -> Vec<Owner> {
     let mut rest = owner(OTHER_OWNERS, 0);
     for Share { holder, bytes, is_estimated } in shares {
         let (path, source) = (holder.map_or("", Holder::path), holder.and_then(Holder::source));
-        let text_bytes = path.len() + source.map_or(0, |source| source.file.len());
+        let (thread, during) = holder.map_or((None, None), |it| (it.thread(), it.during()));
+        let text_bytes = path.len()
+            + thread.map_or(0, str::len)
+            + during.map_or(0, str::len)
+            + source.map_or(0, |source| source.file.len());
         if owners.len() < room.owners && text_bytes <= room.text_bytes {
             room.text_bytes -= text_bytes;
             let mut listed = owner(path, bytes);
             listed.estimated = is_estimated;
+            (listed.thread, listed.during) = (thread.map(str::to_owned), during.map(str::to_owned));
             (listed.file, listed.line) = source.map(|it| (it.file.to_owned(), it.line)).unzip();
             owners.push(listed);
         } else {
@@ -139,7 +156,7 @@ pub(super) fn small_bytes_by_path(statement: &Statement) -> BTreeMap<String, u64
     const MIN_BYTES: u64 = 256 << 10;
 
     let mut live = BTreeMap::<&str, u64>::new();
-    for Holding { holder, bytes } in &statement.holdings {
+    for Holding { holder, bytes, .. } in &statement.holdings {
         for around in holder.of_path().lineage() {
             *live.entry(around.path()).or_default() += bytes.estimated.max(0) as u64;
         }

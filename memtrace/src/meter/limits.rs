@@ -1,14 +1,12 @@
 //! The limit that applies to a resource, and what else counts against it.
 
-use std::fs::File;
-use std::io::Read;
-
 use memtrace_core::base::sys::{self, Rlimit};
 use memtrace_core::context::Ledger;
 use memtrace_cuda::listener::Heard;
 use memtrace_format::holdings::{Holdings, Limit, LimitKind};
 use memtrace_format::space::Resource;
 
+use super::status::Status;
 use super::{device, space};
 use memtrace_core::base::system;
 
@@ -59,22 +57,4 @@ fn host_limits() -> impl Iterator<Item = Limit> {
         (sys::limit(Rlimit::DataSize), LimitKind::DataSize),
     ];
     limits.into_iter().filter_map(|(bytes, kind)| Some(Limit { bytes: bytes?, kind }))
-}
-
-/// The kernel's account of the process's memory. It is empty where there is none.
-pub(super) struct Status(String);
-
-impl Status {
-    pub(super) fn read() -> Self {
-        let mut text = Vec::with_capacity(4096);
-        let _ = File::open("/proc/self/status").and_then(|mut file| file.read_to_end(&mut text));
-        // The process's name is in there, in whatever encoding.
-        Self(String::from_utf8_lossy(&text).into_owned())
-    }
-
-    /// The figure on the line that starts with `key`, such as `VmHWM:`.
-    pub(super) fn bytes(&self, key: &str) -> Option<u64> {
-        let figure = self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix(" kB"))?;
-        figure.trim().parse::<u64>().ok()?.checked_mul(1024)
-    }
 }

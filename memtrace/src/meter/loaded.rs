@@ -14,6 +14,25 @@ use memtrace_core::base::sync::cached;
 use memtrace_format::call_stacks::Module;
 
 const BUILD_ID_NOTE: u32 = 3;
+const OUR_NAME: &[u8; 9] = b"memtrace\0";
+
+/// An ELF note with no value, which tells `memtrace run` that a program has memtrace in it.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".note.memtrace")]
+static OUR_NOTE: Note = Note { lengths: [OUR_NAME.len() as u32, 0], kind: 1, name: *OUR_NAME };
+
+#[repr(C)]
+struct Note {
+    lengths: [u32; 2],
+    kind: u32,
+    name: [u8; 9],
+}
+
+/// How many of the program and its libraries have memtrace in them.
+pub fn copies_of_memtrace() -> usize {
+    list().iter().filter(|loaded| loaded.has_memtrace).count()
+}
 
 /// A module, and where it is.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,6 +41,7 @@ pub(super) struct Loaded {
     /// What the loader added to the addresses in its file.
     pub(super) bias: usize,
     pub(super) addresses: Range<usize>,
+    has_memtrace: bool,
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -79,27 +99,31 @@ unsafe fn describe(info: &libc::dl_phdr_info) -> Option<Loaded> {
     };
     let mapped = || of_type(libc::PT_LOAD).map(|header| span(header.p_vaddr, header.p_memsz));
 
-    let build_id = of_type(libc::PT_NOTE).find_map(|header| {
-        let notes = span(header.p_vaddr, header.p_memsz);
-        mapped().find(|segment| segment.start <= notes.start && notes.end <= segment.end)?;
-        let start = ptr::with_exposed_provenance(notes.start);
-        // SAFETY: the notes lie within a segment that is mapped, and nothing writes to them.
-        let notes = unsafe { slice::from_raw_parts(start, notes.len()) };
-        build_id_in(notes, if header.p_align == 8 { 8 } else { 4 })
-    });
+    let note = |name, kind| {
+        of_type(libc::PT_NOTE).find_map(|header| {
+            let notes = span(header.p_vaddr, header.p_memsz);
+            mapped().find(|segment| segment.start <= notes.start && notes.end <= segment.end)?;
+            let start = ptr::with_exposed_provenance(notes.start);
+            // SAFETY: the notes lie within a segment that is mapped, and nothing writes to them.
+            let notes = unsafe { slice::from_raw_parts(start, notes.len()) };
+            note_in(notes, if header.p_align == 8 { 8 } else { 4 }, name, kind)
+        })
+    };
+    let (build_id, has_memtrace) =
+        (note(b"GNU\0", BUILD_ID_NOTE), note(OUR_NAME, OUR_NOTE.kind).is_some());
     let addresses = mapped().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
     let module = Module { path: name.to_string_lossy().into_owned(), build_id };
-    Some(Loaded { module, bias, addresses })
+    Some(Loaded { module, bias, addresses, has_memtrace })
 }
 
-/// A note is the lengths of its name and its value, its type, and then those two, each padded.
-fn build_id_in(mut notes: &[u8], alignment: usize) -> Option<String> {
+/// A note's value, in hexadecimal. A note is the lengths of its name and its value, its type, and then those two, each padded.
+fn note_in(mut notes: &[u8], alignment: usize, wanted: &[u8], kind: u32) -> Option<String> {
     loop {
         let word = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?));
         let name = 12..12 + word(0)? as usize;
         let start = name.end.next_multiple_of(alignment);
         let value = start..start + word(4)? as usize;
-        if word(8)? == BUILD_ID_NOTE && notes.get(name)? == b"GNU\0" {
+        if word(8)? == kind && notes.get(name)? == wanted {
             let mut text = String::new();
             notes.get(value)?.iter().try_for_each(|byte| write!(text, "{byte:02x}")).ok()?;
             return Some(text);

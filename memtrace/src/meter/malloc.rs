@@ -1,12 +1,14 @@
-//! The C library's allocator, which tells native code's memory from what is only retained.
+//! The C library's allocator as a call begins. Only between calls does a leak of native code differ
+//! from buffers that grow, or from memory that is merely retained.
 //!
 //! Asking it locks and walks every arena, so the last answer stands until the resident set gives a
 //! reason to ask again, and the asking has a budget of time.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU64};
 
-use memtrace_core::base::{clock, own_memory, sys};
+use super::host::allocator::Allocator;
+use memtrace_core::base::{clock, own_memory};
 use memtrace_core::heap;
 use memtrace_format::report::Malloc;
 
@@ -25,8 +27,6 @@ static RETAINED: AtomicU64 = AtomicU64::new(0);
 static LAST_BEYOND_HEAP: AtomicI64 = AtomicI64::new(i64::MIN);
 static HIGHEST: AtomicU64 = AtomicU64::new(0);
 static SPENT_NS: AtomicU64 = AtomicU64::new(0);
-/// Set once the C library was seen to hold less than Rust's heap, which is then another allocator's.
-static HEAP_IS_ELSEWHERE: AtomicBool = AtomicBool::new(false);
 
 /// Its state as of late, given the resident set without mapped files.
 #[inline]
@@ -52,15 +52,11 @@ fn heap_bytes() -> u64 {
 
 #[cold]
 fn ask() {
-    let (started_ns, heap) = (clock::now_ns(), heap_bytes());
-    let state = sys::malloc_state();
-    SPENT_NS.fetch_add(clock::since_ns(started_ns), Relaxed);
-    // If another thread has moved the heap meanwhile, the two figures are not of one moment.
-    let Some(state) = state.filter(|_| heap_bytes().abs_diff(heap) < RISE_BYTES) else { return };
-    if state.in_use + MOVE_BYTES < heap / 2 {
-        HEAP_IS_ELSEWHERE.store(true, Relaxed);
+    let started_ns = clock::now_ns();
+    if let Some(Allocator { beyond_rust, free }) = Allocator::read() {
+        RETAINED.store(free, Relaxed);
+        // What is tracked is judged by its owners.
+        NATIVE.store(if heap::tracks_malloc() { 0 } else { beyond_rust }, Relaxed);
     }
-    let rusts = if HEAP_IS_ELSEWHERE.load(Relaxed) { 0 } else { heap };
-    RETAINED.store(state.free, Relaxed);
-    NATIVE.store(state.in_use.saturating_sub(rusts), Relaxed);
+    SPENT_NS.fetch_add(clock::since_ns(started_ns), Relaxed);
 }

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use super::holdings::{self, Room};
-use super::limits::{self, Status};
-use super::refusals::{self};
-use super::{call_stacks, device, peaks, process};
+use super::status::Status;
+use super::{call_stacks, device, host, limits, peaks, process, refusals};
 use memtrace_core::base::system;
 use memtrace_core::base::{clock, fork, sys};
 use memtrace_core::context::ledger::HEAP;
@@ -123,6 +122,9 @@ pub(crate) fn histories() -> Vec<History> {
             break;
         }
     }
+    if sys::has_spare_bytes(BATCH_BYTES) {
+        histories.extend(host::histories());
+    }
     histories
 }
 
@@ -162,5 +164,6 @@ fn sample(devices: Vec<DeviceLevel>, room: Room) -> Sample {
         rss_file_bytes: status.bytes("RssFile:"),
         memory_limit_bytes: system::memory_limit(),
         devices,
+        host: host::latest(),
     }
 }

@@ -75,6 +75,15 @@ fn assert_installs(directory: &Path, source: &[&str]) {
     let mut tool = Command::new(directory.join("bin/memtrace"));
     let page = succeed(tool.args(["report", "--html", "-"]).arg(recording));
     assert!(page.contains("LEAK") && page.contains("</html>"));
+    if cfg!(target_os = "linux") {
+        let mut tool = Command::new(directory.join("bin/memtrace"));
+        let printed = succeed(
+            tool.args(["run", "sleep", "0.1"])
+                .current_dir(directory)
+                .env("XDG_CACHE_HOME", directory),
+        );
+        assert!(printed.contains("peak heap"), "{printed}");
+    }
 }
 
 #[test]
@@ -110,14 +119,17 @@ fn the_command_line_installs_from_a_git_url() {
 #[ignore = "builds the command line's dependencies a second time"]
 fn the_command_line_installs_from_its_package() {
     let root = TempDir::new().unwrap();
-    unpack_packages(&[&PARTS[..], &["memtrace", "memtrace-cli"]].concat(), root.path());
+    unpack_packages(
+        &[&PARTS[..], &["memtrace", "memtrace-preload", "memtrace-cli"]].concat(),
+        root.path(),
+    );
     let patch = |name: &&str| {
         let unpacked = root.path().join(format!("{name}-{VERSION}"));
         format!("--config=patch.crates-io.{name}.path='{}'", unpacked.display())
     };
     let source: Vec<_> = PARTS
         .iter()
-        .chain(&["memtrace"])
+        .chain(&["memtrace", "memtrace-preload"])
         .map(patch)
         .chain([format!("--path=memtrace-cli-{VERSION}")])
         .collect();

@@ -231,6 +231,7 @@ impl Owners {
             floor = floor.min(point.low);
         }
         Some(History {
+            thread: None,
             space: key.space.clone(),
             path: key.path.clone(),
             file: path.file.clone(),

@@ -46,7 +46,7 @@ pub fn owners(rank: &Rank, space: usize, width: usize, rows: usize) -> Lines {
     lines.extend(shown.iter().map(|&owner| {
         let figures = figures(&[owner]);
         let room = width.saturating_sub(width_of(&figures));
-        let name = end_of(&scope_name(&owner.path), room);
+        let name = end_of(&scope_name(&owner.label()), room);
         let source = source_of(owner)
             .map(|source| format!(" {source}"))
             .filter(|source| width_of(&name) + width_of(source) <= room);

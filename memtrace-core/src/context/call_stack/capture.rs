@@ -1,5 +1,6 @@
 //! Decides whether a block gets a call stack, and takes it.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use super::allowance::Allowance;
@@ -14,6 +15,16 @@ use crate::context::path::Holder;
 /// The fork generation that turned stacks on.
 static STARTED_IN: OnceLock<u32> = OnceLock::new();
 static ALLOWANCE: Allowance = Allowance::new();
+
+thread_local!(static IS_SUSPENDED: Cell<bool> = const { Cell::new(false) });
+
+/// Runs `call`, which allocates while it holds a lock that taking a stack needs. Its blocks get none.
+pub fn suspended<T>(call: impl FnOnce() -> T) -> T {
+    let before = IS_SUSPENDED.replace(true);
+    let result = call();
+    IS_SUSPENDED.set(before);
+    result
+}
 
 /// Turns stacks on if the environment asks for them. The allocator cannot read that itself: it may
 /// have been called with the environment locked.
@@ -45,15 +56,16 @@ pub fn traced(
     path: &'static Holder,
     bytes: u64,
 ) -> Option<&'static Holder> {
-    let start_ns = clock::now_ns();
-    if !bookkeeping.is_for_the_program() || !ALLOWANCE.admits(bytes, start_ns) {
+    let start_ns = clock::now_ns_in_allocator();
+    if !bookkeeping.is_for_the_program() || IS_SUSPENDED.get() || !ALLOWANCE.admits(bytes, start_ns)
+    {
         return None;
     }
     let mut calls = Calls::new();
     take(&mut calls);
     let calls = Some(calls.as_slice()).filter(|calls| !calls.is_empty());
-    let holder = calls.and_then(|calls| interner::holder_of(path, calls));
-    ALLOWANCE.spend(start_ns, clock::since_ns(start_ns));
+    let holder = calls.and_then(|calls| interner::holder_of(path, calls, bytes));
+    ALLOWANCE.spend(start_ns, clock::now_ns_in_allocator().saturating_sub(start_ns));
     holder
 }
 
@@ -156,7 +168,7 @@ mod tests {
     fn a_stack_is_interned_once_for_each_path() {
         use crate::context::path::{GRAPHS, OUTSIDE};
 
-        let index = |path, calls| interner::holder_of(path, calls).unwrap().index();
+        let index = |path, calls| interner::holder_of(path, calls, 0).unwrap().index();
         assert_eq!(index(&OUTSIDE, &[1, 2]), index(&OUTSIDE, &[1, 2]));
         assert_ne!(index(&OUTSIDE, &[1, 2]), index(&OUTSIDE, &[2, 1]));
         assert_ne!(index(&OUTSIDE, &[1, 2]), index(&GRAPHS, &[1, 2]));

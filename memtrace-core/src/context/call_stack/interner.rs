@@ -7,18 +7,26 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::{ptr, slice};
 
+use memtrace_format::history::LARGE_BYTES;
+
 use crate::context::path::Holder;
 
-/// They are never freed. At their deepest, this many take 9 MiB.
-const MAX_STACKS: usize = 8192;
+/// They are never freed. At their deepest, this many take 20 MiB.
+const MAX_STACKS: usize = 16_384;
+/// A program's start has a great many stacks of small blocks, which must not leave none for a model.
+const MAX_STACKS_OF_SMALL_BLOCKS: usize = MAX_STACKS / 2;
 /// At least half stay empty, so every search soon ends.
 const SLOTS: usize = 2 * MAX_STACKS;
 
 static TABLE: [AtomicPtr<Holder>; SLOTS] = [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
-/// The holder of what `calls` allocate in `path`. `None` if there is no room for a new one.
-pub(super) fn holder_of(path: &'static Holder, calls: &[usize]) -> Option<&'static Holder> {
+/// The holder of a block that `calls` allocate in `path`. `None` if there is no room for a new one.
+pub(super) fn holder_of(
+    path: &'static Holder,
+    calls: &[usize],
+    bytes: u64,
+) -> Option<&'static Holder> {
     let hash = calls.iter().fold(path.index() as u64, |hash, &address| {
         (hash.rotate_left(26) ^ address as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     });
@@ -27,7 +35,7 @@ pub(super) fn holder_of(path: &'static Holder, calls: &[usize]) -> Option<&'stat
     for slot in TABLE[first..].iter().chain(&TABLE[..first]) {
         let mut known = slot.load(Acquire);
         if known.is_null() {
-            fresh = Some(fresh.or_else(|| make(path, calls))?);
+            fresh = Some(fresh.or_else(|| make(path, calls, bytes))?);
             let made = ptr::from_ref::<Holder>(fresh?).cast_mut();
             known = slot.compare_exchange(known, made, AcqRel, Acquire).err().unwrap_or(made);
         }
@@ -42,8 +50,9 @@ pub(super) fn holder_of(path: &'static Holder, calls: &[usize]) -> Option<&'stat
 
 /// Its memory comes from the system, so that it is nobody's heap.
 #[cold]
-fn make(path: &'static Holder, calls: &[usize]) -> Option<&'static Holder> {
-    COUNT.try_update(Relaxed, Relaxed, |count| (count < MAX_STACKS).then_some(count + 1)).ok()?;
+fn make(path: &'static Holder, calls: &[usize], bytes: u64) -> Option<&'static Holder> {
+    let most = if bytes < LARGE_BYTES { MAX_STACKS_OF_SMALL_BLOCKS } else { MAX_STACKS };
+    COUNT.try_update(Relaxed, Relaxed, |count| (count < most).then_some(count + 1)).ok()?;
     let (layout, offset) = Layout::new::<Holder>().extend(Layout::for_value(calls)).ok()?;
     // SAFETY: the layout is not empty. The block has room and alignment for a holder, and at
     // `offset` for the calls. Both are written before they are read, and never again.

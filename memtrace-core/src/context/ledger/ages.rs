@@ -1,10 +1,12 @@
 //! What one owner has held over the run, and when the blocks were allocated that it still holds.
 
 use memtrace_format::history::{Freed, History, Size};
+use memtrace_format::holdings::MAIN_THREAD;
 use memtrace_format::series::{Cohort, Moment, Series};
 use memtrace_format::space::SpaceId;
 
 use super::entry::Entry;
+use crate::base::env;
 use crate::context::path::Holder;
 
 /// One owner's blocks of one size.
@@ -101,6 +103,10 @@ impl Ages {
             History {
                 space: space.clone(),
                 path: holder.path().to_owned(),
+                thread: holder
+                    .thread()
+                    .or(env::is_preloaded().then_some(MAIN_THREAD))
+                    .map(str::to_owned),
                 file: source.file.to_owned(),
                 line: source.line,
                 size,

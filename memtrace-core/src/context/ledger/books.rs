@@ -8,6 +8,7 @@ use triomphe::Arc;
 use super::ages::Ages;
 use super::entry::{Change, Entry};
 use crate::base::{clock, own_memory};
+use crate::context::counters;
 use crate::context::epochs::Epochs;
 use crate::context::path::{Holder, OUTSIDE};
 use memtrace_format::fields::Fields;
@@ -48,6 +49,8 @@ pub struct Holding {
     pub holder: &'static Holder,
     /// How much.
     pub bytes: Change,
+    /// When it last had more than ever before.
+    pub rose_at_ns: u64,
 }
 
 /// A level, and the holders whose exact bytes add up to it.
@@ -61,6 +64,8 @@ pub struct Statement {
     pub at_ns: u64,
     /// What memtrace itself had of the heap then, which is no part of any level.
     pub own_bytes: u64,
+    /// What C and C++ had of the heap then.
+    pub native_bytes: u64,
 }
 
 #[derive(Debug)]
@@ -70,6 +75,8 @@ struct Line {
     /// What `now` was at the peak with the number `saved_for`.
     at_peak: Change,
     saved_for: u64,
+    /// The most that it has had, and when it came to that.
+    highest: (i64, u64),
     /// Of a path's large blocks and of its small ones. Empty until it has either.
     ages: Vec<Ages>,
 }
@@ -80,6 +87,7 @@ impl Line {
         now: Change::NONE,
         at_peak: Change::NONE,
         saved_for: 0,
+        highest: (0, 0),
         ages: Vec::new(),
     };
 }
@@ -99,6 +107,7 @@ pub(super) struct Books {
     reached_by: Witness,
     reached_at_ns: u64,
     own_bytes_at_peak: u64,
+    native_bytes_at_peak: u64,
     /// When a block with an age was last allocated.
     allocated_ns: u64,
 }
@@ -116,6 +125,7 @@ impl Books {
             reached_by: Witness::OUTSIDE_SCOPES,
             reached_at_ns: 0,
             own_bytes_at_peak: 0,
+            native_bytes_at_peak: 0,
             allocated_ns: 0,
         }
     }
@@ -149,8 +159,11 @@ impl Books {
             (line.at_peak, line.saved_for) = (line.now, peak_number);
         }
         line.now += entry.change;
+        if line.now.exact + line.now.estimated > line.highest.0 {
+            line.highest = (line.now.exact + line.now.estimated, entry.now.at_ns);
+        }
         if let Some(size) = entry.size
-            && let Some(Line { ages, .. }) = self.line_of(entry.holder.of_path())
+            && let Some(Line { ages, .. }) = self.line_of(entry.holder.whole())
             && ages.try_reserve_exact(SIZES.len() - ages.len()).is_ok()
         {
             ages.resize_with(SIZES.len(), Ages::default);
@@ -196,6 +209,7 @@ impl Books {
             self.reached_by = witness();
             (self.reached_at_ns, self.own_bytes_at_peak) =
                 (clock::now_ns_in_allocator(), own_memory::bytes());
+            self.native_bytes_at_peak = counters::native_bytes();
         }
     }
 
@@ -220,20 +234,30 @@ impl Books {
         let peak = Some(self.peak).filter(|&peak| peak as u64 > bytes)?;
         let (at_ns, own_bytes) = (self.reached_at_ns, self.own_bytes_at_peak);
         Some((
-            Statement { at_ns, own_bytes, ..self.statement_of(peak, at_peak)? },
+            Statement {
+                at_ns,
+                own_bytes,
+                native_bytes: self.native_bytes_at_peak,
+                ..self.statement_of(peak, at_peak)?
+            },
             self.reached_by.clone(),
         ))
     }
 
     fn statement_of(&self, level: i64, figure: impl Fn(&Line) -> Change) -> Option<Statement> {
         let holdings = (self.lines.iter())
-            .map(|line| Holding { holder: line.holder, bytes: figure(line) })
+            .map(|line| Holding {
+                holder: line.holder,
+                bytes: figure(line),
+                rose_at_ns: line.highest.1,
+            })
             .filter(|holding| holding.bytes != Change::NONE);
         let mut statement = Statement {
             level: level.max(0) as u64,
             holdings: Vec::new(),
             at_ns: clock::now_ns_in_allocator(),
             own_bytes: own_memory::bytes(),
+            native_bytes: counters::native_bytes(),
         };
         statement.holdings.try_reserve_exact(holdings.clone().count()).ok()?;
         statement.holdings.extend(holdings);

@@ -34,8 +34,8 @@ pub(super) struct Spelling {
     pub(super) bare_text: &'static str,
 }
 
-/// What has a line in the ledgers: an interned path, a label for memory that has none, or the part
-/// of a path that one call stack allocated.
+/// What has a line in the ledgers: an interned path, a label for memory that has none, a thread
+/// outside scopes, or a part of one of those.
 #[derive(Debug)]
 pub struct Holder {
     index: usize,
@@ -57,6 +57,12 @@ pub struct Holder {
     retains: AtomicBool,
     /// For a part of the path `outer`, the return addresses, innermost first.
     calls: Option<&'static [usize]>,
+    /// For a thread outside scopes, its name.
+    thread: Option<&'static str>,
+    /// For a part of such a thread, the path that another thread was in.
+    during: Option<&'static Holder>,
+    /// For any part, the path or the thread that it is part of.
+    whole: Option<&'static Holder>,
     /// The bytes in live large blocks of the heap that this path, or one inside it, allocated.
     large_bytes: AtomicI64,
     clock: Clock,
@@ -77,6 +83,9 @@ impl Holder {
             is_from_source: true,
             retains: AtomicBool::new(false),
             calls: None,
+            thread: None,
+            during: None,
+            whole: None,
             large_bytes: AtomicI64::new(0),
             clock: Clock::new(),
         }
@@ -106,8 +115,39 @@ impl Holder {
 
     /// A new holder for the part of this path that `calls` allocate. It reads as the path does.
     pub(in crate::context) fn with_calls(&'static self, calls: &'static [usize]) -> Self {
+        Self { outer: Some(self), calls: Some(calls), ..self.part() }
+    }
+
+    /// A new holder for what the threads with this name allocate outside scopes.
+    pub(in crate::context) fn of_thread(name: &'static str) -> Self {
+        Self { thread: Some(name), ..Self::labelled(NEXT_INDEX.fetch_add(1, Relaxed), "") }
+    }
+
+    /// A new holder for the part of this thread's that it allocates while another is in `path`.
+    pub(in crate::context) fn while_in(&'static self, path: &'static Self) -> Self {
+        Self { during: Some(path), ..self.part() }
+    }
+
+    fn part(&'static self) -> Self {
+        let Self { source, thread, during, .. } = *self;
         let labelled = Self::labelled(NEXT_INDEX.fetch_add(1, Relaxed), self.text);
-        Self { outer: Some(self), source: self.source, calls: Some(calls), ..labelled }
+        Self { source, thread, during, whole: Some(self.whole()), ..labelled }
+    }
+
+    /// The path or the thread that it is, or is a part of. Ages are kept for that.
+    #[inline]
+    pub(in crate::context) fn whole(&self) -> &Self {
+        self.whole.unwrap_or(self)
+    }
+
+    /// For a thread outside scopes, its name.
+    pub fn thread(&self) -> Option<&'static str> {
+        self.thread
+    }
+
+    /// For such a thread, the path that another was in.
+    pub fn during(&self) -> Option<&'static str> {
+        self.during.map(Self::path)
     }
 
     /// For the part of a path that one call stack allocated, its return addresses.
@@ -197,8 +237,10 @@ impl Holder {
         self.clock.count_call(id, &self.outer.unwrap_or(&OUTSIDE).clock);
     }
 
+    /// A thread has no calls of its own, and goes by those of the outermost scopes.
+    #[inline]
     pub(in crate::context) fn clock(&self) -> &Clock {
-        &self.clock
+        if self.thread.is_some() { &OUTSIDE.clock } else { &self.clock }
     }
 
     /// The moment on its clock, and the calls of its [`lineage`](Self::lineage), the outermost first.
@@ -209,6 +251,6 @@ impl Holder {
         };
         let mut lineage: Vec<_> = self.lineage().map(of).collect();
         lineage.reverse();
-        (self.clock.now(), lineage)
+        (self.clock().now(), lineage)
     }
 }

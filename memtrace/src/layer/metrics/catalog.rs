@@ -49,6 +49,12 @@ pub(super) static LIMIT: Metric = reading(
     "memtrace_memory_limit_bytes",
     "The tightest limit on the memory: the card's, the machine's, a container's or a ulimit.",
 );
+pub(super) static RSS_PART: Metric =
+    reading("memtrace_rss_part_bytes", "One of the parts that the resident set adds up from.");
+pub(super) static CHILDREN: Metric = amount(
+    "memtrace_children_bytes",
+    "What the process's descendants hold, against the same limit.",
+);
 pub(super) static OWNER: Metric = amount(
     "memtrace_owner_bytes",
     "Live memory that a scope allocated, without its inner scopes'. Small heap blocks are estimated.",

@@ -11,8 +11,7 @@ use memtrace_analysis::observation;
 use memtrace_analysis::overview::Overview;
 use memtrace_analysis::per_space::PerSpace;
 pub use memtrace_analysis::stats::ScopeStats;
-use memtrace_format::holdings::MEMTRACE;
-use memtrace_format::holdings::{Holdings, Refusal};
+use memtrace_format::holdings::{Holdings, MEMTRACE, Refusal, label};
 use memtrace_format::record::Sample;
 
 /// What has to be remembered from one moment to the next.
@@ -47,6 +46,16 @@ impl Figures {
     ) -> Sheet {
         let mut sheet = Sheet::default();
         self.put_memory(&mut sheet, sample, overview);
+        if let Some(host) = &sample.host {
+            for (part, bytes) in host.parts.each() {
+                sheet.put(&catalog::RSS_PART, &Labeller::part(part), whole(bytes));
+            }
+            sheet.put(
+                &catalog::CHILDREN,
+                &Labels::default(),
+                whole(host.children.map(|it| it.bytes)),
+            );
+        }
         for holdings in &sample.holdings {
             self.put_owners(&mut sheet, holdings, &overview.names);
         }
@@ -90,8 +99,8 @@ impl Figures {
         let Some(space) = self.space_of(holdings) else { return };
         // They add up to the memory in use, which is the program's alone.
         for owner in holdings.owners.iter().filter(|owner| owner.path != MEMTRACE) {
-            let labels =
-                self.labeller.owner(&space, &names.shown(&owner.path), owner.bytes, holdings.bytes);
+            let name = label(&names.shown(&owner.path), owner.thread.as_deref(), None).into_owned();
+            let labels = self.labeller.owner(&space, &name, owner.bytes, holdings.bytes);
             sheet.put(&catalog::OWNER, &labels, whole(owner.bytes));
         }
         // Refusals are heard wherever owners are, and a counter must be seen at 0 for its first
@@ -137,7 +146,9 @@ impl Figures {
         // A series that was left out would read as a leak that has ended.
         sheet.put(&catalog::TIME_LEFT, labels, seconds(leak.time_left_ns).or(Some(f64::NAN)));
         for owner in &leak.still_live {
-            let labels = self.labeller.leak_owner(labels, &owner.path);
+            let labels = self
+                .labeller
+                .leak_owner(labels, &label(&owner.path, owner.thread.as_deref(), None));
             sheet.put(&catalog::LEAK_OWNER, &labels, whole(owner.bytes));
         }
     }

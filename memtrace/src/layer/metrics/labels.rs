@@ -9,6 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use metrics::Label;
 
 use memtrace_analysis::text::scope_name;
+use memtrace_format::host::Part;
 use memtrace_format::space::Resource;
 use memtrace_format::units::shortened;
 
@@ -99,6 +100,10 @@ impl Labeller {
     pub(super) fn scope(&mut self, path: &str) -> Option<Labels> {
         let labels = (path != OTHER_NAMES).then(|| Labels::default().with("scope", path))?;
         self.scopes.admit(labels, MAX_SCOPES)
+    }
+
+    pub(super) fn part(part: Part) -> Labels {
+        Labels::default().with("part", part.key())
     }
 
     pub(super) fn other_scopes() -> Labels {

@@ -50,7 +50,7 @@ impl Histories {
         let points = history.series.points();
         let ticks = history.now.tick
             - points.first().map_or(0, |first| first.first_tick).min(history.now.tick);
-        let key = (history.space.clone(), history.path.clone(), history.size);
+        let key = (history.space.clone(), history.label(), history.size);
         let (bytes_then, ticks_then) = self.written.get(&key).copied().unwrap_or_default();
         let has_moved = history.bytes.abs_diff(bytes_then)
             >= (bytes_then / 16).clamp(MIN_CHANGE_BYTES, MUCH_BYTES);

@@ -153,12 +153,15 @@ impl Sites {
         }
     }
 
-    fn owner(&self, Owner { path, bytes, estimated, file, line, .. }: Owner) -> wire::Owner {
+    fn owner(
+        &self,
+        Owner { path, bytes, estimated, file, line, thread, during, .. }: Owner,
+    ) -> wire::Owner {
         let site = self.by_path.get(&*path).filter(|it| Some(it.1) == line).map_or(0, |it| it.0);
         let (file, line) = (file.unwrap_or_default().into(), line.unwrap_or(0));
         let named = (site == 0)
             .then(|| Box::new(Site { path: path.into(), file, line, ..Site::default() }));
-        wire::Owner { site, named, bytes, estimated }
+        wire::Owner { site, named, bytes, estimated, thread, during }
     }
 }
 

@@ -9,7 +9,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use memtrace_core::base::descriptor::Descriptor;
-use memtrace_core::base::{rank, stderr};
+use memtrace_core::base::{env, rank, stderr};
 use memtrace_format::record::Header;
 
 /// An empty file that is this process's to write.
@@ -61,7 +61,10 @@ pub(super) fn claim_another(path: &Path) -> io::Result<Claim> {
     let claim =
         create_unused(|counter| of_process(path, rank::rank(), std::process::id(), counter))?;
     let (ours, taken) = (claim.path.display(), path.display());
-    stderr::write(&format!("memtrace: recording to {ours}, since {taken} is taken\n"));
+    // `memtrace run` lists the children's recordings, whose own standard error may be read by a program.
+    if !env::is_under_launcher() {
+        stderr::write(&format!("memtrace: recording to {ours}, since {taken} is taken\n"));
+    }
     Ok(claim)
 }
 

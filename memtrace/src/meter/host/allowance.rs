@@ -1,0 +1,40 @@
+//! Keeps a slow reading to a share of the time.
+
+use memtrace_core::base::clock;
+
+/// What may be spent ahead, so that a short run is read often enough.
+const CREDIT_NS: u64 = 25_000_000;
+
+/// One part in `SHARE` of the time that passes.
+#[derive(Debug, Default)]
+pub(super) struct Allowance<const SHARE: u64> {
+    paid_off_at_ns: u64,
+}
+
+impl<const SHARE: u64> Allowance<SHARE> {
+    /// Runs `work`, unless earlier work has used the time up.
+    pub(super) fn spend<T>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
+        let now_ns = clock::now_ns();
+        (self.paid_off_at_ns <= now_ns + CREDIT_NS * SHARE).then(|| {
+            let (start_ns, result) = (cpu_time_ns(), work());
+            let spent_ns = cpu_time_ns().saturating_sub(start_ns);
+            self.paid_off_at_ns = self.paid_off_at_ns.max(now_ns) + spent_ns * SHARE;
+            result
+        })
+    }
+}
+
+/// This thread's. By the wall clock, one turn off a busy core would cost minutes of readings.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "a clock that the standard library lacks")]
+fn cpu_time_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+#[cfg(not(target_os = "linux"))]
+fn cpu_time_ns() -> u64 {
+    clock::now_ns()
+}
