@@ -4,7 +4,7 @@
 mod compile;
 
 fn main() {
-    compile::against_libtorch("memtrace_tch", &["shim/cpu.cpp", "shim/cuda.cpp"]);
+    compile::against_libtorch("memtrace_tch", &["shim/hook.cpp", "shim/cuda.cpp"]);
 
     // The rest is for this package's own tests and example: an application links as it did before.
     if let Some(libraries) = compile::library_directory() {

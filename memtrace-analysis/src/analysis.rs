@@ -41,7 +41,7 @@ pub fn overview_of(facts: &Facts, latest: &Latest) -> Overview {
         findings: verdicts.findings,
         overflow_reports: facts.overflow().map_or(0, |row| row.totals.reports),
         peaks: latest.peaks(&facts.levels),
-        out_of_memory: latest.out_of_memory(),
+        out_of_memory: latest.out_of_memory(facts),
         rss_parts: latest.host().map(|host| host.highest.parts),
         children_peak_bytes: latest.host().and_then(|host| Some(host.children?.peak_bytes)),
         host: latest.host().cloned(),

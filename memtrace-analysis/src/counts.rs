@@ -7,6 +7,7 @@ mod facts;
 pub(crate) mod floors;
 mod histogram;
 pub(crate) mod levels;
+pub(crate) mod ranges;
 pub(crate) mod row;
 mod shard;
 mod totals;

@@ -8,10 +8,11 @@ use memtrace_format::host::Host;
 use memtrace_format::record::{End, Record, Sample};
 use memtrace_format::space::{Resource, SpaceId, listing_order};
 
-use crate::counts::levels::Levels;
+use crate::counts::{Facts, Levels};
 use crate::observation;
 use crate::peak::{OutOfMemory, Peak};
 use crate::per_space::PerSpace;
+use crate::refused::RefusedCalls;
 
 /// More than a process has owners, and what their text may come to. Only a damaged file reaches them.
 const MAX_HISTORIES: usize = 1 << 15;
@@ -35,12 +36,30 @@ impl Latest {
     /// Records of other kinds are ignored.
     pub fn add(&mut self, record: Record<'_>) {
         match record {
-            Record::Peak(point) => replace(&mut self.high_points, &point.holdings, point),
-            Record::Refusal(refusal) => replace(&mut self.refusals, &refusal.holdings, refusal),
+            Record::Peak(point @ HighPoint { holdings, .. }) => {
+                if let Some((_, last)) =
+                    self.high_points.of(holdings.resource, holdings.device.as_deref())
+                {
+                    *last = Some(point.clone());
+                }
+            }
+            Record::Refusal(refusal) => self.add_refusal(refusal),
             Record::History(history) => self.add_history(history.clone()),
             Record::Sample(sample) => self.sample = Some(sample.clone()),
             Record::End(end) => self.end = Some(end.clone()),
             _ => {}
+        }
+    }
+
+    /// Older formats have a line for each refusal, and no count.
+    fn add_refusal(&mut self, refusal: &Refusal) {
+        let Holdings { resource, device, .. } = &refusal.holdings;
+        if let Some((_, last)) = self.refusals.of(*resource, device.as_deref()) {
+            let so_far =
+                |it: &Refusal| it.count.saturating_add(u64::from(it.at_ns != refusal.at_ns));
+            let count =
+                if refusal.count > 0 { refusal.count } else { last.as_ref().map_or(1, so_far) };
+            *last = Some(Refusal { count, ..refusal.clone() });
         }
     }
 
@@ -110,8 +129,12 @@ impl Latest {
     }
 
     /// The last failure of each space, devices first.
-    pub(crate) fn out_of_memory(&self) -> Vec<OutOfMemory> {
-        self.refusals.values().map(OutOfMemory::of).collect()
+    pub(crate) fn out_of_memory(&self, facts: &Facts) -> Vec<OutOfMemory> {
+        let failure = |it: &Refusal| OutOfMemory {
+            calls: RefusedCalls::around(&it.path, facts),
+            ..OutOfMemory::of(it)
+        };
+        self.refusals.values().map(failure).collect()
     }
 
     /// Each space's peak, devices first: with its owners where they are on record, and otherwise
@@ -131,12 +154,20 @@ impl Latest {
         for highest in seen.peaks() {
             match peaks.iter_mut().find(|it| is_of(it, highest.resource, highest.device.as_deref()))
             {
-                Some(peak) if !self.has_last_peaks() => peak.raise_to(highest.bytes),
-                Some(_) => {}
+                Some(peak) => {
+                    peak.reserved_bytes = peak.reserved_bytes.max(highest.reserved_bytes);
+                    if !self.has_last_peaks() {
+                        peak.raise_to(highest.bytes);
+                    }
+                }
                 None => peaks.push(highest),
             }
         }
         for peak in &mut peaks {
+            let mut labels = self.sample.iter().flat_map(|sample| &sample.labels);
+            let labels = labels.find(|it| is_of(peak, Resource::Vram, Some(&it.device)));
+            peak.buffers = labels.map(|it| it.buffers.clone()).unwrap_or_default();
+            peak.reserved_bytes = peak.reserved_bytes.map(|bytes| bytes.max(peak.bytes));
             peak.exact &= self.has_last_peaks();
             peak.limit_bytes = peak.limit_bytes.filter(|&limit| limit > 0);
         }
@@ -156,12 +187,6 @@ impl Latest {
         let sampled =
             self.sample.iter().flat_map(|it| it.holdings.iter().map(|held| (it.at_ns, held)));
         sampled.chain(self.refusals.values().map(|refusal| (refusal.at_ns, &refusal.holdings)))
-    }
-}
-
-fn replace<T: Clone>(latest: &mut PerSpace<Option<T>>, holdings: &Holdings, record: &T) {
-    if let Some((_, slot)) = latest.of(holdings.resource, holdings.device.as_deref()) {
-        *slot = Some(record.clone());
     }
 }
 

@@ -1,12 +1,14 @@
 //! From memory that rises to verdicts. `docs/verdicts.md` explains the rules to users.
 //!
 //! A *rise* is found in one owner's history (`owner`), in those of many small owners together
-//! (`pool`), in a total that has no owners (`total`), or in one of the resident set's `parts`.
-//! Each of them asks `trend` whether a series
-//! keeps rising. Rises that are one leak then make one [`verdict`] (`group`), and the [`alarm`] says
+//! (`pool`), in a total that has no owners (`total`), in one of the resident set's `parts`, or in what
+//! a `cache` has reserved. Each of them asks `trend` whether a series keeps rising.
+//!
+//! Rises that are one leak then make one [`verdict`] (`group`), and the [`alarm`] says
 //! when one is clear enough to warn of.
 
 pub mod alarm;
+mod cache;
 mod chance;
 mod culprit;
 mod curve;

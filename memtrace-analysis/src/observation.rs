@@ -18,6 +18,8 @@ pub struct Observation<'a> {
     pub at_ns: u64,
     /// The level.
     pub bytes: Option<u64>,
+    /// That, and what is cached.
+    pub reserved_bytes: Option<u64>,
     /// The highest level during the call that just ended, or in a sample, of the run so far.
     pub peak: Option<Crest>,
     /// The device's capacity, or the host's limit where the record gives it.
@@ -49,6 +51,7 @@ pub fn at_entry(opening: &Opening) -> impl Iterator<Item = Observation<'_>> {
         device: None,
         at_ns,
         bytes,
+        reserved_bytes: None,
         peak: None,
         limit_bytes: None,
     };
@@ -68,6 +71,7 @@ pub fn sampled(sample: &Sample) -> impl Iterator<Item = Observation<'_>> {
         device: None,
         at_ns,
         bytes: sample.rss_bytes,
+        reserved_bytes: None,
         peak: sample.rss_peak_bytes.map(|bytes| Crest { bytes, exact: true }),
         limit_bytes: sample.memory_limit_bytes,
     });
@@ -92,6 +96,7 @@ pub fn of_holdings(holdings: &Holdings, at_ns: u64) -> Observation<'_> {
         device: holdings.device.as_deref(),
         at_ns,
         bytes: Some(holdings.bytes.saturating_sub(holdings::own_bytes(&holdings.owners))),
+        reserved_bytes: holdings.reserved_bytes(),
         peak: None,
         limit_bytes: holdings.limit.map(|limit| limit.bytes),
     }
@@ -105,6 +110,7 @@ pub fn of_peak(peak: &Peak) -> Observation<'_> {
         device: peak.device.as_deref(),
         at_ns: 0,
         bytes: None,
+        reserved_bytes: None,
         peak: None,
         limit_bytes,
     }
@@ -116,6 +122,7 @@ fn of_device(level: &DeviceLevel, at_ns: u64) -> Observation<'_> {
         device: Some(&level.device),
         at_ns,
         bytes: Some(level.vram_current_bytes),
+        reserved_bytes: level.vram_reserved_bytes,
         peak: None,
         limit_bytes: level.vram_total_bytes,
     }
@@ -130,6 +137,7 @@ pub fn at_exit(report: &Report) -> impl Iterator<Item = Observation<'_>> {
         device: Some(&device.device),
         at_ns,
         bytes: device.vram_current_bytes,
+        reserved_bytes: device.vram_reserved_bytes,
         peak: Some(Crest { bytes: device.vram_peak_bytes, exact: device.vram_peak_exact }),
         limit_bytes: device.vram_total_bytes,
     });
@@ -155,7 +163,15 @@ fn host_at_exit(
     peak: Option<Crest>,
 ) -> Option<Observation<'_>> {
     let (at_ns, limit_bytes) = (end_ns(report), report.memory_limit_bytes);
-    let observation = Observation { resource, device: None, at_ns, bytes, peak, limit_bytes };
+    let observation = Observation {
+        resource,
+        device: None,
+        at_ns,
+        bytes,
+        reserved_bytes: None,
+        peak,
+        limit_bytes,
+    };
     (bytes.is_some() || peak.is_some()).then_some(observation)
 }
 
@@ -179,6 +195,7 @@ pub(crate) fn beyond_pools(report: &Report) -> impl Iterator<Item = Observation<
         device: Some(&device.device),
         at_ns: end_ns(report),
         bytes: device.vram_device_used_bytes,
+        reserved_bytes: None,
         peak: device.vram_device_used_bytes.map(|bytes| Crest { bytes, exact: false }),
         limit_bytes: device.vram_total_bytes,
     })

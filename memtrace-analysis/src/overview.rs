@@ -71,6 +71,7 @@ impl Overview {
         }
         for failure in &mut self.out_of_memory {
             names.show(&mut failure.path);
+            failure.calls.iter_mut().for_each(|calls| names.show(&mut calls.path));
             names.show_owners(&mut failure.owners);
         }
         let files = self.host.iter_mut().flat_map(|host| &mut host.highest.files);

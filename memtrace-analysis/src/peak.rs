@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
+use crate::refused::RefusedCalls;
 use memtrace_format::fields::Fields;
-use memtrace_format::holdings::{self, Beside, HighPoint, Holdings, LimitKind, Owner, Refusal};
-use memtrace_format::space::Resource;
+use memtrace_format::holdings::{
+    self, Beside, Buffers, HighPoint, Holdings, LimitKind, Owner, Refusal,
+};
+use memtrace_format::space::{Resource, is_host_pool};
 
 /// The highest that one resource stood in the whole process.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,6 +22,14 @@ pub struct Peak {
     pub inside: Option<String>,
     /// How much was in use.
     pub bytes: u64,
+    /// The most that a pool or a cache was seen to have taken, in use or not. That may have been at
+    /// another moment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_bytes: Option<u64>,
+    /// The largest buffers by their labels, where a probe gives those.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub buffers: Vec<Buffers>,
     /// The part of the heap that C and C++ had, with `track_malloc!` beside `Allocator`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native_bytes: Option<u64>,
@@ -48,6 +59,8 @@ impl Peak {
             device: device.map(str::to_owned),
             inside: None,
             bytes,
+            reserved_bytes: None,
+            buffers: Vec::new(),
             native_bytes: None,
             exact: false,
             path: None,
@@ -64,6 +77,7 @@ impl Peak {
         Self {
             inside: holdings.inside.clone(),
             native_bytes: holdings.native_bytes,
+            reserved_bytes: holdings.reserved_bytes(),
             owners: holdings.owners.clone(),
             limit_bytes: holdings.limit.map(|limit| limit.bytes),
             limit_kind: holdings.limit.map(|limit| limit.kind),
@@ -79,6 +93,11 @@ impl Peak {
             self.owners.insert(place, holdings::owner("(not known)", rest));
             self.bytes = self.bytes.saturating_add(rest);
         }
+    }
+
+    /// Whether it is a part of the resident set.
+    pub(crate) fn is_on_the_host(&self) -> bool {
+        self.device.as_deref().is_some_and(is_host_pool) || self.inside.as_deref() == Some("heap")
     }
 
     /// [`bytes`](Self::bytes), without the owner `(memtrace)`.
@@ -100,6 +119,12 @@ pub struct OutOfMemory {
     pub resource: Resource,
     /// The name of the device or the space.
     pub device: Option<String>,
+    /// How many allocations were refused there. The other figures are of the last.
+    pub count: u64,
+    /// The calls that they were refused in.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calls: Option<RefusedCalls>,
     /// The size that was refused.
     pub requested_bytes: u64,
     /// The scope that asked for it. It is empty outside scopes.
@@ -127,6 +152,8 @@ impl OutOfMemory {
         Self {
             resource: holdings.resource,
             device: holdings.device.clone(),
+            count: refusal.count.max(1),
+            calls: None,
             requested_bytes: refusal.requested_bytes,
             path: refusal.path.clone(),
             fields: refusal.fields.clone(),

@@ -64,6 +64,12 @@ pub struct ScopeStats {
     pub vram_peak_pct: Option<f64>,
     /// Whether every call's peak was exact. If not, the highest is a lower bound.
     pub vram_peak_exact: Option<bool>,
+    /// The most that the device had reserved at a call's exit, in use or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vram_reserved_bytes: Option<u64>,
+    /// Whether the device's level moved during any call.
+    #[serde(skip)]
+    pub(crate) has_moved: bool,
     /// The mean `vram_own_delta_bytes` of a call.
     pub vram_own_delta_bytes: Option<i64>,
     /// The highest `vram_own_peak_bytes` of any call.
@@ -71,7 +77,7 @@ pub struct ScopeStats {
     /// Whether any call waited for CUDA's default streams alone.
     #[serde(rename = "default_streams_only", skip_serializing_if = "std::ops::Not::not")]
     pub(crate) misses_streams: bool,
-    /// Whether `device` is a `Space`.
+    /// Whether `device` goes by its own name: a `Space`, or a pool on the host.
     #[serde(skip)]
     #[doc(hidden)]
     pub is_of_a_space: bool,

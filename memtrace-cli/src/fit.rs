@@ -1,4 +1,8 @@
 //! `memtrace fit`: the largest value of a field at which a scope stays within a limit.
+//!
+//! A `sweep` gathers the scope's calls, and `evidence` picks the peaks to learn from. Each of the
+//! step's `phases` gets a `model`, and the `curve` is the highest of them. Where that meets the `room`
+//! is the `answer`.
 
 mod answer;
 mod curve;
@@ -10,6 +14,7 @@ mod limit;
 mod model;
 mod others;
 mod owners;
+mod phases;
 mod question;
 mod room;
 mod scatter;

@@ -28,7 +28,7 @@ mod tally;
 mod threads;
 
 pub use self::current::{
-    Bookmark, Enclosing, Figures, Joined, Lineage, NewCall, Suspended, catch_up, close,
+    Bookmark, Enclosing, Figures, Joined, Lineage, NewCall, Suspended, call_here, catch_up, close,
     close_plain, is_muted, open, open_plain, path_here, witness,
 };
 pub use self::frame::SiteId;

@@ -67,6 +67,17 @@ pub enum FieldValue {
 }
 
 impl FieldValue {
+    /// Its value, if it is a finite number.
+    #[doc(hidden)]
+    pub fn number(&self) -> Option<f64> {
+        match *self {
+            Self::Int(number) => Some(number as f64),
+            Self::UInt(number) => Some(number as f64),
+            Self::Float(number) => Some(number).filter(|it| it.is_finite()),
+            _ => None,
+        }
+    }
+
     /// JSON has one kind of integer, so a value has one variant, before and after a recording.
     #[doc(hidden)]
     pub fn unsigned(value: u64) -> Self {

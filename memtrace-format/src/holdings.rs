@@ -115,10 +115,35 @@ pub struct Holdings<O = Owner> {
 }
 
 impl Holdings {
+    /// What the space has taken, in use or not.
+    pub fn reserved_bytes(&self) -> Option<u64> {
+        self.beside.pool_cache_bytes.map(|free| free.saturating_add(self.bytes))
+    }
+
     /// A key that orders holdings by how close they are to their limits.
     pub fn fullness(&self) -> impl Ord + use<> {
         Fullness::new(self.bytes, self.limit.map(|limit| limit.bytes))
     }
+}
+
+/// What held a probe's memory at its highest reading, by the framework's own labels.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Labels {
+    /// The probe's name.
+    pub device: String,
+    /// The largest first.
+    pub buffers: Vec<Buffers>,
+}
+
+/// The buffers that have one label.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Buffers {
+    /// The label, which may be empty.
+    pub label: String,
+    /// How many there are.
+    pub count: u64,
+    /// Their size together.
+    pub bytes: u64,
 }
 
 /// The most memory that the process may have.
@@ -196,6 +221,9 @@ pub struct Refusal {
     pub at_ns: u64,
     /// Its size.
     pub requested_bytes: u64,
+    /// How many of the space's have failed so far. Before format 3 it is 0.
+    #[serde(default)]
+    pub count: u64,
     /// The scope that asked for it.
     pub path: String,
     /// The fields of that scope and of those around it.

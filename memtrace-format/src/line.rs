@@ -13,7 +13,7 @@ impl Display for Report {
         Printable(&self.path).fmt(f)?;
         let device = self.fullest_device();
         match device {
-            Some(device) if self.devices.len() > 1 || device.vram_source == VramSource::Space => {
+            Some(device) if self.devices.len() > 1 || device.is_named() => {
                 write!(f, "  {device}")?;
             }
             Some(device) => write!(f, "  {}", Figures(device))?,
@@ -66,7 +66,7 @@ struct Figures<'a>(&'a DeviceReport);
 impl Display for Figures<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let device = self.0;
-        let kind = if device.vram_source == VramSource::Space { "" } else { "VRAM" };
+        let kind = if device.is_named() { "" } else { "VRAM" };
         let label = match (device.vram_delta_bytes, device.vram_delta_pct()) {
             (None, _) => kind,
             // On a large card, megabytes round to no percentage at all.

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::call_stacks::{Address, CallStacks, Module, Share};
 pub use crate::ending::Ending;
 use crate::history::History;
+use crate::holdings::Labels;
 pub use crate::holdings::{Beside, HighPoint, Holdings, Limit, LimitKind, Owner, Refusal};
 use crate::host::Host;
 use crate::report::{Report, VramSource};
@@ -122,6 +123,9 @@ pub struct DeviceLevel {
     pub vram_source: VramSource,
     /// In use.
     pub vram_current_bytes: u64,
+    /// That, and what is cached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vram_reserved_bytes: Option<u64>,
     /// The device's capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vram_total_bytes: Option<u64>,
@@ -153,6 +157,9 @@ pub struct Sample<O = Owner> {
     /// The parts of the resident set, and the process's threads and children.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<Box<Host>>,
+    /// For each probe that has labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<Labels>,
 }
 
 impl<O> Sample<O> {
@@ -184,6 +191,7 @@ impl<O> Sample<O> {
             memory_limit_bytes: self.memory_limit_bytes,
             devices: self.devices,
             host: self.host,
+            labels: self.labels,
         })
     }
 }

@@ -130,6 +130,10 @@ pub struct Report {
     #[doc(hidden)]
     #[serde(skip)]
     pub retains: bool,
+    /// Whether an allocation was refused in this call, or in one inside it.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub refused: bool,
     #[doc(hidden)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resident: Option<Resident>,
@@ -316,6 +320,12 @@ impl DeviceReport {
         let explained = self.vram_reserved_bytes.or(self.vram_current_bytes).unwrap_or(0);
         let rest = self.vram_device_used_bytes?.saturating_sub(explained);
         (rest > USUAL_BYTES.max(explained / 4)).then_some(rest)
+    }
+
+    /// Whether it goes by its own name, and is no VRAM.
+    #[doc(hidden)]
+    pub fn is_named(&self) -> bool {
+        self.vram_source == VramSource::Space || crate::space::is_host_pool(&self.device)
     }
 
     /// Orders devices as [`Report::fullest_device`] does.

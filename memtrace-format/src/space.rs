@@ -76,14 +76,16 @@ impl SpaceId {
     /// `heap`, `cuda:0 VRAM`, `kv-cache`.
     pub fn label(&self) -> String {
         match (self.resource, &self.device) {
-            (Resource::Space, Some(name)) => Printable(name).to_string(),
+            (resource, Some(name)) if resource == Resource::Space || is_host_pool(name) => {
+                Printable(name).to_string()
+            }
             (resource, Some(device)) => format!("{} {}", Printable(device), resource.name()),
             (resource, None) => resource.name().to_owned(),
         }
     }
 }
 
-/// Whether a probe's name says that it reads a native pool in the host's memory, as `cpu:ort` does.
+/// Whether the name of a probe or a space says that it is in the host's memory, as `cpu:ort` does.
 pub fn is_host_pool(device: &str) -> bool {
     device.starts_with("cpu:")
 }

@@ -45,6 +45,7 @@ pub struct Site {
 
 /// An `open` or a `scope` line: the start of a call, or its end with a report.
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a key of the line")]
 pub struct Call<'a> {
     id: u64,
     /// The number of its site.
@@ -86,6 +87,8 @@ pub struct Call<'a> {
     is_async: bool,
     #[serde(default, skip_serializing_if = "is_zero")]
     retains: bool,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    refused: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     fields: Option<Cow<'a, Fields>>,
 }
@@ -212,6 +215,7 @@ impl<'a> Call<'a> {
             recursive: report.recursive,
             is_async: report.is_async,
             retains: report.retains,
+            refused: report.refused,
             fields: (!report.fields.is_empty()).then_some(Cow::Borrowed(&report.fields)),
             ..Self::bare(report.id, report.parent, report.thread, report.start_ns)
         }
@@ -240,6 +244,7 @@ impl<'a> Call<'a> {
             recursive: false,
             is_async: false,
             retains: false,
+            refused: false,
             fields: None,
         }
     }
@@ -312,6 +317,7 @@ impl<'a> Call<'a> {
             self_type: site.self_type.clone(),
             bare_path: None,
             retains: self.retains,
+            refused: self.refused,
             resident,
             fields: self.fields.map(Cow::into_owned).unwrap_or_default(),
         }

@@ -12,7 +12,7 @@ use burn::nn::loss::{MseLoss, Reduction};
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::{GradientsParams, ModuleOptimizer, SgdConfig};
 use burn::tensor::activation::relu;
-use burn::tensor::{Device, DeviceKind, Distribution, Tensor};
+use burn::tensor::{Device, Distribution, Tensor};
 use memtrace::{resource_scope, track_resources};
 use memtrace_burn::BurnProbe;
 
@@ -73,8 +73,9 @@ fn main() -> ExitCode {
 
 fn train(leak: bool) {
     let _memtrace = memtrace::init();
-    let device = Device::wgpu(DeviceKind::DefaultDevice).autodiff();
-    memtrace::register_probe(BurnProbe::new(&device));
+    let (device, setup) = Device::wgpu_options().init_with_setup().expect("wgpu has a device");
+    let device = device.autodiff();
+    memtrace::register_probe(BurnProbe::new(&device).with_wgpu(&setup.device));
 
     let mut model = Regressor::new(&device);
     let mut optimizer = SgdConfig::new().init();

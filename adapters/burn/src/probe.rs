@@ -26,6 +26,8 @@ pub struct BurnProbe {
     name: String,
     total_bytes: Option<u64>,
     sampling: bool,
+    #[cfg(feature = "wgpu")]
+    wgpu: Option<memtrace_wgpu::WgpuProbe>,
 }
 
 impl BurnProbe {
@@ -38,7 +40,7 @@ impl BurnProbe {
             Some(ordinal) => (format!("cuda:{ordinal}"), cuda_total(ordinal)),
             None => (format!("burn:{}", number(&device)), None),
         };
-        Self { device, name, total_bytes, sampling: false }
+        Self { device, name, total_bytes, sampling: false, #[cfg(feature = "wgpu")] wgpu: None }
     }
 
     /// States the device's capacity, which burn does not report. Without it percentages are
@@ -46,6 +48,16 @@ impl BurnProbe {
     #[must_use]
     pub fn with_total(self, bytes: u64) -> Self {
         Self { total_bytes: Some(bytes), ..self }
+    }
+
+    /// Takes what is reserved from wgpu, whose device is in the setup that
+    /// `Device::wgpu_options().init_with_setup()` gives. That adds what burn does not count: staging
+    /// buffers, wgpu's own spare room, and the program's other buffers. The peak then lists the largest
+    /// by label.
+    #[cfg(feature = "wgpu")]
+    #[must_use]
+    pub fn with_wgpu(self, device: &wgpu::Device) -> Self {
+        Self { wgpu: Some(memtrace_wgpu::WgpuProbe::new(&self.name, device)), ..self }
     }
 
     /// Lets memtrace's sampler thread read the device while a scope is open, so that a peak can
@@ -68,7 +80,10 @@ impl Probe for BurnProbe {
             .device
             .memory_pool_usage()
             .ok_or_else(|| format!("burn has no memory statistics for {:?}", self.device))?;
-        let reading = Reading::new(usage.bytes_in_use).with_reserved(usage.bytes_reserved);
+        let reserved = usage.bytes_reserved;
+        #[cfg(feature = "wgpu")]
+        let reserved = self.wgpu.as_ref().and_then(memtrace_wgpu::WgpuProbe::reserved_bytes).unwrap_or(reserved);
+        let reading = Reading::new(usage.bytes_in_use).with_reserved(reserved);
         Ok(match self.total_bytes {
             Some(total) => reading.with_total(total),
             None => reading,
@@ -85,6 +100,11 @@ impl Probe for BurnProbe {
 
     fn allows_sampling(&self) -> bool {
         self.sampling
+    }
+
+    #[cfg(feature = "wgpu")]
+    fn buffers(&self) -> Vec<(String, u64)> {
+        self.wgpu.as_ref().map(Probe::buffers).unwrap_or_default()
     }
 }
 

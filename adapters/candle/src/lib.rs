@@ -1,7 +1,7 @@
 //! [memtrace] for [candle](candle_core): the size of a model, and opening a listed device.
 //!
-//! Scopes need nothing from this crate. On the CPU candle's tensors are on the heap, and on CUDA
-//! they come from the memory pool that memtrace reads.
+//! On the CPU candle's tensors are on the heap, and on CUDA they come from the memory pool that
+//! memtrace reads, so scopes need nothing from this crate. On Metal they need its `MetalProbe`.
 //!
 //! ```
 //! use candle_core::DType;
@@ -18,11 +18,15 @@
 //! ```
 
 mod coverage;
+#[cfg(feature = "metal")]
+mod metal;
 mod size;
 
 use candle_core::Device;
 use memtrace::DeviceInfo;
 
+#[cfg(feature = "metal")]
+pub use metal::MetalProbe;
 pub use size::{Weight, model_size, var_map_size};
 
 /// Opens one of [`memtrace::devices`] in candle.

@@ -14,6 +14,7 @@ use ort::value::{DynValue, Tensor};
 
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+memtrace::track_malloc!();
 
 const BATCHES: usize = 21;
 const TEXTS: usize = 2;
@@ -55,7 +56,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let _memtrace = memtrace::init();
     let environment = ort::init().build()?;
-    let mut session = Session::builder(&environment)?.commit_from_file(model)?;
+    let mut session = resource_scope!("load", { Session::builder(&environment)?.commit_from_file(model)? });
     memtrace_ort::track_cpu_arena(&session)?;
 
     let (mut embeddings, mut kept) = (Vec::new(), Vec::new());

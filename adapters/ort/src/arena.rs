@@ -15,6 +15,8 @@ use ort::{AsPointer, Error, Result, api};
 pub(crate) struct Usage {
     pub(crate) in_use: u64,
     pub(crate) reserved: u64,
+    /// The most that has ever been in use.
+    pub(crate) most: Option<u64>,
 }
 
 /// Equal for two handles on one arena, for as long as either lives.
@@ -53,7 +55,7 @@ impl Arena {
         unsafe { Error::result_from_status((api().AllocatorGetStats)(self.0, &raw mut pairs)) }?;
         let statistics = Statistics(pairs);
         match (statistics.bytes(c"InUse"), statistics.bytes(c"TotalAllocated")) {
-            (Some(in_use), Some(reserved)) => Ok(Usage { in_use, reserved }),
+            (Some(in_use), Some(reserved)) => Ok(Usage { in_use, reserved, most: statistics.bytes(c"MaxInUse") }),
             _ => Err(Error::new(
                 "the session's allocator keeps no statistics; on the CPU, turn its arena on with \
                  `ep::CPU::default().with_arena_allocator(true)`",

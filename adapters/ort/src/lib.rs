@@ -16,7 +16,8 @@
 //! - One probe adds up all the sessions that are tracked on a device. It keeps none of them alive,
 //!   so a session that is dropped leaves the figures, even if one of its outputs is kept.
 //! - What is in use and what is reserved are exact. ONNX Runtime's peak cannot be reset, so a
-//!   scope's is sampled, and labelled a lower bound.
+//!   scope's is exact where it takes a lone arena higher than ever before. Any other is sampled, and
+//!   labelled a lower bound.
 //! - Weights count where ONNX Runtime puts them in the arena. Inputs made from Rust's own buffers
 //!   are on the heap.
 

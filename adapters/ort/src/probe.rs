@@ -79,7 +79,7 @@ impl Probe for ArenaProbe {
 
     fn read(&self) -> Result<Reading, ProbeError> {
         let sessions: Vec<_> = lock(&self.sessions).iter().filter_map(Weak::upgrade).collect();
-        let (mut in_use, mut reserved) = (0, 0);
+        let (mut in_use, mut reserved, mut most) = (0, 0, None);
         // Sessions that use the environment's allocators share an arena.
         let mut counted = Vec::new();
         for session in &sessions {
@@ -90,9 +90,12 @@ impl Probe for ArenaProbe {
                 let usage = arena.usage()?;
                 in_use += usage.in_use;
                 reserved += usage.reserved;
+ // Several arenas need not have been at their highest together.
+ most = usage.most.filter(|_| counted.len() == 1);
             }
         }
-        Ok(Reading::new(in_use).with_reserved(reserved))
+        let reading = Reading::new(in_use).with_reserved(reserved);
+ Ok(most.map_or(reading, |bytes| reading.with_all_time_peak(bytes)))
     }
 
     fn allows_sampling(&self) -> bool {

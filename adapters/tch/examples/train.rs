@@ -14,6 +14,8 @@ use tch::{Device, Kind, Reduction, Tensor};
 
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
+// For what libtorch has beside its tensors: its graphs, and the buffers of BLAS.
+memtrace::track_malloc!();
 
 const STEPS: usize = 40;
 const BATCH: i64 = 1024;
@@ -55,7 +57,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let _memtrace = memtrace::init();
-    memtrace_tch::track_cpu_tensors();
+    memtrace_tch::track_tensors()?;
     let device = Device::cuda_if_available();
     if let Device::Cuda(ordinal) = device {
         memtrace::register_probe(TchProbe::cuda(ordinal)?);

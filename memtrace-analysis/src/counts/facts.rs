@@ -22,6 +22,7 @@ pub struct Facts {
 /// One line of a checkpoint.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Fact {
     /// Some calls with one path. A reader adds up those that have the same.
     Scope(Box<Row>),

@@ -11,7 +11,7 @@ use crate::observation::unmapped_rss;
 use crate::per_space::PerSpace;
 
 /// More than the spaces of any machine have, so that a damaged recording cannot use up memory.
-const MAX_FLOORS: usize = 128;
+const MAX_FLOORS: usize = 192;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -55,6 +55,8 @@ pub(crate) enum Figure {
     Kept,
     /// What a pool holds, in use or not.
     Reserved,
+    /// The most that it had in use during the call.
+    Peak,
     /// Of the resident set: mapped files, all writable mappings, Rust's heap with memtrace's own, and
     /// what the C library has handed out beside that and keeps free.
     Mapped,
@@ -180,10 +182,15 @@ impl Sampler<'_> {
                     |it: &&Floor| it.figure == Figure::Kept && it.space.is(space.0, space.1);
                 let kept = self.floors.iter().find(is_kept).map_or(0, |it| it.exit);
                 self.put(space, Figure::Kept, (kept.saturating_add_signed(delta), 0), room);
-                self.put(space, Figure::Reserved, (covered, 0), room);
                 Figure::BesidePool
             }
         };
+        if let Some(reserved) = device.vram_reserved_bytes {
+            let taken = reserved.saturating_add(others.unwrap_or(0));
+            let room = device.vram_total_bytes.map(|total| total.saturating_sub(taken));
+            self.put(space, Figure::Reserved, (reserved, 0), room);
+            self.put(space, Figure::Peak, (device.vram_peak_bytes, 0), room);
+        }
         // The card is read only at exit.
         if let Some(others) = others.filter(|_| !device.integrated) {
             self.put(card, beside, (others, 0), room);

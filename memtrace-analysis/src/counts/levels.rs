@@ -28,6 +28,12 @@ pub struct Level {
     pub limit_bytes: Option<u64>,
     /// When the latest level was read, and what it was.
     pub last: Option<(u64, u64)>,
+    /// The most that was reserved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<u64>,
+    /// When that was last read, and what it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_reserved: Option<(u64, u64)>,
     /// Of the resident set, the most that was mapped files or shared memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mapped: Option<u64>,
@@ -104,6 +110,8 @@ impl Levels {
         level.any_inexact |= other.any_inexact;
         level.limit_bytes = level.limit_bytes.or(other.limit_bytes);
         (level.last, level.mapped) = (level.last.max(other.last), level.mapped.max(other.mapped));
+        level.reserved = level.reserved.max(other.reserved);
+        level.last_reserved = level.last_reserved.max(other.last_reserved);
         let claim = |it: &Witness| {
             (stands_for(space.resource, it.bytes, level.highest), Reverse(it.end_ns))
         };
@@ -134,6 +142,7 @@ impl Levels {
                 path: witness.map(|witness| witness.path.to_string()),
                 fields: witness.map(|witness| witness.fields.clone()).unwrap_or_default(),
                 limit_bytes: level.limit_bytes,
+                reserved_bytes: level.reserved,
                 ..Peak::at_least(space.resource, space.device.as_deref(), level.highest)
             }
         })
@@ -145,6 +154,10 @@ impl Level {
     fn read(&mut self, observation: &Observation<'_>) {
         self.highest = self.highest.max(observation.highest());
         self.limit_bytes = observation.limit_bytes.or(self.limit_bytes);
+        if let Some(bytes) = observation.reserved_bytes {
+            self.reserved = self.reserved.max(Some(bytes));
+            self.last_reserved = self.last_reserved.max(Some((observation.at_ns, bytes)));
+        }
         // Threads write out of order.
         if let Some(bytes) = observation.bytes
             && self.last.is_none_or(|(at_ns, _)| at_ns <= observation.at_ns)

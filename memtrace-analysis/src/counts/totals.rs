@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::histogram::{Histogram, MAX_COUNT};
+use super::ranges::FieldRanges;
 use crate::observation::{end_ns, unmapped_rss};
 use crate::stats::ScopeStats;
 use memtrace_format::report::{DeviceReport, Report, VramSource, WaitedFor};
@@ -38,6 +39,10 @@ pub(crate) struct Totals {
     rss_delta_count: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     own_vram: Option<OwnVram>,
+    /// The reports of calls in which an allocation was refused.
+    pub(crate) refused: u64,
+    #[serde(skip_serializing_if = "FieldRanges::is_empty")]
+    pub(crate) fields: FieldRanges,
 }
 
 /// What the calls themselves allocated on the devices.
@@ -67,6 +72,8 @@ impl Totals {
     pub(super) fn is_sound(&self) -> bool {
         self.calls <= MAX_COUNT
             && self.reports <= self.calls
+            && self.refused <= self.reports
+            && self.fields.is_sound()
             && self.times.is_sound()
             && is_sum_of(self.heap_delta_sum, self.heap_delta_count)
             && is_sum_of(self.rss_delta_sum, self.rss_delta_count)
@@ -78,6 +85,10 @@ impl Totals {
         let calls = report.calls.map_or(1, |calls| calls.clamp(1, u32::MAX.into()));
         self.calls = self.calls.saturating_add(calls);
         self.reports += 1;
+        self.refused += u64::from(report.refused);
+        if !report.fields.is_empty() {
+            self.fields.add(report);
+        }
         if !report.recursive {
             self.total_ns = self.total_ns.saturating_add(report.elapsed_ns);
         }
@@ -110,6 +121,8 @@ impl Totals {
         self.calls = self.calls.saturating_add(other.calls);
         self.reports = self.reports.saturating_add(other.reports);
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.refused = self.refused.saturating_add(other.refused);
+        self.fields.merge(&other.fields);
         self.times.merge(&other.times);
         self.heap_delta_sum += other.heap_delta_sum;
         self.heap_delta_count = self.heap_delta_count.saturating_add(other.heap_delta_count);
@@ -169,7 +182,9 @@ impl Totals {
             vram_peak_pct: fullest.and_then(DeviceReport::vram_peak_pct),
             vram_peak_exact: fullest.map(|_| !vram.any_is_inexact),
             misses_streams: vram.misses_streams,
-            is_of_a_space: fullest.is_some_and(|it| it.vram_source == VramSource::Space),
+            is_of_a_space: fullest.is_some_and(DeviceReport::is_named),
+            has_moved: vram.has_moved,
+            vram_reserved_bytes: vram.reserved,
             vram_own_delta_bytes: (self.own_vram)
                 .and_then(|own| Some(own.delta_sum.checked_div(own.count.into())? as i64)),
             vram_own_peak_bytes: self.own_vram.map(|own| own.peak),
@@ -186,6 +201,12 @@ pub(super) struct VramPeak {
     /// Whether any call waited for CUDA's default streams alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     misses_streams: bool,
+    /// Whether any call saw a level other than the one that it began on.
+    #[serde(default)]
+    has_moved: bool,
+    /// The most that the fullest device had reserved at a call's exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reserved: Option<u64>,
     /// Of every device, since any may turn out the fullest.
     deltas: Vec<Deltas>,
 }
@@ -207,7 +228,9 @@ impl VramPeak {
     #[inline]
     pub(super) fn add(&mut self, report: &Report) {
         if let Some(fullest) = report.fullest_device() {
-            self.add_peak(fullest);
+            self.add_peak(fullest, fullest.vram_reserved_bytes);
+            self.has_moved |= fullest.vram_delta_bytes != Some(0)
+                || fullest.vram_current_bytes != Some(fullest.vram_peak_bytes);
             for device in &report.devices {
                 self.misses_streams |=
                     device.memtrace_waited_for == Some(WaitedFor::DefaultStreams);
@@ -219,7 +242,8 @@ impl VramPeak {
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
-        other.fullest.iter().for_each(|fullest| self.add_peak(fullest));
+        other.fullest.iter().for_each(|fullest| self.add_peak(fullest, other.reserved));
+        self.has_moved |= other.has_moved;
         other.deltas.iter().for_each(|it| self.add_deltas(&it.device, it.sum, it.count));
         self.any_is_inexact |= other.any_is_inexact;
         self.misses_streams |= other.misses_streams;
@@ -240,7 +264,7 @@ impl VramPeak {
         deltas.sum.checked_div(deltas.count.into()).map(|mean| mean as i64)
     }
 
-    fn add_peak(&mut self, device: &DeviceReport) {
+    fn add_peak(&mut self, device: &DeviceReport, reserved: Option<u64>) {
         // Once the pool is in use, the whole card's figures from before say nothing of this process.
         let is_ours = |device: &DeviceReport| device.vram_source != VramSource::Device;
         if is_ours(device) && self.fullest.as_ref().is_some_and(|fullest| !is_ours(fullest)) {
@@ -250,7 +274,15 @@ impl VramPeak {
         let standing = |device| (is_ours(device), device.fullness());
         if self.fullest.as_ref().is_none_or(|fullest| standing(fullest) < standing(device)) {
             let name = shortened(&device.device, MAX_TEXT_BYTES).into_owned();
+            self.reserved = self.reserved.filter(|_| self.is_fullest(&name));
             self.fullest.insert(device.clone()).device = name;
         }
+        if self.is_fullest(&device.device) {
+            self.reserved = self.reserved.max(reserved);
+        }
+    }
+
+    fn is_fullest(&self, device: &str) -> bool {
+        self.fullest.as_ref().is_some_and(|fullest| fullest.device == device)
     }
 }

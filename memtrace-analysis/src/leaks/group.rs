@@ -7,9 +7,9 @@ use memtrace_format::space::Resource;
 use super::growth::Growth;
 use super::limits::MIN_BYTES;
 use super::rise::{Found, Rise, Share};
-use super::verdict::{Cause, Consequence, Finding, Leak, Word};
+use super::verdict::{Cause, Consequence, Finding, FindingKind, Leak, Word};
 use super::work::Work;
-use super::{culprit, owner, parts, pool, rounds, total};
+use super::{cache, culprit, owner, parts, pool, rounds, total};
 use crate::counts::row::contains;
 use crate::counts::{Facts, Row};
 use crate::latest::Latest;
@@ -31,7 +31,7 @@ struct Case<'a> {
 pub(crate) fn judge(facts: &Facts, latest: &Latest) -> Verdicts {
     let work = Work::new(facts, latest);
     let (all, mut findings) = verdicts(&work);
-    if all.is_empty() && findings.is_empty() {
+    if all.is_empty() && findings.iter().all(|it| it.kind == FindingKind::IdleReserve) {
         findings.extend(total::too_few_calls(&work));
     }
     let (leaks, kept) = all.into_iter().partition(|it| it.word == Word::Leak);
@@ -54,6 +54,7 @@ pub(super) fn verdicts(work: &Work<'_>) -> (Vec<Leak>, Vec<Finding>) {
     pool::of_small_owners(&rest, &mut found);
     total::judge(work, &mut found);
     parts::judge(work, &mut found);
+    cache::judge(work, &mut found);
 
     let Found { mut rises, findings } = found;
     rises.sort_by_key(|rise| Reverse(rise.growth.bytes()));
@@ -90,7 +91,7 @@ fn last_name(path: &str) -> &str {
 /// under another scope at another time, as in epochs that each have a name of their own.
 fn is_one_leak(rise: &Rise<'_>, other: &Rise<'_>) -> bool {
     let is_alike = rise.owners.is_empty() == other.owners.is_empty()
-        && [Cause::Backlog, Cause::Shared, Cause::Stacks]
+        && [Cause::Backlog, Cause::Shared, Cause::Stacks, Cause::Cache]
             .iter()
             .all(|&it| (rise.cause == it) == (other.cause == it));
     let in_one_loop = match rise.looped_in.zip(other.looped_in) {
@@ -231,6 +232,7 @@ impl Rise<'_> {
                 self.cause
             },
             wait_ns: self.wait_ns,
+            field: self.field.clone(),
             is_heap_flat: self.is_heap_flat,
             began_ns: growth.began_ns,
             has_stacks: work.latest.all_holdings_of(self.space).any(|it| it.stacks.is_some()),

@@ -4,7 +4,7 @@ use memtrace_format::history::{History, Size};
 use memtrace_format::space::{Resource, SpaceId};
 
 use super::growth::Growth;
-use super::verdict::{Cause, Finding, FindingKind};
+use super::verdict::{Cause, Finding, FindingKind, GrowingField};
 
 #[derive(Clone, Debug)]
 pub(super) struct Rise<'a> {
@@ -28,6 +28,8 @@ pub(super) struct Rise<'a> {
     pub(super) is_in_malloc: bool,
     /// For a backlog, how long its latest blocks waited.
     pub(super) wait_ns: Option<u64>,
+    /// For a cache, the field that grew with it.
+    pub(super) field: Option<GrowingField>,
 }
 
 /// One owner's part in a rise.
@@ -65,6 +67,7 @@ impl<'a> Rise<'a> {
             is_in_malloc: false,
             room,
             wait_ns,
+            field: None,
         }
     }
 

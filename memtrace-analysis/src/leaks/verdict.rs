@@ -84,6 +84,9 @@ pub struct Leak {
     /// For a growth of stacks, the threads that there are most of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) threads: Option<Threads>,
+    /// For a cache, the field that grew with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) field: Option<GrowingField>,
     /// Other memory that grows along with it.
     pub(crate) consequences: Vec<Consequence>,
 }
@@ -148,12 +151,22 @@ pub enum Cause {
     Shared,
     /// It is the stacks of ever more threads.
     Stacks,
+    /// It is what a cache has reserved, while what is in use stays flat.
+    Cache,
     /// On a card, by this process, and neither in its pool nor heard by the listener.
     BesideThePool,
     /// On a card, by this process or another.
     ThisOrAnotherProcess,
     /// Only a total is known.
     Unknown,
+}
+
+/// A field, and the whole numbers that it went from and to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct GrowingField {
+    pub(crate) name: String,
+    pub(crate) from: i64,
+    pub(crate) to: i64,
 }
 
 /// A lesser growth that is part of a leak.
@@ -189,6 +202,8 @@ pub(crate) enum FindingKind {
     BufferBeingFilled,
     /// The same few blocks, larger each time.
     GrowingBuffers,
+    /// An arena keeps `to_bytes` between calls, of which `from_bytes` are in use.
+    IdleReserve,
     AnotherTenant,
     /// A card fills beside the pool, and nothing says whose doing that is.
     CardFilling,

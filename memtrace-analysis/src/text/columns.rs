@@ -47,7 +47,7 @@ pub fn columns(medium: Medium, scopes: &[ScopeStats]) -> Vec<Column> {
         Medium::Terminal => [LIVE, RSS_NET, Column { cell: rss_unless_heap, ..RSS }],
         Medium::Page => [Column { title: "still live", ..LIVE }, RSS_NET, RSS],
     };
-    let mut vram = [VRAM_DELTA, VRAM_DELTA_PCT, VRAM_PEAK_PCT, VRAM_PEAK];
+    let mut vram = [VRAM_DELTA, VRAM_DELTA_PCT, VRAM_PEAK_PCT, VRAM_PEAK, RESERVED];
     if scopes.iter().all(|it| it.is_of_a_space || it.device.is_none()) {
         for (column, title) in vram.iter_mut().zip(["Δspace", "Δspace %", "peak %", "space peak"])
         {
@@ -67,13 +67,14 @@ pub const DEVICE_TIME_LEGEND: &str =
     "* device time, since the scope is deferred. A time without a star is wall time on the host.";
 
 /// The titles of the columns that a terminal does without, one by one, while it lacks room.
-pub const FIRST_TO_GIVE_WAY: [&str; 7] = [
+pub const FIRST_TO_GIVE_WAY: [&str; 8] = [
     P99.title,
     LIVE.title,
     TOTAL.title,
     RSS_NET.title,
     HEAP_NET.title,
     OWN_VRAM_NET.title,
+    RESERVED.title,
     VRAM_DELTA_PCT.title,
 ];
 
@@ -171,7 +172,7 @@ const VRAM_PEAK_PCT: Column = Column {
     title: "peak %",
     meaning: "The most in use on the fullest device during a call, as a share of that device",
     cell: |it| {
-        let pct = it.vram_peak_pct?;
+        let pct = it.vram_peak_pct.filter(|_| it.has_moved || !it.is_of_a_space)?;
         Some(Cell::share(pct, at_least(format!("{pct:.2}%"), it.vram_peak_exact?)))
     },
 };
@@ -179,9 +180,16 @@ const VRAM_PEAK: Column = Column {
     title: "VRAM peak",
     meaning: "The most in use on the fullest device during a call",
     cell: |it| {
-        let bytes = it.vram_peak_bytes?;
+        // A scope that never touched a space has no peak of its own there.
+        let bytes = it.vram_peak_bytes.filter(|_| it.has_moved || !it.is_of_a_space)?;
         Some(Cell::new(bytes, at_least(Bytes(bytes), it.vram_peak_exact?)))
     },
+};
+
+const RESERVED: Column = Column {
+    title: "reserved",
+    meaning: "The most that the device's pool or cache had taken at a call's exit, in use or not",
+    cell: |it| it.vram_reserved_bytes.map(Cell::size),
 };
 
 /// A terminal has room for one time. Where a call only queued its work, the device's says more.

@@ -5,7 +5,7 @@ use memtrace_format::space::Resource;
 use memtrace_format::units::{Bytes, Printable, counted};
 
 use super::owners::figures;
-use super::words::{INDENT, wrapped};
+use super::words::{INDENT, sentence, space_name, wrapped};
 use crate::overview::Overview;
 
 /// A smaller resident set is little more than any program's code.
@@ -69,6 +69,13 @@ impl Overview {
                 wrapped([own].into_iter().chain(scope), &indent)
             }));
         }
+        for pool in self.peaks.iter().filter(|peak| peak.is_on_the_host()) {
+            let (name, in_use) =
+                (space_name(pool.resource, pool.device.as_deref()), Bytes(pool.bytes));
+            let reserved = pool.reserved_bytes.map(|it| format!(" of {} reserved", Bytes(it)));
+            let reserved = reserved.unwrap_or_default();
+            lines.push(format!("{INDENT}among them: {name}, with up to {in_use} in use{reserved}"));
+        }
         let unread = total - parts.total();
         if unread > total / 50 {
             lines.push(figures(unread, false, total) + "came and went between two readings");
@@ -76,8 +83,7 @@ impl Overview {
         let mut large =
             listed.iter().filter(|&&(_, bytes)| bytes >= MIN_RSS_BYTES.max(total / ADVISED_SHARE));
         if let Some(advice) = large.find_map(|&(part, _)| advice(part, host)) {
-            let words = advice.split(' ').map(str::to_owned);
-            lines.push(wrapped([format!("{INDENT}next:")].into_iter().chain(words), INDENT));
+            lines.push(sentence(&format!("{INDENT}next: {advice}")));
         }
         lines
     }

@@ -4,13 +4,13 @@ use std::fmt::{self, Display, Formatter};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::owners::{beside_line, owner_lines};
+use super::owners::{beside_line, figures, owner_lines};
 use super::words::{INDENT, limit_name, place, space_name, wrapped};
 use crate::overview::Overview;
 use crate::peak::Peak;
-use memtrace_format::holdings::LimitKind;
+use memtrace_format::holdings::{Buffers, LimitKind};
 use memtrace_format::space::Resource;
-use memtrace_format::units::{Bytes, Printable, at_least};
+use memtrace_format::units::{Bytes, Printable, at_least, counted};
 
 impl Overview {
     /// A line for each peak, against its limit.
@@ -22,14 +22,15 @@ impl Overview {
             let name = peak.name();
             let padding = width - name.width();
             let share = peak.share().map(|share| format!("  {share}")).unwrap_or_default();
-            let figures = format!("peak {name}{:padding$}  {:>9}{share}", "", peak.size());
+            let reserved = peak.reserved().map(|text| format!(", {text}")).unwrap_or_default();
+            let lead = format!("peak {name}{:padding$}  {:>9}{share}{reserved}", "", peak.size());
             // The resident set has no block of its own to say where.
             match peak.place().filter(|_| peak.resource == Resource::Rss) {
-                Some(place) => wrapped([figures + ","].into_iter().chain(place), INDENT),
-                None => figures,
+                Some(place) => wrapped([lead + ","].into_iter().chain(place), INDENT),
+                None => lead,
             }
         };
-        let children = children.map(|figures| format!("peak {:width$}  {figures}", "children"));
+        let children = children.map(|size| format!("peak {:width$}  {size}", "children"));
         self.peaks.iter().map(line).chain(children).collect()
     }
 
@@ -53,6 +54,24 @@ impl Peak {
         at_least(Bytes(self.bytes), self.exact)
     }
 
+    /// `14.9 GiB reserved (93.1%)`, if that is more than was in use.
+    #[doc(hidden)]
+    pub fn reserved(&self) -> Option<String> {
+        let bytes = self.reserved_bytes.filter(|&bytes| bytes > self.bytes)?;
+        let share =
+            self.limit_bytes.map(|limit| format!(" ({:.1}%)", bytes as f64 * 100.0 / limit as f64));
+        Some(format!("{} reserved{}", Bytes(bytes), share.unwrap_or_default()))
+    }
+
+    /// A line for each of the largest labels.
+    #[doc(hidden)]
+    pub fn buffer_lines(&self) -> impl Iterator<Item = String> {
+        self.buffers.iter().map(|Buffers { label, count, bytes }| {
+            let label = Printable(if label.is_empty() { "(no label)" } else { label });
+            format!("{}{label} ({})", figures(*bytes, false, self.bytes), counted(*count, "buffer"))
+        })
+    }
+
     /// `10.6% of 140 GiB`, padded to line up, with what sets a limit that is not the usual one.
     fn share(&self) -> Option<String> {
         let limit = self.limit_bytes?;
@@ -67,7 +86,10 @@ impl Peak {
 
     /// Without owners, the scope was only open at the time: another may have allocated.
     fn place(&self) -> Option<Vec<String>> {
-        let mut clauses = place(self.path.as_deref()?, &self.fields);
+        // Where a thread is the owner, to be outside scopes says nothing.
+        let is_a_threads = self.owners.first().is_some_and(|owner| owner.thread.is_some());
+        let path = self.path.as_deref().filter(|path| !(path.is_empty() && is_a_threads))?;
+        let mut clauses = place(path, &self.fields);
         if self.owners.is_empty() {
             clauses[0].insert_str(0, "seen ");
         }
@@ -101,6 +123,7 @@ impl Display for Peak {
         title[0].insert_str(0, "PEAK ");
         let mut lines = vec![wrapped(title, INDENT)];
         lines.extend(owner_lines(&self.owners));
+        lines.extend(self.buffer_lines());
         lines.extend(self.native_line().map(|line| format!("{INDENT}{line}")));
         lines.extend(beside_line(&self.beside, self.resource));
         f.write_str(&lines.join("\n"))

@@ -4,30 +4,31 @@ use std::fmt::{self, Display, Formatter};
 
 use super::owners::{beside_line, owner_lines};
 use super::verdict::{Paragraphs, Tone};
-use super::words::{INDENT, limit_name, place, wrapped};
+use super::words::{INDENT, limit_name, place, sentence, wrapped};
 use crate::peak::OutOfMemory;
+use crate::refused::{Contrast, RefusedCalls};
 use memtrace_format::holdings::LimitKind;
-use memtrace_format::units::{Bytes, Printable};
+use memtrace_format::units::{Bytes, Printable, counted};
 
 const WORD: &str = "OUT OF MEMORY";
+/// For several that the program has got over.
+pub(super) const REFUSED: &str = "REFUSED";
 /// More than a context and its libraries take.
 const MAX_CONTEXT_BYTES: u64 = 2 << 30;
 
 impl Display for OutOfMemory {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if self.recovered {
-            return f.write_str(&self.note());
-        }
-        let (mut clauses, in_use) = self.alarm();
+        let (mut clauses, in_use) = match self.repeated() {
+            Some(text) if self.recovered => return f.write_str(&self.refused(&text)),
+            None if self.recovered => return f.write_str(&self.note()),
+            _ => self.alarm(),
+        };
         clauses[0].insert_str(0, &format!("{WORD} "));
         clauses.last_mut().into_iter().for_each(|last| last.push(','));
         let mut lines = vec![wrapped(clauses.into_iter().chain([in_use]), INDENT)];
         lines.extend(owner_lines(&self.owners));
         lines.extend(beside_line(&self.beside, self.resource));
-        for cause in self.causes() {
-            let words = cause.split(' ').map(str::to_owned);
-            lines.push(wrapped([format!("{INDENT}note:")].into_iter().chain(words), INDENT));
-        }
+        lines.extend(self.details().map(|text| sentence(&format!("{INDENT}{text}"))));
         f.write_str(&lines.join("\n"))
     }
 }
@@ -35,12 +36,86 @@ impl Display for OutOfMemory {
 impl OutOfMemory {
     /// What `Display` prints, without the owners.
     pub(super) fn paragraphs(&self) -> Paragraphs {
-        if self.recovered {
-            return Paragraphs::note(&self.note());
+        match self.repeated() {
+            Some(title) if self.recovered => {
+                let rest = [self.last()].into_iter().chain(self.advice()).collect();
+                Paragraphs { tone: Tone::Doubt, word: REFUSED, title, rest }
+            }
+            None if self.recovered => Paragraphs::note(&self.note()),
+            _ => {
+                let (title, in_use) = self.alarm();
+                let rest = [in_use].into_iter().chain(self.details()).collect();
+                Paragraphs { tone: Tone::Fault, word: WORD, title: title.join(" "), rest }
+            }
         }
-        let (title, in_use) = self.alarm();
-        let rest = [in_use].into_iter().chain(self.causes()).collect();
-        Paragraphs { tone: Tone::Fault, word: WORD, title: title.join(" "), rest }
+    }
+
+    fn details(&self) -> impl Iterator<Item = String> {
+        self.repeated().map(|text| format!("refused {text}")).into_iter().chain(self.advice())
+    }
+
+    /// Why it failed, and what to do.
+    fn advice(&self) -> impl Iterator<Item = String> {
+        let causes = self.causes().into_iter().map(|cause| format!("note: {cause}"));
+        causes.chain([format!("next: {}", self.next_step())])
+    }
+
+    fn next_step(&self) -> String {
+        let field = self.calls.iter().flat_map(|calls| &calls.fields).next();
+        match field {
+            Some(it) => format!(
+                "`memtrace fit` on a recording gives the largest {} that fits",
+                Printable(&it.field)
+            ),
+            None if self.idle_bytes().is_some() => {
+                "have the cache give back what is free, or use fewer different sizes".to_owned()
+            }
+            None if self.limit_bytes.is_some_and(|limit| self.requested_bytes > limit / 2) => {
+                "see where that size comes from".to_owned()
+            }
+            None => "make the largest owner smaller, or free it sooner".to_owned(),
+        }
+    }
+
+    /// `on the heap: 40 of 280 calls of embed, all with…`, if there was more than one.
+    fn repeated(&self) -> Option<String> {
+        let allocations = counted(Some(self.count).filter(|&count| count > 1)?, "allocation");
+        let Some(RefusedCalls { path, refused, of, fields }) = &self.calls else {
+            return Some(format!("{}: {allocations}", self.location()));
+        };
+        let contrast = |Contrast { field, refused, succeeded }: &Contrast| {
+            let range = |[low, high]: [f64; 2]| {
+                if low < high { format!("{low} to {high}") } else { low.to_string() }
+            };
+            format!("{} {} (others: {})", Printable(field), range(*refused), range(*succeeded))
+        };
+        let fields: Vec<_> = fields.iter().map(contrast).collect();
+        let all_with = if fields.is_empty() { "" } else { ", all with " };
+        Some(format!(
+            "{}: {allocations}, in {refused} of {of} calls of {}{all_with}{}",
+            self.location(),
+            Printable(path),
+            fields.join(" and ")
+        ))
+    }
+
+    fn refused(&self, repeated: &str) -> String {
+        let rest = [self.last()].into_iter().chain(self.advice());
+        let lines = [format!("{REFUSED} {repeated}")].into_iter();
+        let lines = lines.chain(rest.map(|text| format!("{INDENT}{text}")));
+        lines.map(|line| sentence(&line)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn last(&self) -> String {
+        let (size, place) = (Bytes(self.requested_bytes), self.place(',').join(" "));
+        format!("the last was {size} {place} and the program recovered")
+    }
+
+    /// What was free in the space's own reserve, if that would have been enough.
+    fn idle_bytes(&self) -> Option<u64> {
+        let free = self.limit_bytes.filter(|_| self.limit_kind == Some(LimitKind::Space));
+        let free = free.map(|limit| limit.saturating_sub(self.in_use_bytes));
+        self.beside.pool_cache_bytes.or(free).filter(|&free| free >= self.requested_bytes.max(1))
     }
 
     fn location(&self) -> String {
@@ -78,7 +153,13 @@ impl OutOfMemory {
 
     /// Why it failed, where the owners alone would mislead.
     fn causes(&self) -> Vec<String> {
-        let Some(limit) = self.limit_bytes else { return Vec::new() };
+        let mut causes = Vec::from_iter(self.idle_bytes().map(|free| {
+            format!(
+                "the memory was not all in use: {} was free, but cached or in pieces",
+                Bytes(free)
+            )
+        }));
+        let Some(limit) = self.limit_bytes else { return causes };
         if self.requested_bytes > limit {
             return vec!["the request alone is above the limit".to_owned()];
         }
@@ -90,15 +171,12 @@ impl OutOfMemory {
             return vec![cause.to_owned()];
         }
         let much = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > limit / 10).map(Bytes);
-        let mut causes = Vec::new();
-        let cache =
-            self.beside.pool_cache_bytes.filter(|_| self.limit_kind != Some(LimitKind::Space));
-        causes.extend(much(cache).map(|cache| {
-            format!(
-                "{cache} is free in the pool's cache: it may be in pieces, or the request was not \
-                 for that pool. Trimming the pool gives it back to the card"
-            )
-        }));
+        let is_mostly_ours = self.in_use_bytes.saturating_add(self.requested_bytes) > limit / 2;
+        if causes.is_empty() && self.device.is_some() && is_mostly_ours {
+            let free =
+                self.beside.pool_cache_bytes.map(|it| format!(": only {} was cached", Bytes(it)));
+            causes.push(format!("the memory was in use{}", free.unwrap_or_default()));
+        }
         causes.extend(
             much(self.beside.other_processes_bytes)
                 .map(|theirs| format!("the card is shared: other processes hold {theirs} of it")),

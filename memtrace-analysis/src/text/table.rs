@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::columns::{Column, DEVICE_TIME_LEGEND, FIRST_TO_GIVE_WAY, Medium, columns};
+use super::refusal::REFUSED;
 use super::words::WIDTH;
 use crate::overview::Overview;
 use memtrace_format::units::Printable;
@@ -48,7 +49,8 @@ impl Overview {
             blocks.extend(self.explained_peaks().map(|it| marked(it.to_string(), "PEAK", HEADING)));
             blocks.extend(self.rss_block().map(|it| marked(it, "PEAK", HEADING)));
             let failures = self.out_of_memory.iter();
-            blocks.extend(failures.map(|it| marked(it.to_string(), "OUT OF MEMORY", ALARM)));
+            let failures = failures.map(|it| marked(it.to_string(), REFUSED, HEADING));
+            blocks.extend(failures.map(|text| marked(text, "OUT OF MEMORY", ALARM)));
             blocks.extend(self.kept.iter().map(|it| marked(it.to_string(), "KEPT", HEADING)));
             blocks.extend(self.leaks.iter().map(|it| marked(it.to_string(), "LEAK", ALARM)));
             blocks.extend(self.findings());

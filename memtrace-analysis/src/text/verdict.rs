@@ -8,9 +8,9 @@ use memtrace_format::source;
 use memtrace_format::space::Resource;
 use memtrace_format::units::{Bytes, Nanos, Printable, about, counted};
 
-use super::words::{INDENT, call_site, space_name, unwrapped, wrapped};
+use super::words::{INDENT, call_site, sentence, space_name, unwrapped, wrapped};
 use crate::leaks::MIN_CALLS;
-use crate::leaks::verdict::{Cause, Finding, FindingKind, Leak, StillLive, Word};
+use crate::leaks::verdict::{Cause, Finding, FindingKind, GrowingField, Leak, StillLive, Word};
 use crate::overview::Overview;
 
 /// One verdict, for a screen to lay out and wrap to its own width.
@@ -60,13 +60,13 @@ pub fn time_left(overview: &Overview) -> Option<String> {
 impl Display for Leak {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let [scope, rate] = self.title();
-        let sentence =
+        let lead =
             [format!("{} {scope}", self.word()), rate + ","].into_iter().chain(self.course());
         let details = self
             .details()
             .map(|clauses| wrapped([INDENT[1..].to_owned()].into_iter().chain(clauses), INDENT));
         f.write_str(
-            &[wrapped(sentence, INDENT)].into_iter().chain(details).collect::<Vec<_>>().join("\n"),
+            &[wrapped(lead, INDENT)].into_iter().chain(details).collect::<Vec<_>>().join("\n"),
         )
     }
 }
@@ -147,7 +147,7 @@ impl Leak {
         });
         let next = [format!("next: {}", self.next_step())];
         let sentences = self.explanation().into_iter().chain(consequences).chain(next);
-        let words = |sentence: String| sentence.split(' ').map(str::to_owned).collect();
+        let words = |text: String| text.split(' ').map(str::to_owned).collect();
         self.still_live.iter().flat_map(StillLive::lines).chain(sentences.map(words))
     }
 
@@ -160,6 +160,7 @@ impl Leak {
                 "if that is meant, give the scope the option `retains`"
             }
             Cause::Backlog => "bound the queue, or slow down what fills it",
+            Cause::Cache => "pad inputs to a few shapes, or have the framework empty its cache",
             Cause::Stacks => "let those threads end, or use a pool of them",
             Cause::Shared => "look for a shared mapping or a pinned buffer that is never freed",
             Cause::NativeCode | Cause::Unknown if self.is_in_malloc => {
@@ -196,6 +197,14 @@ impl Leak {
             Cause::OutsideScopes if !self.still_live.is_empty() => return None,
             Cause::OutsideScopes => {
                 "the growth is outside scopes: between calls, or in a subscriber"
+            }
+            Cause::Cache => {
+                let field = self.field.as_ref().map(|GrowingField { name, from, to }| {
+                    format!(", and {} grew with it, from {from} to {to}", Printable(name))
+                });
+                let lead =
+                    "it is the cache: what is reserved grows while what is in use stays flat";
+                return Some(lead.to_owned() + &field.unwrap_or_default());
             }
             Cause::Shared => "it is shared or pinned memory, which the kernel cannot drop",
             Cause::Stacks => match &self.threads {
@@ -235,6 +244,15 @@ impl StillLive {
 impl Display for Finding {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (heading, meaning) = match self.kind {
+            FindingKind::IdleReserve => {
+                return f.write_str(&sentence(&format!(
+                    "note: {} keeps {} reserved, with {} in use: it grew to fit the largest call, \
+                     and is reused",
+                    space_name(self.resource, self.device.as_deref()),
+                    Bytes(self.to_bytes),
+                    Bytes(self.from_bytes)
+                )));
+            }
             FindingKind::TooFewCalls => ("too few calls to judge", "it may go on, or level off"),
             FindingKind::BetweenCalls => {
                 ("it is not what the calls keep", "a leak beside them, or ever larger batches")

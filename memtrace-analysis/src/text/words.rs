@@ -34,6 +34,14 @@ pub(super) fn wrapped(clauses: impl IntoIterator<Item = String>, indent: &str) -
     text
 }
 
+/// Wraps text at its spaces.
+pub(super) fn sentence(text: &str) -> String {
+    let words = text.trim_start();
+    let indent = &text[..text.len() - words.len()];
+    let mut words = words.split(' ').map(str::to_owned);
+    wrapped(words.next().map(|first| indent.to_owned() + &first).into_iter().chain(words), INDENT)
+}
+
 /// A paragraph of a block on one line, without its indent.
 pub(super) fn unwrapped(paragraph: &str) -> String {
     paragraph.lines().map(str::trim_start).collect::<Vec<_>>().join(" ")
@@ -44,7 +52,7 @@ pub fn space_name(resource: Resource, device: Option<&str>) -> String {
     let is_on_the_host = device.is_some_and(is_host_pool);
     let device = Printable(device.unwrap_or_default());
     match resource {
-        Resource::Vram if is_on_the_host => format!("memory in {device}"),
+        Resource::Vram if is_on_the_host => device.to_string(),
         Resource::Vram => format!("VRAM on {device}"),
         Resource::WholeCard => format!("VRAM on {device} (whole card)"),
         Resource::Space => device.to_string(),
@@ -76,10 +84,13 @@ pub fn source_of(owner: &Owner) -> Option<String> {
 
 /// The clauses of `app::normalize (src/main.rs:29)`.
 pub(super) fn call_site(site: &CallSite) -> impl Iterator<Item = String> + use<> {
-    /// A C++ function's name has its parameters' types.
-    const MAX_NAME_BYTES: usize = 72;
+    /// The name of a template or a generic function has its types.
+    const MAX_NAME_BYTES: usize = 64;
     let place = site.file.as_deref().zip(site.line).map(|(file, line)| source::place(file, line));
-    let name = Printable(&shortened(&site.function, MAX_NAME_BYTES)).to_string();
+    // A C++ function's name ends in its parameters.
+    let name = site.function.replace("(anonymous namespace)::", "");
+    let name = name.split('(').next().filter(|it| !it.starts_with('<')).unwrap_or(&name);
+    let name = Printable(&shortened(name, MAX_NAME_BYTES)).to_string();
     [name].into_iter().chain(place.map(|place| format!("({})", Printable(&place))))
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::run::Run;
 use memtrace::summary::{Peak, Resource, ScopeStats};
-use memtrace_format::space::listing_order;
+use memtrace_format::space::{is_host_pool, listing_order};
 use memtrace_format::units::Printable;
 
 use super::change::{Change, Judgement, Kind, Side, Thresholds, Value};
@@ -21,6 +21,8 @@ pub struct Comparison<'a> {
 /// The whole process's peak of one resource.
 pub struct PeakChange<'a> {
     pub change: Change,
+    /// What its pool or cache had taken.
+    pub reserved: Option<Change>,
     pub owners: Vec<OwnerChange>,
     /// The scope that reached it in the new run.
     pub reached_in: Option<&'a str>,
@@ -56,7 +58,8 @@ impl<'a> Comparison<'a> {
             [base, new].into_iter().flat_map(|run| &run.memory).map(|memory| &memory.space);
         let mut spaces: Vec<_> = spaces
             .map(|it| {
-                (it.resource, it.device.as_deref().filter(|_| it.resource == Resource::Space))
+                let is_named = |name: &&str| it.resource == Resource::Space || is_host_pool(name);
+                (it.resource, it.device.as_deref().filter(is_named))
             })
             .collect();
         spaces.sort_by_key(|&(resource, name)| (listing_order(resource), name));
@@ -92,7 +95,9 @@ impl<'a> PeakChange<'a> {
     ) -> Option<Self> {
         let peaks = runs.map(|run| {
             let is_it = |peak: &&Peak| {
-                peak.resource == resource && name.is_none_or(|_| peak.device.as_deref() == name)
+                let device = peak.device.as_deref();
+                let is_named = name.is_some() || device.is_some_and(is_host_pool);
+                peak.resource == resource && (!is_named || device == name)
             };
             run.overview.peaks.iter().filter(is_it).max_by_key(|peak| peak.bytes)
         });
@@ -114,12 +119,18 @@ impl<'a> PeakChange<'a> {
         let owners =
             peaks[0].zip(peaks[1]).map(|peaks| owners::changes(&name, peaks.into(), limits));
         let reached_in = peaks[1].and_then(|peak| peak.path.as_deref());
-        Some(Self { change, owners: owners.unwrap_or_default(), reached_in })
+        let reserved = peaks.map(|peak| peak?.reserved_bytes.map(Value::exact));
+        let reserved = Some(reserved).filter(|both| both.iter().all(Option::is_some));
+        let reserved = reserved
+            .and_then(|it| Change::new(&format!("{name} reserved"), Kind::Sampled, it, limits));
+        Some(Self { change, reserved, owners: owners.unwrap_or_default(), reached_in })
     }
 
-    /// The peak's own, then its owners'.
+    /// The peak's own, its reserve's, and its owners'.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
-        std::iter::once(&self.change).chain(self.owners.iter().map(|owner| &owner.change))
+        std::iter::once(&self.change)
+            .chain(&self.reserved)
+            .chain(self.owners.iter().map(|owner| &owner.change))
     }
 }
 

@@ -16,7 +16,8 @@ const MAX_BLAMED: usize = 3;
 
 /// The process's peaks, the owners whose share of those has changed, and the scopes.
 pub fn table(comparison: &Comparison<'_>) -> String {
-    let process = rows("(process)".to_owned(), comparison.peaks.iter().map(|peak| &peak.change));
+    let peaks = comparison.peaks.iter().flat_map(|it| [&it.change].into_iter().chain(&it.reserved));
+    let process = rows("(process)".to_owned(), peaks);
     let owners = comparison.peaks.iter().flat_map(|peak| peak.owners.iter().enumerate());
     let owners = owners
         .filter(|(place, it)| *place < MAX_OWNERS || it.change.judgement == Judgement::Regressed)
@@ -30,6 +31,15 @@ pub fn table(comparison: &Comparison<'_>) -> String {
 /// For a peak that fails, the scopes that it grew in.
 pub fn blame(peak: &PeakChange<'_>) -> Option<String> {
     peak.changes().find(|change| change.judgement == Judgement::Regressed)?;
+    let has_failed = |change: &Change| change.judgement == Judgement::Regressed;
+    if let Some(reserved) =
+        peak.reserved.as_ref().filter(|it| has_failed(it) && !has_failed(&peak.change))
+    {
+        return Some(format!(
+            "{} grew, and what is in use did not: it is the cache",
+            reserved.figure
+        ));
+    }
     let grown = peak.owners.iter().take_while(|owner| owner.growth > 0).take(MAX_BLAMED);
     let (figure, grown) = (&peak.change.figure, grown.map(describe).collect::<Vec<_>>());
     if grown.is_empty() {

@@ -8,6 +8,7 @@ use memtrace_format::units::Bytes;
 use memtrace_format::units::counted;
 
 use super::formula::{Point, Sizes};
+use super::gauge::Gauge;
 use super::model::TOLERANCE;
 use super::others::Seen;
 use super::question::{Held, Question, Value};
@@ -23,6 +24,43 @@ const MIN_SECOND_VALUES: usize = 3;
 /// The tallies at one pair of sizes, by their turn in the warm-up.
 type Turns<'a> = BTreeMap<u64, &'a Tally>;
 
+/// Which figures are learnt from. Each is tried only where those before it give no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// The process's exact peaks.
+    Exact,
+    /// A probe's highest readings too. A reading may miss a peak, so the highest count.
+    Sampled,
+    /// Where calls overlap: each call's own peak, on top of the most that was ever beside one.
+    Own,
+    /// The same where calls have no figures of their own. A call has seen another's peak if a larger
+    /// one has had a lower.
+    Overlapped,
+}
+
+impl Basis {
+    pub fn all_for(sweep: &Sweep, gauge: &Gauge) -> impl Iterator<Item = Self> + use<> {
+        let is_a_pools = gauge.space.resource != Resource::Rss;
+        let usable = [
+            (Self::Exact, true),
+            (Self::Sampled, gauge.is_sampled),
+            (Self::Own, sweep.has_overlaps),
+            (Self::Overlapped, sweep.has_overlaps && is_a_pools),
+        ];
+        usable.into_iter().filter_map(|(basis, is_usable)| is_usable.then_some(basis))
+    }
+
+    fn peaks(self, tally: &Tally, index: usize, gauge: &Gauge) -> Option<Span> {
+        let bounds = tally.bounds.get(&index).filter(|_| gauge.is_sampled && self != Self::Exact);
+        match self {
+            Self::Own => {
+                Some(Span::of(tally.own_peaks.get(&index)?.saturating_add(gauge.beside_a_call)))
+            }
+            _ => tally.peaks.get(&index).into_iter().chain(bounds).copied().reduce(Span::and),
+        }
+    }
+}
+
 /// The calls at one pair of sizes.
 #[derive(Debug)]
 pub struct Setting {
@@ -31,9 +69,10 @@ pub struct Setting {
     pub tally: Tally,
 }
 
-/// The exact peaks of one gauge, for the calls that match the question.
+/// The peaks of one gauge, for the calls that match the question.
 #[derive(Debug)]
 pub struct Evidence<'a> {
+    pub basis: Basis,
     pub settings: Vec<Setting>,
     /// The held field that the formula has terms in. The others select calls.
     pub second: Option<&'a Held>,
@@ -46,15 +85,16 @@ impl<'a> Evidence<'a> {
     pub fn gather(
         sweep: &Sweep,
         question: &'a Question,
-        gauge: usize,
+        (gauge, basis): (usize, Basis),
         second: Option<usize>,
     ) -> Result<Self> {
+        let peaks_of = |tally: &Tally| basis.peaks(tally, gauge, &sweep.gauges.0[gauge]);
         let mut turns = BTreeMap::<_, Turns<'_>>::new();
         let mut all_values = BTreeSet::new();
         for (key, tally) in &sweep.tallies {
             let Some(sizes) = sizes_of(&key.setting, question, second) else { continue };
             all_values.insert(sizes.by.to_bits());
-            if tally.peaks.contains_key(&gauge) {
+            if peaks_of(tally).is_some() {
                 let pair = [sizes.by, sizes.at].map(f64::to_bits);
                 turns.entry(pair).or_default().insert(key.turn, tally);
             }
@@ -67,6 +107,7 @@ impl<'a> Evidence<'a> {
             turns.iter().filter(|(_, turns)| !rests_on_first(turns)).map(|(pair, _)| *pair);
         let can_spare_first = is_enough(others, second.is_some());
         let mut evidence = Self {
+            basis,
             settings: Vec::new(),
             second: second.map(|it| &question.at[it]),
             warm_up: Vec::new(),
@@ -78,12 +119,14 @@ impl<'a> Evidence<'a> {
             let mut tally = Tally::default();
             for (&turn, calls) in turns {
                 if is_spared || is_repeated(sweep, turns, turn) {
-                    evidence.warm_up.push(Point { sizes, bytes: calls.peaks[&gauge].high as f64 });
+                    evidence
+                        .warm_up
+                        .extend(peaks_of(calls).map(|it| Point { sizes, bytes: it.high as f64 }));
                 } else {
                     tally.merge(calls);
                 }
             }
-            if let Some(&peaks) = tally.peaks.get(&gauge) {
+            if let Some(peaks) = peaks_of(&tally) {
                 evidence.settings.push(Setting { sizes, peaks, tally });
             }
         }
@@ -107,7 +150,7 @@ impl<'a> Evidence<'a> {
                 self.settings.iter().filter_map(|it| Some((it, *it.tally.others.get(&field)?)));
             let scatter = seen.clone().filter(|(_, seen)| *seen == Seen::Several);
             match scatter.map(|(setting, _)| setting.peaks.width()).max() {
-                Some(bytes) => bytes as f64 > TOLERANCE * range,
+                Some(bytes) => self.basis == Basis::Exact && bytes as f64 > TOLERANCE * range,
                 None => seen.map(|(_, seen)| seen).reduce(Seen::and) == Some(Seen::Several),
             }
         };
@@ -148,7 +191,7 @@ pub fn second_field(sweep: &Sweep, question: &Question) -> Option<usize> {
 }
 
 /// `None` for a call that lacks a field, or has another value than it is held at.
-fn sizes_of(
+pub fn sizes_of(
     setting: &[Option<Value>],
     question: &Question,
     second: Option<usize>,
@@ -162,6 +205,11 @@ fn sizes_of(
         }
     }
     Some(sizes)
+}
+
+/// Whether the points have enough different values for a formula and its check.
+pub fn are_enough(points: &[Point], has_second: bool) -> bool {
+    is_enough(points.iter().map(|it| [it.sizes.by, it.sizes.at].map(f64::to_bits)), has_second)
 }
 
 fn is_enough(pairs: impl Iterator<Item = [u64; 2]>, has_second: bool) -> bool {
@@ -193,6 +241,7 @@ fn only_bounds(sweep: &Sweep, question: &Question, gauge: usize) -> String {
              sizes from the smallest up, or each in a process of its own"
         }
         Resource::Heap => "record every call with memtrace::Allocator installed",
+        _ if gauge.is_sampled => "record more calls, at more different sizes",
         _ => "record where the device's peaks are exact, which `memtrace doctor` checks",
     };
     format!(

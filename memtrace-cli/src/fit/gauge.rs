@@ -4,7 +4,7 @@ use memtrace::summary::Resource;
 use memtrace::{Report, VramSource};
 use memtrace_analysis::text::space_name;
 use memtrace_format::record::{Holdings, LimitKind};
-use memtrace_format::space::SpaceId;
+use memtrace_format::space::{SpaceId, is_host_pool};
 
 /// The heap, the resident set, and more devices than a machine has.
 const MAX_GAUGES: usize = 130;
@@ -22,6 +22,12 @@ pub struct Reading {
     pub space: SpaceId,
     pub peak: u64,
     pub is_exact: bool,
+    /// The level at entry.
+    pub entry: Option<u64>,
+    /// How far the call itself raised the level, whatever other calls did.
+    pub own_peak: Option<u64>,
+    /// Whether a peak that is not exact is the highest of a probe's readings.
+    is_sampled: bool,
     /// The level at exit, if the call left it higher than it found it.
     raised_to: Option<u64>,
     ceiling: Option<Ceiling>,
@@ -32,8 +38,18 @@ pub struct Reading {
 impl Reading {
     pub fn all_of(report: &Report) -> impl Iterator<Item = Self> {
         let devices = report.devices.iter().map(|device| {
-            let beside_pool = device.vram_device_used_bytes.zip(device.vram_reserved_bytes);
+            // A space such as `cuda:0/libtorch` shares its card with all else that is on that.
+            let outer = device.device.split_once('/').map(|(outer, _)| outer);
+            let card = report.devices.iter().find(|it| Some(&*it.device) == outer);
+            let beside_pool =
+                card.unwrap_or(device).vram_device_used_bytes.zip(device.vram_reserved_bytes);
             let outside = beside_pool.map_or(0, |(card, pool)| card.saturating_sub(pool));
+            let of_the_host = report.memory_limit_bytes.filter(|_| is_host_pool(&device.device));
+            let of_the_host = of_the_host.zip(report.rss_bytes).map(|(bytes, rss)| {
+                let taken = device.vram_reserved_bytes.or(device.vram_current_bytes);
+                Ceiling { bytes, outside: rss.saturating_sub(taken.unwrap_or(0)) }
+            });
+            let at_exit = device.vram_current_bytes.zip(device.vram_delta_bytes);
             Self {
                 space: SpaceId {
                     resource: if device.vram_source == VramSource::Space {
@@ -45,10 +61,18 @@ impl Reading {
                 },
                 peak: device.vram_peak_bytes,
                 is_exact: device.vram_peak_exact,
+                entry: at_exit.map(|(bytes, delta)| bytes.saturating_sub_signed(delta)),
+                own_peak: report
+                    .vram_own_peak_bytes
+                    .filter(|_| device.vram_source == VramSource::Process),
+                is_sampled: device.vram_source == VramSource::Probe,
                 raised_to: device.vram_current_bytes.filter(|_| device.vram_delta_bytes > Some(0)),
-                ceiling: device.vram_total_bytes.map(|bytes| Ceiling { bytes, outside }),
+                ceiling: device
+                    .vram_total_bytes
+                    .map(|bytes| Ceiling { bytes, outside })
+                    .or(of_the_host),
                 is_pooled: device.vram_reserved_bytes.is_some()
-                    && device.vram_source != VramSource::Space,
+                    && (device.vram_source != VramSource::Space || card.is_some()),
                 own_bytes: 0,
             }
         });
@@ -56,6 +80,9 @@ impl Reading {
             space: SpaceId { resource, device: None },
             peak,
             is_exact: true,
+            entry: None,
+            own_peak: None,
+            is_sampled: false,
             raised_to: None,
             ceiling: report.memory_limit_bytes.map(|bytes| Ceiling { bytes, outside }),
             is_pooled: false,
@@ -65,6 +92,8 @@ impl Reading {
             let at_exit = report.process_heap_bytes;
             let outside = report.rss_bytes.zip(at_exit).map(|(rss, heap)| rss.saturating_sub(heap));
             Self {
+                entry: report.process_heap_entry_bytes,
+                own_peak: report.heap_peak_delta_bytes,
                 raised_to: at_exit.filter(|_| at_exit > report.process_heap_entry_bytes),
                 ..on_host(Resource::Heap, peak, outside.unwrap_or(0))
             }
@@ -87,6 +116,12 @@ pub struct Gauge {
     pub unmeasured_ulimit: Option<u64>,
     /// Whether it is handed out by a pool, which cannot be filled to the last byte.
     pub is_pooled: bool,
+    /// Whether its peaks that are not exact are the highest of a probe's readings.
+    pub is_sampled: bool,
+    /// The most that was in use beside a call's own peak.
+    pub beside_a_call: u64,
+    /// The most that children held, which counts against the host's limit.
+    pub children: u64,
     /// The most of the heap that memtrace itself had, which is no part of any peak.
     pub own_bytes: u64,
     /// The most that a recording's calls piled up, where every one of them added to it.
@@ -119,26 +154,36 @@ impl Gauge {
 pub struct Gauges(pub Vec<Gauge>);
 
 impl Gauges {
-    /// Takes note of a reading, and gives the index of its gauge unless there are too many.
-    pub fn add(&mut self, reading: &Reading) -> Option<usize> {
-        let index = self.0.iter().position(|it| it.space == reading.space).or_else(|| {
+    /// The index of a space's gauge, unless there are too many.
+    pub fn index_of(&mut self, space: &SpaceId) -> Option<usize> {
+        self.0.iter().position(|it| it.space == *space).or_else(|| {
             (self.0.len() < MAX_GAUGES).then(|| {
-                let (space, pile) = (reading.space.clone(), Pile::Empty);
                 self.0.push(Gauge {
-                    space,
+                    space: space.clone(),
                     ceiling: None,
                     unmeasured_ulimit: None,
                     is_pooled: false,
+                    is_sampled: false,
+                    beside_a_call: 0,
+                    children: 0,
                     own_bytes: 0,
                     piled_up: 0,
-                    pile,
+                    pile: Pile::Empty,
                 });
                 self.0.len() - 1
             })
-        })?;
+        })
+    }
+
+    /// Takes note of a reading of the scope's, and gives the index of its gauge.
+    pub fn add(&mut self, reading: &Reading) -> Option<usize> {
+        let index = self.index_of(&reading.space)?;
         let gauge = &mut self.0[index];
         gauge.tighten(reading.ceiling);
         gauge.is_pooled |= reading.is_pooled;
+        gauge.is_sampled |= reading.is_sampled;
+        let beside = reading.own_peak.map_or(0, |own| reading.peak.saturating_sub(own));
+        gauge.beside_a_call = gauge.beside_a_call.max(beside);
         gauge.own_bytes = gauge.own_bytes.max(reading.own_bytes);
         gauge.pile = match (gauge.pile, reading.raised_to) {
             (Pile::Empty, Some(level)) => Pile::Rising { first: level, last: level, calls: 1 },
@@ -162,8 +207,12 @@ impl Gauges {
         }
     }
 
-    pub fn end_recording(&mut self) {
+    /// `children` is the most that the process's descendants held.
+    pub fn end_recording(&mut self, children: u64) {
         for gauge in &mut self.0 {
+            if gauge.space.device.as_deref().is_none_or(is_host_pool) {
+                gauge.children = gauge.children.max(children);
+            }
             let pile = std::mem::replace(&mut gauge.pile, Pile::Empty);
             // Fewer calls may all be warm-up.
             if let Pile::Rising { first, last, calls: 4.. } = pile {

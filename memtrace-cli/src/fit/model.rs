@@ -15,6 +15,9 @@ const JITTER_BYTES: f64 = 16.0 * 1024.0;
 /// Of a sweep of small sizes, no more than this share of the range counts as jitter.
 const MAX_JITTER_SHARE: f64 = 0.001;
 
+/// A formula is exact if it misses no peak by more than the jitter, or this share of their range.
+const EXACT_SHARE: f64 = 0.0005;
+
 /// The simplest formula that explains the peaks.
 #[derive(Debug)]
 pub struct Model {
@@ -24,7 +27,7 @@ pub struct Model {
     /// The standard deviation of the peaks around the formula.
     noise: f64,
     /// The most that a peak lies above the formula.
-    excess: f64,
+    pub excess: f64,
     /// The peak that lies furthest from the formula.
     pub worst: Point,
     /// The highest peak less the lowest.
@@ -40,6 +43,20 @@ pub struct Reach {
     pub safe: f64,
     /// By the worst that the data would bear.
     pub lowest: f64,
+}
+
+impl Reach {
+    pub const ENDLESS: Self =
+        Self { highest: f64::INFINITY, safe: f64::INFINITY, lowest: f64::INFINITY };
+
+    /// Where the first of two phases reaches the limit.
+    pub fn or_less(self, other: Self) -> Self {
+        Self {
+            highest: self.highest.min(other.highest),
+            safe: self.safe.min(other.safe),
+            lowest: self.lowest.min(other.lowest),
+        }
+    }
 }
 
 impl Model {
@@ -76,6 +93,15 @@ impl Model {
 
     pub fn fits(&self) -> bool {
         self.worst_error() <= TOLERANCE * self.range
+    }
+
+    /// How far a peak may be from an exact formula.
+    pub fn slack(&self) -> f64 {
+        (self.range * EXACT_SHARE).max((self.range * MAX_JITTER_SHARE).clamp(1.0, JITTER_BYTES))
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.worst_error() <= self.slack()
     }
 
     /// How far above the formula a peak may be. It widens with the distance from the data.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use memtrace::summary::Resource;
+use memtrace_format::space::is_host_pool;
 use memtrace_format::units::Bytes;
 use serde::Serialize;
 
@@ -24,12 +25,18 @@ pub struct Room {
 }
 
 impl Room {
-    /// A size given for a device is that of a card. One given for the heap is the heap's alone.
+    /// A size given for a device is that of a card. One given for the heap, or for a pool on the
+    /// host, is for that alone.
     pub fn new(gauge: &Gauge, given: Option<Limit>) -> Result<Self> {
         let is_heap = gauge.space.resource == Resource::Heap;
+        let share = if gauge.is_pooled || is_heap { RESERVE } else { 0.0 };
+        let reserve = |limit: u64| (limit as f64 * share) as u64;
         let limit = match given.unwrap_or(Limit::Percent(100.0)) {
             Limit::Bytes(limit) if is_heap => {
                 return Ok(Self { limit, outside: gauge.own_bytes, reserve: 0 });
+            }
+            Limit::Bytes(limit) if gauge.space.device.as_deref().is_some_and(is_host_pool) => {
+                return Ok(Self { limit, outside: 0, reserve: reserve(limit) });
             }
             Limit::Bytes(limit) => limit,
             Limit::Percent(percent) => {
@@ -39,16 +46,16 @@ impl Room {
                 if let Some(ulimit) = gauge.unmeasured_ulimit.filter(|&it| it < recorded.bytes) {
                     bail!(
                         "a ulimit of {} applied, which also counts mappings that were not recorded: \
-         give the heap's part of it with --limit",
+                         give the heap's part of it with --limit",
                         Bytes(ulimit)
                     );
                 }
                 (recorded.bytes as f64 * percent / 100.0) as u64
             }
         };
-        let outside = gauge.ceiling.map_or(0, |ceiling| ceiling.outside);
-        let reserve = if gauge.is_pooled || is_heap { (limit as f64 * RESERVE) as u64 } else { 0 };
-        Ok(Self { limit, outside, reserve })
+        let outside =
+            gauge.ceiling.map_or(0, |ceiling| ceiling.outside).saturating_add(gauge.children);
+        Ok(Self { limit, outside, reserve: reserve(limit) })
     }
 
     pub fn bytes(self) -> u64 {

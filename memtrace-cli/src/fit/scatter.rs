@@ -61,10 +61,13 @@ pub struct Dot {
 impl Scatters {
     pub fn add(&mut self, record: Record<'_>) {
         match record {
-            Record::Refusal(refusal) => self.refused_at_ns = Some(refusal.at_ns),
+            Record::Refusal(refusal) => {
+                self.refused_at_ns = Some(refusal.at_ns).filter(|_| refusal.count == 0);
+            }
             Record::Report(report) if report.fields.iter().any(|it| size(it.1).is_some()) => {
-                let is_whole =
-                    report.outcome.is_none() && self.refused_at_ns < Some(report.start_ns);
+                let is_whole = report.outcome.is_none()
+                    && !report.refused
+                    && self.refused_at_ns < Some(report.start_ns);
                 self.scope(&report.path).add(report, is_whole);
             }
             _ => {}
@@ -177,11 +180,5 @@ impl Scatter {
 
 /// A number of 0 or more.
 fn size(value: &FieldValue) -> Option<f64> {
-    let number = match *value {
-        FieldValue::Int(number) => number as f64,
-        FieldValue::UInt(number) => number as f64,
-        FieldValue::Float(number) => number,
-        _ => return None,
-    };
-    (number.is_finite() && number.is_sign_positive()).then_some(number)
+    value.number().filter(|number| number.is_sign_positive())
 }

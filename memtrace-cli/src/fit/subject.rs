@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 use memtrace::summary::Resource;
+use memtrace_format::space::is_host_pool;
 
 use super::gauge::Gauge;
 use super::question::{Kind, Question};
@@ -67,11 +68,15 @@ fn choose_gauge(sweep: &Sweep, question: &Question) -> Result<usize> {
     let gauges = &sweep.gauges.0;
     let growth: Vec<_> = (0..gauges.len()).map(|gauge| growth(sweep, gauge)).collect();
     let heap = gauges.iter().position(|gauge| gauge.space.resource == Resource::Heap);
+    let has_a_growing_pool = gauges.iter().zip(&growth).any(|(gauge, &bytes)| {
+        bytes > 0 && gauge.space.device.as_deref().is_some_and(is_host_pool)
+    });
     let is_wanted =
         |&(index, gauge): &(usize, &Gauge)| match (question.resource, gauge.space.resource) {
             _ if question.device.is_some() => gauge.space.device == question.device,
             (Some(kind), resource) => resource == resource_of(kind),
             // The heap is the exact figure, so it stands for the host unless it misses most of the growth.
+            (None, Resource::Rss) if has_a_growing_pool => false,
             (None, Resource::Rss) => heap.is_none_or(|heap| {
                 growth[index].saturating_sub(RSS_NOISE_BYTES) / 2 > growth[heap]
             }),

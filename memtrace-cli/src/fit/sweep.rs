@@ -8,9 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use memtrace::Report;
-use memtrace::summary::Leak;
+use memtrace::summary::{Cause, Leak};
 use memtrace_analysis::names::Names;
-use memtrace_format::record::Record;
+use memtrace_analysis::observation::end_ns;
+use memtrace_format::record::{Record, Refusal};
+use memtrace_format::space::SpaceId;
 
 use super::gauge::{Gauges, Reading};
 use super::others::Others;
@@ -20,6 +22,8 @@ use super::tally::{Span, Tally};
 use crate::{input, run};
 
 pub const MAX_TALLIES: usize = 8192;
+/// Of the paths inside the scope, in all tallies together.
+const MAX_FIGURES: usize = 1 << 22;
 const MAX_PATHS: usize = 4096;
 const MAX_OPEN_PARENTS: usize = 4096;
 /// How many of a recording's first calls may be warm-up.
@@ -36,6 +40,15 @@ pub struct Key {
     pub turn: u64,
 }
 
+/// A failed allocation.
+#[derive(Debug)]
+pub struct Refused {
+    pub space: SpaceId,
+    /// What was in use, and what was asked for.
+    pub needed: u64,
+    pub limit: Option<u64>,
+}
+
 #[derive(Debug, Default)]
 pub struct Sweep {
     pub tallies: BTreeMap<Key, Tally>,
@@ -50,6 +63,11 @@ pub struct Sweep {
     pub overflow: u64,
     /// Whether `every` made some peak cover several calls.
     pub is_thinned: bool,
+    /// Whether any call began before the last had ended, as a service's do.
+    pub has_overlaps: bool,
+    /// The allocations that failed in the scope, by the values of [`Question::fields`].
+    pub refusals: BTreeMap<Vec<Option<Value>>, Refused>,
+    figures: usize,
     /// Every scope in the recordings.
     pub paths: BTreeSet<String>,
     pub leaks: Vec<Leak>,
@@ -88,18 +106,24 @@ impl Sweep {
                 names,
                 scope,
                 turn: 0,
+                last_end_ns: 0,
                 refused_at_ns: None,
                 parents: BTreeMap::new(),
             };
             let run = run::read(file, |record| reader.add(record))?;
-            reader.finish();
+            reader.finish(run.overview.children_peak_bytes.unwrap_or(0));
             names.clone_from(run.names());
             sweep.caveats.extend(run.caveats().iter().map(|it| format!("{}: {it}", run.file)));
             // What the scope's own calls kept raises each later peak, whatever followed them.
             let is_of_the_scope =
                 |kept: &Leak| kept.path == question.scope || is_inside(&question.scope, &kept.path);
             sweep.leaks.extend(
-                run.overview.kept.into_iter().filter(is_of_the_scope).chain(run.overview.leaks),
+                run.overview
+                    .kept
+                    .into_iter()
+                    .filter(is_of_the_scope)
+                    .chain(run.overview.leaks)
+                    .filter(|it| it.cause != Cause::Cache),
             );
             let paths = run.overview.scopes.into_iter().map(|stats| stats.path);
             sweep.paths.extend(paths.take(MAX_PATHS.saturating_sub(sweep.paths.len())));
@@ -110,7 +134,8 @@ impl Sweep {
     fn insert(&mut self, key: Key, tally: Tally) {
         if let Some(known) = self.tallies.get_mut(&key) {
             known.merge(&tally);
-        } else if self.tallies.len() < MAX_TALLIES {
+        } else if self.tallies.len() < MAX_TALLIES && self.figures < MAX_FIGURES {
+            self.figures += tally.size();
             self.tallies.insert(key, tally);
         } else {
             self.overflow += tally.calls;
@@ -122,7 +147,9 @@ impl Sweep {
         let start = Key { awaiting: Some(first), ..Key::default() };
         let keys = self.tallies.range(start..).map(|(key, _)| key);
         let keys: Vec<_> = keys.take_while(|key| key.awaiting <= Some(last)).cloned().collect();
-        keys.iter().filter_map(|key| self.tallies.remove_entry(key)).collect()
+        let taken: Vec<_> = keys.iter().filter_map(|key| self.tallies.remove_entry(key)).collect();
+        self.figures = self.figures.saturating_sub(taken.iter().map(|it| it.1.size()).sum());
+        taken
     }
 }
 
@@ -134,6 +161,8 @@ struct Reader<'a> {
     /// The question's scope, as the records spell it. Empty if they cannot have it.
     scope: String,
     turn: u64,
+    last_end_ns: u64,
+    /// Of the last refusal, in a recording whose reports do not say that they had one.
     refused_at_ns: Option<u64>,
     /// The parent of each open call around the scope, in case it ends without a report.
     parents: BTreeMap<u64, u64>,
@@ -157,7 +186,8 @@ impl Reader<'_> {
             }
             Record::Report(report) => self.add_report(report),
             Record::Refusal(refusal) => {
-                self.refused_at_ns = Some(refusal.at_ns);
+                self.refused_at_ns = Some(refusal.at_ns).filter(|_| refusal.count == 0);
+                self.add_refusal(refusal);
                 self.sweep.gauges.add_ulimit(&refusal.holdings);
             }
             Record::Peak(point) => self.sweep.gauges.add_ulimit(&point.holdings),
@@ -165,6 +195,19 @@ impl Reader<'_> {
                 sample.holdings.iter().for_each(|held| self.sweep.gauges.add_ulimit(held));
             }
             _ => {}
+        }
+    }
+
+    fn add_refusal(&mut self, Refusal { path, fields, holdings, requested_bytes, .. }: &Refusal) {
+        let is_ours = *path == self.scope || is_inside(path, &self.scope);
+        if is_ours && self.sweep.refusals.len() < MAX_TALLIES {
+            let setting = self.question.fields().map(|name| fields.get(name).map(Value::of));
+            let refused = Refused {
+                space: SpaceId::new(holdings.resource, holdings.device.as_deref()),
+                needed: holdings.bytes.saturating_add(*requested_bytes),
+                limit: holdings.limit.map(|limit| limit.bytes),
+            };
+            self.sweep.refusals.insert(setting.collect(), refused);
         }
     }
 
@@ -178,21 +221,39 @@ impl Reader<'_> {
             let call = self.call(report);
             self.pass_outward(Vec::from_iter(call), report);
         } else if report.path == scope || is_inside(&report.path, scope) {
-            self.sweep.owners.add(report, &self.names.shown(&report.path));
+            self.sweep.owners.add(report, &self.names.shown(&report.path), &mut self.sweep.gauges);
         }
     }
 
     fn call(&mut self, report: &Report) -> Option<(Key, Tally)> {
         let sweep = &mut *self.sweep;
-        let mut tally =
-            Tally { calls: 1, owners: sweep.owners.take(report.id), ..Tally::default() };
-        if report.outcome.is_some() || self.refused_at_ns >= Some(report.start_ns) {
+        let inside = sweep.owners.take(report.id);
+        sweep.has_overlaps |= report.start_ns < self.last_end_ns;
+        self.last_end_ns = self.last_end_ns.max(end_ns(report));
+        if report.outcome.is_some() || report.refused || self.refused_at_ns >= Some(report.start_ns)
+        {
             sweep.cut_short += 1;
             return None;
         }
+        let mut tally = Tally { calls: 1, ..Tally::default() };
+        tally.owners.extend(inside.uses.iter().map(|(&owner, used)| (owner, used.peak as u64)));
+        tally.phases.extend(inside.peaks.iter().filter_map(|(&key, &peak)| Some((key, peak?))));
         for reading in Reading::all_of(report) {
+            let Some(gauge) = sweep.gauges.add(&reading) else { continue };
             let peaks = if reading.is_exact { &mut tally.peaks } else { &mut tally.bounds };
-            peaks.extend(sweep.gauges.add(&reading).map(|gauge| (gauge, Span::of(reading.peak))));
+            peaks.insert(gauge, Span::of(reading.peak));
+            tally.own_peaks.extend(reading.own_peak.map(|bytes| (gauge, bytes)));
+            // A `fast` scope does not read the device, but knows what it has added to it.
+            let entry =
+                reading.own_peak.and(reading.entry).filter(|_| reading.space.device.is_some());
+            for (owner, used) in inside.uses.iter().filter(|(owner, _)| owner.is_on_device) {
+                if let Some(entry) = entry {
+                    tally
+                        .phases
+                        .entry((gauge, owner.path))
+                        .or_insert(entry.saturating_add_signed(used.top));
+                }
+            }
         }
         sweep.calls += 1;
         sweep.is_thinned |= report.calls > Some(1);
@@ -227,16 +288,16 @@ impl Reader<'_> {
     }
 
     /// Calls that never ended have no fields to give, and the next recording reuses their ids.
-    fn finish(self) {
+    fn finish(self, children_bytes: u64) {
         for (key, tally) in self.sweep.take_awaiting(0, u64::MAX) {
             self.sweep.insert(Key { awaiting: None, ..key }, tally);
         }
-        self.sweep.gauges.end_recording();
+        self.sweep.gauges.end_recording(children_bytes);
         self.sweep.owners.end_recording();
         self.sweep.others.end_recording();
     }
 }
 
-fn is_inside(inner: &str, outer: &str) -> bool {
+pub fn is_inside(inner: &str, outer: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
 }

@@ -33,17 +33,28 @@ pub struct Tally {
     pub peaks: BTreeMap<usize, Span>,
     /// The peaks that are only lower bounds.
     pub bounds: BTreeMap<usize, Span>,
-    /// The highest peak of each path inside the scope.
+    /// How far the calls themselves raised each gauge.
+    pub own_peaks: BTreeMap<usize, u64>,
+    /// The process's highest peak during each path inside the scope, by gauge and path.
+    pub phases: BTreeMap<(usize, usize), u64>,
+    /// The highest peak of each such path's own.
     pub owners: BTreeMap<Owner, u64>,
     /// The fields that the question does not name, by their index.
     pub others: BTreeMap<usize, Seen>,
 }
 
 impl Tally {
+    /// How many figures it holds for the paths inside the scope.
+    pub fn size(&self) -> usize {
+        self.phases.len() + self.owners.len()
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         merge(&mut self.peaks, &other.peaks, Span::and);
         merge(&mut self.bounds, &other.bounds, Span::and);
+        merge(&mut self.own_peaks, &other.own_peaks, u64::max);
+        merge(&mut self.phases, &other.phases, u64::max);
         merge(&mut self.owners, &other.owners, u64::max);
         merge(&mut self.others, &other.others, Seen::and);
     }

@@ -25,7 +25,8 @@ pub fn write(out: &mut dyn Write, answer: &Answer<'_>) -> io::Result<()> {
         space_name(answer.space.resource, answer.space.device.as_deref())
     );
     writeln!(out, "{}", Printable(&heading))?;
-    for line in formula_lines(formula).into_iter().chain([
+    let phase = (answer.phase != *scope).then(|| format!("set by: {}", answer.phase));
+    for line in phase.into_iter().chain(formula_lines(formula)).chain([
         format!(
             "fit: within {} ({:.2}% of their range) of {settings} peaks, up to {by}={largest_recorded}",
             Bytes(answer.worst_error_bytes),
@@ -49,8 +50,7 @@ fn formula_lines(formula: &str) -> Vec<String> {
 }
 
 fn limit(answer: &Answer<'_>) -> String {
-    let outside =
-        if answer.space.device.is_some() { "outside the pool" } else { "beside the heap" };
+    let outside = if answer.space.device.is_some() { "outside the pool" } else { "beside it" };
     let parts = [
         (answer.room.outside, outside),
         (answer.room.reserve, "for fragmentation"),

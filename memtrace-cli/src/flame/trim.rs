@@ -80,6 +80,12 @@ const ALLOCATING_FOR_OTHERS: Code = Code {
         "_PyObject_Realloc",
         "c10::alloc_cpu",
         "ggml_aligned_malloc",
+        "ggml_backend_cpu_buffer_type_alloc_buffer",
+        "ggml_backend_buft_alloc_buffer",
+        "c10::DefaultCPUAllocator::allocate",
+        "PyDataMem_",
+        "default_malloc",
+        "default_calloc",
     ],
     files: &[],
 };

@@ -12,7 +12,7 @@ impl Run {
             "the recording has no end: the process was killed, crashed or is still running";
         let mut caveats = self.caveats_so_far();
         match self.ending {
-            Ending::Orderly => {}
+            ending if ending.is_success() => {}
             Ending::CutShort => caveats.push(NO_END.to_owned()),
             ending => caveats.push(format!("the run {ending}")),
         }

@@ -21,6 +21,9 @@ pub struct Memory {
     pub last_bytes: Option<u64>,
     /// When that was.
     pub last_at_ns: Option<u64>,
+    /// What a pool or a cache had taken at its latest reading, in use or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_reserved_bytes: Option<u64>,
     /// Who held the memory at the latest reading that has owners, the largest first.
     pub last_owners: Vec<Owner>,
     /// When that was.
@@ -58,7 +61,14 @@ impl Memory {
     /// `RSS 1.20 GiB (5.1% of 23.5 GiB)`.
     pub(super) fn last_of_limit(&self) -> Option<String> {
         let bytes = self.last_bytes?;
-        Some(format!("{} {}{}", self.space.label(), Bytes(bytes), self.of_limit(bytes)))
+        let reserved = self.reserved().map(|text| format!(" with {text}")).unwrap_or_default();
+        Some(format!("{} {}{}{reserved}", self.space.label(), Bytes(bytes), self.of_limit(bytes)))
+    }
+
+    /// `14.9 GiB reserved`, if that is more than is in use.
+    pub fn reserved(&self) -> Option<String> {
+        let bytes = self.last_reserved_bytes.filter(|&bytes| Some(bytes) > self.last_bytes)?;
+        Some(format!("{} reserved", Bytes(bytes)))
     }
 
     /// `≥50.2 GiB`.

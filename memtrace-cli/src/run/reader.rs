@@ -148,6 +148,7 @@ impl Reader {
                 peak_exact: peak.is_some_and(|it| it.exact),
                 last_bytes: level.last.map(|(_, bytes)| bytes),
                 last_at_ns: level.last.map(|(at_ns, _)| at_ns),
+                last_reserved_bytes: level.last_reserved.map(|(_, bytes)| bytes),
                 last_owners,
                 last_owners_at_ns: held.map(|(at_ns, _)| at_ns),
                 limit_bytes: level.limit_bytes.or(host_limit_bytes).filter(|&limit| limit > 0),

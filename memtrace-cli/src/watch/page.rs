@@ -123,13 +123,18 @@ fn memory(rank: &Rank, run: &Run, width: usize) -> Lines {
     lines.extend(layout::grid_with_bars(width, |bar_width| {
         let rows = run.memory.iter().filter(|memory| !is_idle_card(memory, run)).map(|memory| {
             let limit = memory.limit_bytes.map(|limit| format!("of {}", Bytes(limit)));
+            let reserved = memory.reserved().map(|text| format!(", {text}"));
             vec![
                 memory.space.label().into(),
                 gauge::bar(memory, bar_width),
                 gauge::level(memory),
                 gauge::share(memory),
                 limit.unwrap_or_default().dim().into(),
-                Line::from(vec!["peak ".dim(), memory.peak().into()]),
+                Line::from(vec![
+                    "peak ".dim(),
+                    memory.peak().into(),
+                    reserved.unwrap_or_default().into(),
+                ]),
             ]
         });
         rows.collect()

@@ -77,6 +77,11 @@ pub fn witness(bookkeeping: &Bookkeeping) -> Witness {
     innermost.flatten().unwrap_or_default()
 }
 
+/// The id of the innermost call that this thread is in.
+pub fn call_here(bookkeeping: &Bookkeeping) -> Option<u64> {
+    with_existing_stack(bookkeeping, |stack| Some(stack.top()?.id))?
+}
+
 /// Whether the thread is inside a call that `every` passes over.
 #[inline]
 pub fn is_muted(unmetered: &Unmetered) -> bool {

@@ -1,10 +1,11 @@
 //! Takes the news of a failed allocation from the allocator and the listener to whoever records it.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::ledger::Ledger;
 use crate::base::guard::Unmetered;
+use crate::base::sync::Lock;
 
 /// Runs on the thread that the news is about, perhaps inside the allocator or a driver call.
 #[derive(Clone, Copy, Debug)]
@@ -57,4 +58,42 @@ pub fn note_new_call(unmetered: &Unmetered) {
 #[cold]
 fn went_on(unmetered: &Unmetered, ledger: Option<&'static Ledger>) {
     OBSERVER.get().inspect(|observer| (observer.went_on)(unmetered, ledger));
+}
+
+/// The open calls in which an allocation was refused. One whose parent has ended first leaves that
+/// here for good, so the oldest give way.
+static REFUSED_CALLS: Lock<Vec<u64>> = Lock::new(Vec::new());
+const MAX_REFUSED_CALLS: usize = 1024;
+/// A bit for each of those, which spares most calls the lock.
+static REFUSED_BITS: AtomicU64 = AtomicU64::new(0);
+
+fn with_refused_calls<T>(work: impl FnOnce(&mut Vec<u64>) -> T) -> T {
+    let mut calls = REFUSED_CALLS.lock();
+    let result = work(&mut calls);
+    REFUSED_BITS.store(calls.iter().fold(0, |bits, id| bits | 1 << (id % 64)), Ordering::Relaxed);
+    result
+}
+
+/// Notes that an allocation was refused in the open call with this id.
+pub fn mark_call(id: u64) {
+    with_refused_calls(|calls| {
+        if calls.len() == MAX_REFUSED_CALLS {
+            calls.remove(0);
+        }
+        if !calls.contains(&id) && calls.try_reserve(1).is_ok() {
+            calls.push(id);
+        }
+    });
+}
+
+/// Whether a call that is closing was [marked](mark_call). If so, its parent now is.
+#[inline]
+pub fn take_mark(id: u64, parent: Option<u64>) -> bool {
+    #[cold]
+    fn take(id: u64, parent: Option<u64>) -> bool {
+        let taken = with_refused_calls(|calls| calls.extract_if(.., |it| *it == id).count() > 0);
+        parent.filter(|_| taken).into_iter().for_each(mark_call);
+        taken
+    }
+    REFUSED_BITS.load(Ordering::Relaxed) >> (id % 64) & 1 == 1 && take(id, parent)
 }

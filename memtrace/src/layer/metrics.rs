@@ -108,6 +108,7 @@ impl Shared {
         for device in report.devices.iter().filter(|it| it.vram_source == VramSource::Probe) {
             let Some(vram_current_bytes) = device.vram_current_bytes else { continue };
             let level = DeviceLevel {
+                vram_reserved_bytes: device.vram_reserved_bytes,
                 device: device.device.clone(),
                 vram_source: device.vram_source,
                 vram_current_bytes,

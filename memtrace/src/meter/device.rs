@@ -15,6 +15,7 @@ mod visit;
 mod window;
 
 pub(crate) use self::gpu::list as list_cuda;
+pub(crate) use self::history::labels;
 pub(crate) use self::present::{last_known_beside, levels_in_background, read_all};
 pub use self::probe::{Probe, ProbeError, Reading};
 pub use self::registry::register_probe;

@@ -32,6 +32,12 @@ const MEMORY: usize = 256 << 10;
 /// moving for a second.
 const MOVE_SHARE: u64 = 16;
 const MAX_AGE_NS: u64 = 1_000_000_000;
+/// Whatever the allowances say, the slow sources are read if they leave much unexplained at a high
+/// that is this part above the last such one. That bounds how often it happens.
+const RISING_SHARE: u64 = 8;
+/// The same once the resident set has settled, or the run is over.
+const SETTLED_SHARE: u64 = 32;
+const MIN_UNEXPLAINED_BYTES: u64 = 4 << 20;
 /// What the allocator keeps is worth explaining from this size on.
 const MUCH_RETAINED_BYTES: u64 = 16 << 20;
 /// A part that has moved by less has no history.
@@ -55,6 +61,9 @@ pub(crate) struct Reader {
     /// The time and the resident set at which those were read.
     mapped_at: (u64, u64),
     arenas: Option<u64>,
+    /// The resident set at the previous reading, and at the last that could not wait.
+    previous: u64,
+    last_urgent: u64,
     /// The resident set of the highest reading, and whether its mappings were up to date.
     highest: (u64, bool),
     for_allocator: Allowance<1000>,
@@ -70,8 +79,14 @@ impl Reader {
         }
         let Some(before) = Kernel::of(&Status::read()) else { return };
         let children = children::exist().then(|| self.for_children.spend(children::bytes));
-        let threads = self.read_mappings(before.resident(), is_last).then(threads::commonest);
-        let allocator = self.for_allocator.spend(Allocator::read).flatten();
+        let is_urgent = self.is_urgent(before, is_last);
+        let threads =
+            self.read_mappings(before.resident(), is_last, is_urgent).then(threads::commonest);
+        let allocator = if is_urgent {
+            Allocator::read()
+        } else {
+            self.for_allocator.spend(Allocator::read).flatten()
+        };
         self.allocator = allocator.unwrap_or(self.allocator);
         // Again, since those may have taken a while.
         let Some(kernel) = Kernel::of(&Status::read()) else { return };
@@ -113,16 +128,35 @@ impl Reader {
         }
     }
 
+    /// Whether the last answers are too old for a new high of the resident set.
+    fn is_urgent(&mut self, kernel: Kernel, is_last: bool) -> bool {
+        let resident = kernel.resident();
+        let moved = std::mem::replace(&mut self.previous, resident).abs_diff(resident);
+        let share = if is_last || moved < resident / 512 { SETTLED_SHARE } else { RISING_SHARE };
+        let parts = parts::divide(kernel, &self.mappings, self.allocator, false);
+        let unexplained = parts.other + parts.files.saturating_sub(self.mappings.in_files);
+        let is_urgent = unexplained > MIN_UNEXPLAINED_BYTES.max(resident / SETTLED_SHARE)
+            && resident > self.last_urgent + self.last_urgent / share;
+        if is_urgent {
+            self.last_urgent = resident;
+        }
+        is_urgent
+    }
+
     /// Says whether it has read them.
-    fn read_mappings(&mut self, resident: u64, is_last: bool) -> bool {
+    fn read_mappings(&mut self, resident: u64, is_last: bool, is_urgent: bool) -> bool {
         let (read_ns, then) = self.mapped_at;
         let moved = resident.abs_diff(then);
         let is_old = is_last || clock::since_ns(read_ns) >= MAX_AGE_NS;
         let is_due = moved > then / MOVE_SHARE || (is_old && moved > then / 256);
         let in_arenas = || sys::malloc_state().map_or(0, |state| state.in_arenas);
-        let read = is_due.then(|| self.for_mappings.spend(|| Mappings::read(in_arenas))).flatten();
-        read.flatten()
-            .map(|read| (self.mappings, self.mapped_at) = (read, (clock::now_ns(), resident)))
+        let read = || Mappings::read(in_arenas);
+        let read = if is_urgent {
+            read()
+        } else {
+            is_due.then(|| self.for_mappings.spend(read)?).flatten()
+        };
+        read.map(|read| (self.mappings, self.mapped_at) = (read, (clock::now_ns(), resident)))
             .is_some()
     }
 

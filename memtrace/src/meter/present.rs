@@ -165,5 +165,6 @@ fn sample(devices: Vec<DeviceLevel>, room: Room) -> Sample {
         memory_limit_bytes: system::memory_limit(),
         devices,
         host: host::latest(),
+        labels: device::labels(),
     }
 }

@@ -77,9 +77,11 @@ pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refu
     let mut holdings = holdings::of(ledger, &statement, Room::after_refusal());
     limits::note_refusing_limit(&mut holdings, ledger, requested_bytes);
     let witness = context::witness(&Bookkeeping::begin());
-    let refusal = Refusal {
+    context::call_here(&Bookkeeping::begin()).into_iter().for_each(context::refusal::mark_call);
+    let mut refusal = Refusal {
         at_ns: clock::now_ns(),
         requested_bytes,
+        count: 1,
         path: witness.holder.path().to_owned(),
         fields: witness.shown_fields(),
         recovered: false,
@@ -87,7 +89,8 @@ pub(crate) fn note(ledger: &'static Ledger, requested_bytes: u64) -> Option<Refu
     };
     let (thread, fork_generation) = (thread::slot(), fork::generation());
     with_last(|last| {
-        last.retain(|kept| !std::ptr::eq(kept.ledger, ledger));
+        let earlier = last.extract_if(.., |kept| std::ptr::eq(kept.ledger, ledger));
+        refusal.count += earlier.map(|kept| kept.refusal.count).sum::<u64>();
         last.push(Kept {
             ledger,
             refusal: refusal.clone(),

@@ -125,6 +125,7 @@ impl Call {
             report.bare_path = holder.bare_path();
         }
         (report.id, report.parent) = (lineage.id, lineage.parent);
+        report.refused = context::refusal::take_mark(lineage.id, lineage.parent);
         (report.thread, report.start_ns, report.rank) =
             (self.thread, self.start_ns, rank::in_job());
         let panicked = !self.was_panicking && std::thread::panicking();

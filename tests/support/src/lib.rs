@@ -24,3 +24,15 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+/// The percentage of the resident set that a printed summary leaves as `other`.
+///
+/// # Panics
+///
+/// When the summary does not divide the resident set.
+pub fn other_rss_percent(printed: &str) -> u32 {
+    let (_, block) = printed.split_once("PEAK RSS").expect(printed);
+    let line =
+        block.lines().take_while(|it| !it.is_empty()).find_map(|it| it.strip_suffix("%  other"));
+    line.and_then(|it| it.rsplit(' ').next()?.parse().ok()).unwrap_or(0)
+}

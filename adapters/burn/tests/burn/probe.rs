@@ -215,3 +215,21 @@ fn a_backend_with_no_statistics_gives_absent_figures_and_one_warning() {
     assert_eq!(printed.stderr.lines().count(), 1, "{}", printed.stderr);
     assert_eq!(printed.lines_with("no memory statistics for Device<Flex").len(), 1);
 }
+
+#[test]
+fn wgpu_adds_what_burn_does_not_count_to_what_is_reserved() {
+    let Some(_) = wgpu_device() else { return };
+    isolated(|| {
+        let (device, setup) = Device::wgpu_options().init_with_setup().unwrap();
+        let _tensor = mebibytes(4, &device);
+        let (size, usage) = (200 * MIB, wgpu::BufferUsages::STORAGE);
+        let other = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        let _other = setup.device.create_buffer(&other);
+        let [alone, with_wgpu] = [BurnProbe::new(&device), BurnProbe::new(&device).with_wgpu(&setup.device)].map(|probe| {
+            register_probe(probe);
+            measure("read", || ()).1.devices.remove(0)
+        });
+        assert_eq!(alone.vram_current_bytes, with_wgpu.vram_current_bytes);
+        assert!(with_wgpu.vram_reserved_bytes >= alone.vram_reserved_bytes.map(|it| it + size));
+    });
+}

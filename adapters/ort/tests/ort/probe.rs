@@ -62,11 +62,11 @@ fn an_output_is_in_use_until_it_is_dropped_and_then_only_reserved() {
 }
 
 #[test]
-fn the_peak_is_a_lower_bound_that_sees_inside_a_run() {
+fn the_peak_is_exact_at_a_new_high_and_else_a_lower_bound_that_sees_inside_a_run() {
     with_model(|environment, model| {
         let mut session = tracked(builder(environment), model);
-        let ((), arena) = arena_over(|| drop(run(&mut session)));
-        assert!(!arena.vram_peak_exact);
+        let [first, _, arena] = [(); 3].map(|()| arena_over(|| drop(run(&mut session))).1);
+        assert!(first.vram_peak_exact && !arena.vram_peak_exact, "{first:?} {arena:?}");
         let bounds = in_use() + 4 * OUTPUT_BYTES..=arena.vram_reserved_bytes.unwrap();
         assert!(bounds.contains(&arena.vram_peak_bytes), "{arena:?}");
     });

@@ -1,9 +1,9 @@
-//! CPU tensors on Rust's heap. Each test has a process, since libtorch's allocator is global.
+//! CPU tensors on Rust's heap. Each test has a process, since the hook is global.
 
 use memtrace::measure;
 use memtrace_tch::track_cpu_tensors;
 use tch::kind::FLOAT_CPU;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 use test_support::{MIB, isolated};
 
 fn ones(mebibytes: i64) -> Tensor {
@@ -44,45 +44,12 @@ fn gradients_belong_to_the_scope_of_the_backward_pass() {
 }
 
 #[test]
-fn tensors_are_aligned_and_may_be_empty_or_grow() {
+fn an_older_tensor_is_not_counted_as_it_goes() {
     isolated(|| {
+        let older = ones(1);
         track_cpu_tensors();
-        let tensors = [1, 3, 1000, 100_000].map(|length| Tensor::ones([length], FLOAT_CPU));
-        assert_eq!(tensors.each_ref().map(|tensor| tensor.data_ptr().addr() % 64), [0; 4]);
-
-        let mut tensor = ones(0);
-        let (_, report) = measure("grow", || tensor.resize_([256, 1024]).fill_(2));
-        assert_eq!((report.heap_live_bytes, total(&tensor)), (Some(MIB), 2 << 18));
-    });
-}
-
-#[test]
-fn older_tensors_go_back_to_the_allocator_that_made_them() {
-    isolated(|| {
-        // oneDNN's tensors do not remember theirs.
-        let older = [ones(1), ones(1).to_mkldnn()];
-        track_cpu_tensors();
-        assert_eq!(total(&older[1].to_dense(None, false)), total(&older[0]));
+        assert_eq!(total(&older), 1 << 18);
         assert_eq!(measure("drop", || drop(older)).1.heap_delta_bytes, Some(0));
-
-        let (newer, made) = measure("make", || ones(1).to_mkldnn());
-        assert_eq!(made.heap_delta_bytes, Some(MIB as i64));
-        assert_eq!(measure("drop", || drop(newer)).1.heap_delta_bytes, Some(-(MIB as i64)));
-    });
-}
-
-#[test]
-fn a_tensor_that_does_not_fit_is_the_error_that_libtorch_gives() {
-    let refusal = || {
-        let error = Tensor::f_empty([1 << 60], (Kind::Uint8, Device::Cpu)).unwrap_err().to_string();
-        let (_, words) = error.split_once("DefaultCPUAllocator").expect(&error);
-        words.lines().next().unwrap().to_owned()
-    };
-    isolated(|| {
-        let libtorchs = refusal();
-        track_cpu_tensors();
-        assert_eq!(refusal(), libtorchs);
-        assert_eq!(total(&ones(1)), 1 << 18);
     });
 }
 

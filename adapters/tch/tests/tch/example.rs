@@ -16,7 +16,8 @@ fn train(arguments: &[&str]) -> String {
 #[test]
 fn the_healthy_run_learns_and_gets_no_verdict() {
     let printed = train(&[]);
-    assert!(printed.contains("PEAK heap") && !printed.contains("LEAK"), "{printed}");
+    assert!(printed.contains("PEAK cpu:libtorch") && !printed.contains("LEAK"), "{printed}");
+    assert!(test_support::other_rss_percent(&printed) < 5, "{printed}");
     let losses: Vec<f32> = printed.split(' ').take(4).flat_map(str::parse).collect();
     assert!(losses[1] < losses[0] / 10.0, "{printed}");
 }
@@ -24,9 +25,9 @@ fn the_healthy_run_learns_and_gets_no_verdict() {
 #[test]
 fn the_leaking_runs_one_verdict_names_the_scope_that_made_the_activations() {
     let printed = train(&["--leak"]);
-    let (_, summary) = printed.split_once("PEAK heap").expect(&printed);
+    let (_, summary) = printed.split_once("PEAK cpu:libtorch").expect(&printed);
     let verdicts: Vec<_> = summary.split("LEAK ").skip(1).collect();
     let [verdict] = verdicts[..] else { panic!("{summary}") };
     // A batch of 256 KiB, and a hidden layer of 1 MiB.
-    assert!(verdict.contains("heap +1.2") && verdict.contains("train_step/validate"), "{summary}");
+    assert!(verdict.contains("cpu:libtorch +1.2") && verdict.contains("train_step/validate"), "{summary}");
 }

@@ -4,6 +4,7 @@ mod cpu;
 mod example;
 mod probe;
 mod size;
+mod tensors;
 
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();

@@ -5,16 +5,19 @@ use memtrace_format::units::Bytes;
 use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
-/// The level now, then up to the peak, then up to the limit: `■■■■□□····`.
+/// The level now, then up to the peak, to what is reserved, and to the limit: `■■■■□□--··`.
 pub fn bar(memory: &Memory, width: usize) -> Line<'static> {
     let Some(peak) = fraction(memory, memory.peak_bytes) else { return Line::default() };
     let now = fraction_now(memory).unwrap_or(0.0);
     let cells = |fraction: f64| ((fraction * width as f64).round() as usize).min(width);
     let (filled, reached) = (cells(now), cells(peak.max(now)));
+    let reserved = memory.last_reserved_bytes.and_then(|it| fraction(memory, it)).unwrap_or(0.0);
+    let taken = cells(reserved).max(reached);
     Line::from(vec![
         "■".repeat(filled).fg(color(now)),
         "□".repeat(reached - filled).fg(color(peak)),
-        "·".repeat(width - reached).dim(),
+        "-".repeat(taken - reached).fg(color(reserved)),
+        "·".repeat(width - taken).dim(),
     ])
 }
 

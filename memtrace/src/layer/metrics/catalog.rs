@@ -41,6 +41,10 @@ pub(super) static LAST_UPDATE: Metric = reading(
 );
 
 pub(super) static USED: Metric = reading("memtrace_memory_used_bytes", "Memory in use.");
+pub(super) static RESERVED: Metric = reading(
+    "memtrace_memory_reserved_bytes",
+    "Memory that a pool or a cache has taken, in use or not.",
+);
 pub(super) static PEAK: Metric = reading(
     "memtrace_memory_peak_bytes",
     "The most memory that has been in use. A lower bound for a device that keeps no peak.",
@@ -98,10 +102,8 @@ pub(super) static VRAM_PEAK: Metric = reading(
     "The most in use on the fullest device during a scope. A lower bound if that keeps no peak.",
 );
 
-pub(super) static FAILURES: Metric = counter(
-    "memtrace_failed_allocations_total",
-    "Allocations that were refused. A lower bound: those between two updates count as one.",
-);
+pub(super) static FAILURES: Metric =
+    counter("memtrace_failed_allocations_total", "Allocations that were refused.");
 pub(super) static FAILURE_SIZE: Metric = reading(
     "memtrace_failed_allocation_bytes",
     "The size of the last allocation that was refused.",

@@ -1,7 +1,5 @@
 //! From the summary's overview to the figure of each series.
 
-use std::collections::HashMap;
-
 use super::board::Sheet;
 use super::catalog;
 use super::labels::{Labeller, Labels};
@@ -10,7 +8,7 @@ use memtrace_analysis::names::Names;
 use memtrace_analysis::observation;
 use memtrace_analysis::overview::Overview;
 use memtrace_analysis::per_space::PerSpace;
-pub use memtrace_analysis::stats::ScopeStats;
+use memtrace_analysis::stats::ScopeStats;
 use memtrace_format::holdings::{Holdings, MEMTRACE, Refusal, label};
 use memtrace_format::record::Sample;
 
@@ -18,14 +16,6 @@ use memtrace_format::record::Sample;
 #[derive(Debug, Default)]
 pub(super) struct Figures {
     labeller: Labeller,
-    failures: HashMap<Labels, Failures>,
-}
-
-/// The failed allocations of one space.
-#[derive(Debug, Default)]
-struct Failures {
-    count: u64,
-    last_at_ns: Option<u64>,
 }
 
 fn whole(count: impl Into<Option<u64>>) -> Option<f64> {
@@ -75,12 +65,13 @@ impl Figures {
         let mut levels = PerSpace::default();
         for observation in observation::levels_in(sample) {
             if let Some((_, level)) = levels.entry(&observation) {
-                *level = (observation.bytes, observation.limit_bytes);
+                *level = (observation.bytes, observation.reserved_bytes, observation.limit_bytes);
             }
         }
-        for (space, (used, limit)) in levels.into_vec() {
+        for (space, (used, reserved, limit)) in levels.into_vec() {
             if let Some(labels) = self.labeller.space(space.resource, space.device.as_deref()) {
                 sheet.put(&catalog::USED, &labels, whole(used));
+                sheet.put(&catalog::RESERVED, &labels, whole(reserved));
                 sheet.put(&catalog::LIMIT, &labels, whole(limit.filter(|&limit| limit > 0)));
             }
         }
@@ -127,11 +118,7 @@ impl Figures {
 
     fn put_refusal(&mut self, sheet: &mut Sheet, refusal: &Refusal) {
         let Some(space) = self.space_of(&refusal.holdings) else { return };
-        let failures = self.failures.entry(space.clone()).or_default();
-        if failures.last_at_ns.replace(refusal.at_ns) != Some(refusal.at_ns) {
-            failures.count += 1;
-        }
-        sheet.put(&catalog::FAILURES, &space, whole(failures.count));
+        sheet.put(&catalog::FAILURES, &space, whole(refusal.count));
         sheet.put(&catalog::FAILURE_SIZE, &space, whole(refusal.requested_bytes));
         sheet.put(&catalog::FAILURE_RECOVERED, &space, Some(refusal.recovered.into()));
     }

@@ -1,5 +1,6 @@
 //! What memtrace remembers of one device between readings.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -7,8 +8,9 @@ use super::probe::{Probe, ProbeError, Reading};
 use memtrace_core::base::sync::Lock;
 use memtrace_core::base::warning::Warning;
 use memtrace_core::context::epochs::Epochs;
+use memtrace_format::holdings::{Buffers, Labels};
 use memtrace_format::report::{DeviceReport, VramSource, WaitedFor};
-use memtrace_format::units::Printable;
+use memtrace_format::units::{Printable, shortened};
 
 static HISTORIES: Lock<Vec<&'static History>> = Lock::new(Vec::new());
 static READINGS: AtomicU64 = AtomicU64::new(0);
@@ -24,6 +26,8 @@ pub(super) struct History {
     ordinal: Option<usize>,
     /// Held from a reading to the reset that follows it, and never across a sync.
     state: Lock<State>,
+    /// The largest at the highest reading.
+    buffers: Lock<Vec<Buffers>>,
     failure: Warning,
 }
 
@@ -38,6 +42,8 @@ struct State {
     last_tried: u64,
     /// Set when a reset fails, after which the device's own mark may be older than any scope.
     distrusts_peaks: bool,
+    /// The highest reading.
+    highest: u64,
 }
 
 /// Readings that may be subtracted from one another, because they count the same thing.
@@ -78,6 +84,7 @@ impl History {
                 name: name.to_owned(),
                 ordinal: name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok()),
                 state: Lock::default(),
+                buffers: Lock::default(),
                 failure: Warning::new(),
             }));
             histories.push(history);
@@ -158,6 +165,12 @@ impl History {
             }
         };
         state.mark = state.mark.max(reading.in_use).max(reading.peak.unwrap_or(0));
+        state.mark = state.mark.max(reading.new_record_since(&stretch.latest).unwrap_or(0));
+        if reading.in_use > state.highest {
+            state.highest = reading.in_use;
+            let buffers = self.ask("list the buffers of", || Ok(probe.buffers()));
+            *self.buffers.lock() = largest(buffers.unwrap_or_default());
+        }
         stretch.highest = stretch.highest.max(state.mark);
         stretch.latest = reading;
         state.stretch = Some(stretch);
@@ -212,7 +225,9 @@ impl History {
         let mut report = self.report(&now, extent.peak.unwrap_or(now.in_use));
         report.vram_delta_bytes = extent.from.map(|from| now.in_use as i64 - from as i64);
         report.vram_current_bytes = Some(now.in_use);
-        report.vram_peak_exact = extent.from.is_some() && now.peak.is_some() && !now.is_partial;
+        let is_a_record = entry.and_then(|entry| now.new_record_since(&entry.reading)).is_some();
+        report.vram_peak_exact =
+            extent.from.is_some() && (now.peak.is_some() || is_a_record) && !now.is_partial;
         (report.vram_reserved_bytes, report.vram_managed_bytes) = (now.reserved, now.managed);
         (report.vram_device_used_bytes, report.vram_device_process_bytes) =
             (now.card_used, now.card_share);
@@ -236,6 +251,36 @@ impl History {
     fn report(&self, reading: &Reading, peak: u64) -> DeviceReport {
         DeviceReport::of_peak(self.name.clone(), reading.source, reading.total, peak)
     }
+}
+
+/// The labels that hold most.
+fn largest(buffers: Vec<(String, u64)>) -> Vec<Buffers> {
+    const MAX_LABELS: usize = 8;
+    const MAX_LABEL_BYTES: usize = 128;
+
+    let mut sums = BTreeMap::<String, (u64, u64)>::new();
+    for (label, bytes) in buffers {
+        let (count, sum) = sums.entry(label).or_default();
+        (*count, *sum) = (*count + 1, sum.saturating_add(bytes));
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|&(_, (_, bytes))| std::cmp::Reverse(bytes));
+    let listed = |(label, (count, bytes)): (String, _)| Buffers {
+        label: shortened(&label, MAX_LABEL_BYTES).into_owned(),
+        count,
+        bytes,
+    };
+    sums.into_iter().take(MAX_LABELS).map(listed).collect()
+}
+
+/// Those of each device that has any. It asks no probe, and waits for none.
+pub(crate) fn labels() -> Vec<Labels> {
+    let mut all = Vec::new();
+    History::for_each(|history| {
+        let buffers = Some(history.buffers.lock().clone()).filter(|it| !it.is_empty());
+        all.extend(buffers.map(|buffers| Labels { device: history.name.clone(), buffers }));
+    });
+    all
 }
 
 /// What is known of a stretch over one scope.

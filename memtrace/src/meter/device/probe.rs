@@ -34,7 +34,7 @@ pub type ProbeError = Box<dyn std::error::Error + Send + Sync>;
 /// Its methods run as scopes open and close, on their threads. So they must not wait for a lock
 /// that is held around a scope, and scopes inside them do nothing.
 pub trait Probe {
-    /// The `device` of its reports.
+    /// The `device` of its reports. A name that starts with `cpu:` says that it is in the host's memory.
     fn name(&self) -> &str;
 
     /// The device's memory now.
@@ -71,6 +71,12 @@ pub trait Probe {
     fn allows_sampling(&self) -> bool {
         false
     }
+
+    /// The label and the size of each buffer that is in use. It is asked after a reading that is the
+    /// highest so far, and the peak then lists the largest. By default there are none.
+    fn buffers(&self) -> Vec<(String, u64)> {
+        Vec::new()
+    }
 }
 
 /// A probe, with the driver's reading of the card that it is on, if that is a CUDA device.
@@ -102,6 +108,10 @@ impl Probe for OnCard<'_> {
     fn allows_sampling(&self) -> bool {
         self.probe.allows_sampling()
     }
+
+    fn buffers(&self) -> Vec<(String, u64)> {
+        self.probe.buffers()
+    }
 }
 
 /// A device's memory at one moment.
@@ -111,6 +121,7 @@ pub struct Reading {
     pub(crate) total: Option<u64>,
     pub(crate) reserved: Option<u64>,
     pub(crate) peak: Option<u64>,
+    pub(crate) all_time_peak: Option<u64>,
     pub(crate) card_used: Option<u64>,
     /// This process's part of `card_used`.
     pub(crate) card_share: Option<u64>,
@@ -130,6 +141,7 @@ impl Reading {
             total: None,
             reserved: None,
             peak: None,
+            all_time_peak: None,
             card_used: None,
             card_share: None,
             managed: None,
@@ -158,13 +170,26 @@ impl Reading {
         Self { peak: Some(bytes), ..self }
     }
 
+    /// The most that has ever been in use, from a mark that cannot be reset. The peak of a scope that
+    /// raises it is exact.
+    #[must_use]
+    pub const fn with_all_time_peak(self, bytes: u64) -> Self {
+        Self { all_time_peak: Some(bytes), ..self }
+    }
+
     pub(super) fn level_of(&self, device: &str) -> DeviceLevel {
         DeviceLevel {
             device: device.to_owned(),
             vram_source: self.source,
             vram_current_bytes: self.in_use,
+            vram_reserved_bytes: self.reserved,
             vram_total_bytes: self.total,
         }
+    }
+
+    /// The all-time peak, if it has risen since `earlier`.
+    pub(super) fn new_record_since(&self, earlier: &Self) -> Option<u64> {
+        self.all_time_peak.filter(|&now| earlier.all_time_peak.is_some_and(|then| now > then))
     }
 
     /// Whether something keeps a high-water mark for it: the device, or else the ledger.

@@ -23,6 +23,8 @@ pub(super) struct Mappings {
     pub(super) stacks: u64,
     /// Pages of files that the process has its own copy of, such as libraries' relocations.
     pub(super) written_in_files: u64,
+    /// The resident pages of all files.
+    pub(super) in_files: u64,
     /// The part of the arenas that is not resident.
     pub(super) absent_from_arenas: u64,
     /// The largest first.
@@ -77,6 +79,7 @@ impl Sums {
             self.guard_end = end;
         } else if inode != 0 {
             self.mappings.written_in_files += anonymous;
+            self.mappings.in_files += resident;
             // Shared memory is a file that has no name, or has lost it.
             if resident > 0 && !(mapping.is_shared && mapping.name.ends_with("(deleted)")) {
                 let new = || MappedFile { file: mapping.name, bytes: 0, mapped_in: None };
