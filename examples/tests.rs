@@ -117,11 +117,10 @@ fn subscriber_collects_reports_beside_an_ordinary_log() {
 }
 
 #[test]
-fn workers_are_inside_the_scope_that_gave_them_their_work() {
-    assert_eq!(
-        run(&mut Command::new(example("workers"))).matches("evaluate/shard  heap").count(),
-        4
-    );
+fn workers_own_what_they_allocate_unless_it_is_carried_into_a_scope() {
+    let text = run(&mut Command::new(example("workers")));
+    assert_eq!(text.matches("evaluate/shard  heap").count(), 4);
+    assert_prints(&text, &["%  (thread rayon-*) during embed"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@
 mod analysis;
 pub mod counts;
 mod families;
+pub mod importance;
 pub mod latest;
 pub mod leaks;
 pub mod names;

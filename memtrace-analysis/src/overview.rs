@@ -9,7 +9,7 @@ use crate::stats::ScopeStats;
 use memtrace_format::host::{Host, RssParts};
 use memtrace_format::space::Resource;
 
-/// A run so far. `Display` prints the peaks, the table and the verdicts, without colour.
+/// A run so far. `Display` prints the peaks, the whole table and the verdicts, without colour.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Overview {

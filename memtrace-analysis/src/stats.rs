@@ -12,6 +12,10 @@ pub struct ScopeStats {
     pub scope: String,
     /// The scope's path.
     pub path: String,
+    /// Where the scope is: `src/main.rs:14`.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub source: Option<String>,
     /// How many scopes are above it in the tree.
     pub depth: usize,
     /// How many calls were made, those that `every` passed over included.

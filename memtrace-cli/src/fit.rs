@@ -26,10 +26,13 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::{Args as _, FromArgMatches};
+use memtrace_format::units::Printable;
+use serde::Serialize;
 
 use crate::{input, output};
 use answer::Answer;
-use question::Question;
+use question::{Question, Value};
 pub use scatter::{Scatter, Scatters};
 use sweep::Sweep;
 
@@ -59,5 +62,31 @@ pub fn run(args: &Args) -> Result<()> {
         } else {
             text::write(out, &answer)
         }
+    })
+}
+
+/// The figures of an answer that a plot shows.
+#[derive(Debug, Serialize)]
+pub struct Fits {
+    largest: Value,
+    /// The fields that are held, each as ` at context=1024`.
+    held: String,
+    peak_bytes: u64,
+    limit_bytes: u64,
+}
+
+/// Answers a question that is given as the options of the command.
+pub fn ask(files: &[PathBuf], options: &[String]) -> Result<Fits> {
+    let command = Question::augment_args(clap::Command::new("fit").no_binary_name(true));
+    let question = Question::from_arg_matches(&command.try_get_matches_from(options)?)?;
+    question.check()?;
+    let sweep = Sweep::read(files, &question)?;
+    let answer = Answer::new(&sweep, &question)?;
+    let held = Printable(&text::held(&answer)).to_string();
+    Ok(Fits {
+        largest: answer.largest,
+        held,
+        peak_bytes: answer.peak_bytes,
+        limit_bytes: answer.room.limit,
     })
 }

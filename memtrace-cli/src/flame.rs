@@ -123,19 +123,21 @@ pub fn add_call_sites(run: &mut Run, moments: &mut Moments) {
     call_sites::add(run, moments);
 }
 
-/// The graph for a run's report, of `space` if that has owners: of the death, or else of a leak
-/// whose call stacks are known, or else of the peak. `None` if no owner is on record.
-pub fn for_report(moments: &Moments, run: &Run, space: &SpaceId) -> Option<Profile> {
-    let asked = Wanted { resource: Some(space.resource), device: space.device.as_deref() };
-    let moment =
-        [asked, Wanted { resource: None, device: None }].into_iter().find_map(|wanted| {
-            let leak =
-                || moments.leak(wanted, run).ok().filter(|leak| leak.holdings.stacks.is_some());
-            moments.death(wanted, run).ok().or_else(leak).or_else(|| moments.peak(wanted).ok())
-        })?;
-    let mut search = Search::default();
+/// The moments of one space that a report has graphs of, each with the name that its chart has for it.
+pub fn for_report(moments: &Moments, run: &Run, space: &SpaceId) -> Vec<(&'static str, Profile)> {
+    let (wanted, mut search) = (Wanted::just(space), Search::default());
     search.set_start_of_run(run.start_unix_ms);
-    Some(Profile::of(&moment, &search))
+    let all = [
+        ("death", moments.death(wanted, run)),
+        ("leak", moments.leak(wanted, run)),
+        ("peak", moments.peak(wanted)),
+    ];
+    all.into_iter().filter_map(|(name, it)| Some((name, Profile::of(&it.ok()?, &search)))).collect()
+}
+
+/// When the graph of a space's leak is of.
+pub fn leak_time(moments: &Moments, run: &Run, space: &SpaceId) -> Option<u64> {
+    moments.leak(Wanted::just(space), run).ok().map(|moment| moment.at_ns)
 }
 
 /// Reads the recording, names its addresses, and writes the graph.

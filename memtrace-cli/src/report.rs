@@ -3,8 +3,8 @@
 mod answer;
 mod chart;
 mod check;
+mod growth;
 mod html;
-mod importance;
 mod job;
 mod reading;
 mod section;
@@ -20,7 +20,7 @@ use anyhow::Result;
 use crate::destination::Destination;
 use crate::{flame, input, output};
 use job::Job;
-pub use text::write_run;
+pub use text::{layout, write_run};
 
 /// Print what each scope cost, what leaks, and where the run ended.
 #[derive(Debug, clap::Args)]
@@ -28,6 +28,9 @@ pub struct Args {
     /// A recording, plain or gzipped, or - for standard input. Several are the ranks of one job.
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// List every scope. Without it, a long table keeps the largest and those that a finding names.
+    #[arg(long)]
+    all: bool,
     /// Print JSON.
     #[arg(long)]
     json: bool,
@@ -57,7 +60,7 @@ fn print(args: &Args) -> Result<Job> {
             serde_json::to_writer_pretty(&mut *out, &job)?;
             writeln!(out)
         } else {
-            text::write(out, &job, memtrace_core::base::env::wants_color(&io::stdout()))
+            text::write(out, &job, layout(&io::stdout(), args.all))
         }
     })?;
     Ok(job)

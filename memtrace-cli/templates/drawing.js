@@ -5,7 +5,11 @@ const [LANE_HEIGHT, AXIS_HEIGHT, TOP_MARGIN, RIGHT_MARGIN] = [30, 26, 12, 8];
 /** A limit further than this above the peak would flatten the chart, so it starts off the scale. */
 const MAX_HEADROOM = 2.5;
 
-const isLimitFar = (memory) => memory.limit_bytes > memory.peakBytes * MAX_HEADROOM;
+/** A snapshot's column is at most this wide, in pixels, and that of a peak or a failure at least this. */
+const [MAX_COLUMN, MIN_PINNED_COLUMN] = [12, 6];
+
+const isLimitFar = ({ limit_bytes, peakBytes, reserved }) =>
+  limit_bytes > Math.max(peakBytes, highestOf(reserved)?.bytes ?? 0) * MAX_HEADROOM;
 
 /** More points than pixels would be a smear, so then each few pixels keep their highest. */
 function outline(points, [from, to], width) {
@@ -27,18 +31,17 @@ function outline(points, [from, to], width) {
   ]);
 }
 
-function levelTrace(memory, points, step, style) {
+function levelTrace({ label, limit_bytes }, points, steps, style) {
   const describe = (point) => {
-    const level = `${point.kind === "bound" ? "≥" : ""}${size(point.bytes)}`;
-    const share = memory.limit_bytes ? ` (${((point.bytes * 100) / memory.limit_bytes).toFixed(1)}%)` : "";
-    const when = ["peak", "bound"].includes(point.kind) ? "" : `at ${time(point.at, step)}`;
+    const share = limit_bytes ? ` (${((point.bytes * 100) / limit_bytes).toFixed(1)}%)` : "";
+    const when = isTimed(point) ? `at ${time(point.at, steps.time)}` : "";
     const what = [plain(whereabouts(point)), when].filter(Boolean).join(" ");
-    return `<b>${plain(memory.label)} ${level}</b>${share}<br>${what}`;
+    return `<b>${plain(label)} ${levelOf(point, steps)}</b>${share}<br>${what}`;
   };
   return {
     type: "scatter",
     mode: points.length === 1 ? "markers" : "lines",
-    name: plain(memory.label),
+    name: plain(label),
     x: points.map(({ at }) => at),
     y: points.map(({ bytes }) => bytes),
     hovertext: points.map(describe),
@@ -47,50 +50,40 @@ function levelTrace(memory, points, step, style) {
   };
 }
 
-/** What each layer holds between two columns. Where the level is lower, the top ones give way. */
-function between(before, after, { at, bytes }) {
-  const share = (at - before.at) / (after.at - before.at);
-  let room = bytes;
-  return before.held.map((held, layer) => {
-    const fitted = Math.min(held + (after.held[layer] - held) * share, room);
-    room -= fitted;
-    return fitted;
-  });
-}
-
-/** The snapshots' columns, and one at each point between them, so that the stack follows the level. */
-function columnsOf(memory, bands, points, range) {
-  const known = memory.snapshots.map(({ at, bytes, basis }, index) => {
-    const held = bands.map((band) => band.held.get(index) ?? 0);
-    held.push(Math.max(held.reduce((left, bytes) => left - bytes, bytes), 0));
-    // The owners at a peak or a failure may have lasted an instant, and say nothing of other times.
-    return { at, held, lasts: basis === "sample" };
-  });
-  const [lasting, times] = [known.filter(({ lasts }) => lasts), new Set(known.map(({ at }) => at))];
-  let next = 0;
-  const filled = points.filter(({ at }) => !times.has(at)).map((point) => {
-    while (lasting[next]?.at < point.at) next++;
-    const [before, after] = [lasting[next - 1], lasting[next]];
-    return { at: point.at, held: before && after ? between(before, after, point) : known[0].held.map(() => 0) };
-  });
-  return [...within(known, range), ...filled].sort((a, b) => a.at - b.at);
+/** A column for each snapshot. Between two that do not touch, the owners are not known, and none is drawn. */
+function columnsOf(memory, range, width) {
+  const [pixel, inView] = [(range[1] - range[0]) / width, within(memory.snapshots, range)];
+  const isPinned = ({ basis }) => basis !== "sample";
+  const shown = [...new Set([...outline(inView, range, width), ...inView.filter(isPinned)])].sort((a, b) => a.at - b.at);
+  const reach = (snapshot) => ((isPinned(snapshot) ? MIN_PINNED_COLUMN : MAX_COLUMN) * pixel) / 2;
+  /** Where a column ends on the side of `other`. Samples meet halfway, and give way to a pinned one. */
+  const edge = (own, other, side) => {
+    const gap = other ? Math.abs(other.at - own.at) : Infinity;
+    const room = isPinned(own) === (other && isPinned(other)) ? gap / 2 : isPinned(own) ? Infinity : gap - (other ? reach(other) : 0);
+    return own.at + side * Math.max(Math.min(reach(own), room), 0);
+  };
+  return shown.map((it, index) => ({ snapshot: it, from: edge(it, shown[index - 1], -1), to: edge(it, shown[index + 1], 1) }));
 }
 
 /** The steadiest owners lie at the bottom, where the others' swings do not move them. */
-function ownerTraces(memory, points, range) {
+function ownerTraces(memory, columns, floor) {
   const bands = [...memory.bands].sort((a, b) => b.steadiness - a.steadiness);
-  const columns = columnsOf(memory, bands, points, range);
-  let top = columns.map(() => 0);
-  return [...bands.map(({ path }) => path), OTHER_OWNERS].map((path, layer) => ({
-    type: "scatter",
-    mode: "none",
-    name: plain(path),
-    x: columns.map(({ at }) => at),
-    y: (top = top.map((below, index) => below + columns[index].held[layer])),
-    fill: layer === 0 ? "tozeroy" : "tonexty",
-    fillcolor: memory.colorOf(path),
-    hoverinfo: "skip",
-  }));
+  const tops = new Map();
+  const layer = (path, heldAt) => {
+    const [x, y] = [[], []];
+    for (const { snapshot, from, to } of columns) {
+      const bottom = tops.get(snapshot) ?? 0;
+      const top = bottom + Math.max(heldAt(snapshot, bottom), 0);
+      tops.set(snapshot, top);
+      if (top <= Math.max(bottom, floor)) continue;
+      x.push(from, from, to, to, null);
+      y.push(bottom, top, top, bottom, null);
+    }
+    const style = { fill: "toself", fillcolor: memory.colorOf(path), hoverinfo: "skip" };
+    return { type: "scatter", mode: "none", name: plain(path), meta: path, x, y, ...style };
+  };
+  const layers = bands.map(({ path, held }) => layer(path, (snapshot) => held.get(snapshot) ?? 0));
+  return [...layers, layer(OTHER_OWNERS, ({ bytes }, below) => bytes - below)].filter(({ x }) => x.length > 0);
 }
 
 /** One bar for each of `bars`: a lane, a start, an end, a colour and what to say of it. */
@@ -116,8 +109,10 @@ function barTrace(name, run, bars, [from, to], outlineWidth) {
 function laneTraces(run, memory, range) {
   const finished = run.lanes.flatMap(({ path, bars }, lane) => {
     const fill = memory?.colorOf(path) ?? color("lane");
-    return bars.map(([start, end, calls, total]) => {
-      const text = calls === 1 ? time(total) : `${calls} calls, ${time(total)} together`;
+    const change = (name, it) => it && `${name}: net ${signedSize(it[0])}, peak ${signedSize(it[1])}`;
+    return bars.map(([start, end, calls, total, heap, devices]) => {
+      const took = calls === 1 ? time(total) : `${calls} calls, ${time(total)} together`;
+      const text = [took, change("heap", heap), change("devices", devices)].filter(Boolean).join("<br>");
       return { lane, start, end, fill, text };
     });
   });
@@ -145,35 +140,41 @@ function levelRange(drawn, range, isZoomed, limit) {
   return [Math.max(low - room / 3, 0), high + room / 12];
 }
 
-/** A dashed line where the limit is on the scale. */
-function markLimit(layout, limit) {
+/** A dashed line where the limit is on the scale. `place` turns a size into a position on the axis. */
+function markLimit(layout, limit, place = (bytes) => bytes) {
   const [low, high] = layout.yaxis.range;
-  if (!(limit >= low && limit <= high)) return;
+  if (!(place(limit) >= low && place(limit) <= high)) return;
   const [line, font] = [{ color: color("bad"), width: 1, dash: "4px,3px" }, { color: color("bad") }];
   layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, y0: limit, y1: limit, line });
-  const place = { xref: "paper", x: 0, xanchor: "left", y: limit, yanchor: "top" };
-  layout.annotations.push({ ...place, text: `limit ${size(limit)}`, showarrow: false, font });
+  const where = { xref: "paper", x: 0, xanchor: "left", y: place(limit), yanchor: "top" };
+  layout.annotations.push({ ...where, text: `limit ${size(limit)}`, showarrow: false, font });
 }
 
-/** `memory` is undefined for a run without figures, and `beside` is a second line, if any. */
-function drawing({ run, memory, beside, range, isZoomed, toLimit, width }) {
-  const step = roundStep((range[1] - range[0]) / 2000);
-  const traces = [];
-  let drawn = [];
-  if (memory) {
-    const [points, besidePoints] = [memory, beside].map((it) => it && outline(within(it.points, range), range, width));
-    const tint = color(memory.hasOwners ? "lane" : "accent");
-    const line = { color: tint, width: memory.hasOwners ? 0.5 : 1.5 };
-    traces.push(levelTrace(memory, points, step, { line, fill: "tozeroy", fillcolor: faded(tint, 0.22) }));
-    if (memory.hasOwners) traces.push(...ownerTraces(memory, points, range));
-    const dotted = { line: { color: color("muted"), width: 1, dash: "2px,2px" } };
-    if (beside && !isZoomed) traces.push(levelTrace(beside, besidePoints, step, dotted));
-    drawn = [...points, ...within(memory.snapshots, range), ...(beside && !isZoomed ? besidePoints : [])];
-  }
-  traces.push(...laneTraces(run, memory, range));
+/** The line of a memory and its owners, with what it has reserved or else the memory `beside` it. */
+function memoryTraces({ memory, beside, range, isZoomed, toLimit, width }) {
+  const thinned = (points) => outline(within(points, range), range, width);
+  const [moments, columns] = [thinned(memory.moments), columnsOf(memory, range, width)];
+  const reserved = { label: "reserved", limit_bytes: memory.limit_bytes, points: memory.reserved };
+  const second = !isZoomed && (memory.reserved.length > 0 ? reserved : beside);
+  const secondPoints = second ? thinned(second.points) : [];
+  const fitsLimit = toLimit || (!isZoomed && !isLimitFar(memory));
+  const levels = levelRange([...moments, ...secondPoints], range, isZoomed, fitsLimit ? memory.limit_bytes : null);
+  const steps = { time: roundStep((range[1] - range[0]) / 2000), bytes: isZoomed ? (levels[1] - levels[0]) / 50 : Infinity };
 
-  const fitsLimit = memory && (toLimit || (!isZoomed && !isLimitFar(memory)));
-  const levels = levelRange(drawn, range, isZoomed, fitsLimit ? memory.limit_bytes : null);
+  const tint = color(memory.hasOwners ? "lane" : "accent");
+  const style = { line: { color: tint, width: memory.hasOwners ? 1 : 1.5 }, fill: "tozeroy", fillcolor: faded(tint, 0.22) };
+  const owners = ownerTraces(memory, columns, levels[0]);
+  const dotted = { line: { color: color("muted"), width: 1.5, dash: "2px,2px" } };
+  const traces = [levelTrace(memory, moments, steps, style), ...owners];
+  if (second) traces.push(levelTrace(second, secondPoints, steps, dotted));
+  return { traces, levels, steps, moments, owners: owners.map(({ meta }) => meta), second: second?.label };
+}
+
+/** `memory` is undefined for a run without figures. */
+function drawing(view) {
+  const { run, memory, range, width } = view;
+  const { traces = [], levels = [0, 1], ...drawn } = memory ? memoryTraces(view) : {};
+  traces.push(...laneTraces(run, memory, range));
   const ticks = sizeTicks(levels, 8);
   const [panel, lanes] = [memory ? (width < 500 ? 220 : 280) : 1, run.lanes.length * LANE_HEIGHT + 1];
   const height = panel + AXIS_HEIGHT + lanes;
@@ -204,6 +205,6 @@ function drawing({ run, memory, beside, range, isZoomed, toLimit, width }) {
     annotations: run.lanes.map(label),
   };
   markLimit(layout, memory?.limit_bytes ?? NaN);
-  return { traces, layout, step, panel };
+  return { traces, layout, panel, drawn };
 }
 

@@ -10,20 +10,24 @@ function hue(name) {
   return 20 + ([...crate].reduce(mix, 35) % 110);
 }
 
-/** Gives each bar its label, its parent, and the bytes to the left of it. */
+/** Gives each bar its label, its parent, its path if it is a scope, and the bytes to the left of it. */
 function layOut({ labels, bars }) {
   const latest = [];
   return bars.map(({ label, ...figures }) => {
     const parent = latest[figures.depth - 1];
     const start = parent?.next ?? 0;
     if (parent) parent.next += figures.bytes;
-    return (latest[figures.depth] = { ...labels[label], ...figures, parent, start, next: start });
+    const { name, kind } = labels[label];
+    // A thread's second bar is the scope that it worked during.
+    const path = kind === "scope" && (parent.path ? parent.path + (name.startsWith("during ") ? " " : "/") : "") + name;
+    return (latest[figures.depth] = { ...labels[label], ...figures, parent, path, start, next: start });
   });
 }
 
 class Flame {
   constructor(figure) {
     const part = (selector) => figure.querySelector(selector);
+    this.figure = figure;
     this.bars = layOut(JSON.parse(part("script").textContent));
     this.root = this.bars[0];
     this.area = part(".flame-bars");
@@ -38,6 +42,12 @@ class Flame {
     this.area.addEventListener("keydown", ({ key }) => key === "Escape" && this.zoom(this.root));
     this.zoom(this.root);
     figure.dataset.drawn = "";
+  }
+
+  /** The bar of an owner, whose name may have lost its start to an ellipsis. */
+  barOf(owner) {
+    const isIt = ({ path }) => path && (owner.startsWith("…") ? path.endsWith(owner.slice(1)) : path === owner);
+    return this.bars.find(isIt);
   }
 
   /** Spreads `zoomed` over the whole width, under the bars around it. */
@@ -92,7 +102,8 @@ class Flame {
     const has = (text) => text?.toLowerCase().includes(query) ?? false;
     const total = { bytes: 0, estimated: false };
     for (const bar of this.bars) {
-      const matches = query !== "" && bar !== this.root && (has(bar.name) || has(bar.source));
+      const endsThePath = bar.path && has(bar.path) && !(bar.parent.path && has(bar.parent.path));
+      const matches = query !== "" && bar !== this.root && (has(bar.name) || has(bar.source) || endsThePath);
       this.elements.get(bar)?.classList.toggle("match", matches);
       bar.isCounted = matches || bar.parent?.isCounted;
       if (matches && !bar.parent.isCounted) {
@@ -110,4 +121,4 @@ class Flame {
   }
 }
 
-for (const figure of document.querySelectorAll("figure.flame")) new Flame(figure);
+const flames = [...document.querySelectorAll("figure.flame")].map((figure) => new Flame(figure));

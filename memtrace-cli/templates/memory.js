@@ -1,20 +1,11 @@
-// One memory of a run: its levels, its owners, and the list of who held it at a moment.
+// One memory of a run: its levels, its owners, and the moments that have a name.
 
-const EDGES = { entry: "entering", exit: "leaving" };
 const OTHER_OWNERS = "(other owners)";
-const BASES = {
-  sample: "As the recorder read it.",
-  peak: "As it stood at the highest point.",
-  refusal: "As it stood when the allocation failed.",
-};
-const NO_OWNERS = {
-  rss: "RSS has no owners: it also counts native memory, mapped files and stacks.",
-  whole_card: "The whole card has no owners: it also counts other processes.",
-  heap: "This recording does not say who held the heap.",
-  vram: "This recording does not say who held it. That takes the CUDA listener.",
-};
 
+/** Of equals, the first. */
 const highestOf = (items) => items.reduce((a, b) => (b.bytes > a.bytes ? b : a), items[0]);
+
+const nearestOf = (items, distance) => items.reduce((a, b) => (distance(b) < distance(a) ? b : a), items[0]);
 
 /** The items in a range of time, and one beyond each end, so that a line reaches the edges. */
 function within(items, [from, to]) {
@@ -22,35 +13,36 @@ function within(items, [from, to]) {
   return items.slice(Math.max(first, 0), last < 0 ? items.length : last + 1);
 }
 
+/** A moment is a point of the line, or a snapshot: a moment at which the owners were read too. */
 class Memory {
   constructor(line, run) {
     Object.assign(this, line);
-    this.points = line.points.map(([at, bytes, kind, path]) => ({ at, bytes, kind, scope: run.paths[path] }));
+    const point = ([at, bytes, kind, path]) => ({ at, bytes, kind, scope: run.paths[path] });
+    [this.points, this.reserved] = [line.points.map(point), line.reserved.map(point)];
     this.snapshots = line.snapshots.map(([at, bytes, basis, portions]) => {
       const owners = portions.map(([owner, bytes, estimated]) => ({ ...line.names[owner], bytes, estimated }));
-      return { at, bytes, basis, owners };
+      const { kind = "sample", scope } = this.points.find((it) => it.at === at) ?? {};
+      return { at, bytes, kind, scope, basis, owners };
     });
+    const times = new Set(this.snapshots.map(({ at }) => at));
+    this.moments = [...this.snapshots, ...this.points.filter(({ at }) => !times.has(at))].sort((a, b) => a.at - b.at);
     this.hasOwners = this.snapshots.length > 0;
-    /** What a click can pick. */
-    this.moments = this.hasOwners ? this.snapshots : this.points;
-    this.peakBytes = Math.max(highestOf(this.points)?.bytes ?? 0, highestOf(this.moments)?.bytes ?? 0);
+    this.peakBytes = highestOf(this.moments)?.bytes ?? 0;
     this.bands = this.chooseBands(color("owners").split(" ").length);
-    const isBanded = ({ path }) => this.bands.some((band) => band.path === path);
-    this.hasOtherOwners = this.snapshots.some(({ owners }) => !owners.every(isBanded));
     this.landmarks = this.findLandmarks(run.ended);
   }
 
   /** The paths that get a colour, the largest first, each with what it held at every snapshot. */
   chooseBands(count) {
     const byPath = new Map();
-    this.snapshots.forEach(({ owners }, index) => {
-      for (const { path, bytes } of owners.filter(({ path }) => path !== OTHER_OWNERS)) {
+    for (const snapshot of this.snapshots) {
+      for (const { path, bytes } of snapshot.owners.filter(({ path }) => path !== OTHER_OWNERS)) {
         if (!byPath.has(path)) byPath.set(path, { path, bytes: 0, held: new Map() });
         const band = byPath.get(path);
-        band.held.set(index, bytes);
+        band.held.set(snapshot, bytes);
         band.bytes = Math.max(band.bytes, bytes);
       }
-    });
+    }
     const bands = [...byPath.values()].sort((a, b) => b.bytes - a.bytes).slice(0, count);
     for (const band of bands) {
       const sum = [...band.held.values()].reduce((a, b) => a + b);
@@ -59,80 +51,43 @@ class Memory {
     return bands;
   }
 
-  /** The moments with a name. The first is the one that the page opens at. */
+  /** The moments with a name, each with the `graph` that is of it. The page opens at the first. */
   findLandmarks(ended) {
-    const withBasis = (wanted) => this.snapshots.findLast(({ basis }) => basis === wanted);
-    const readings = this.moments;
-    const [refused, kept] = [withBasis("refusal"), withBasis("peak")];
-    const peak = kept ?? highestOf(readings) ?? highestOf(this.moments);
-    const isThePeak = kept !== undefined || peak?.bytes >= this.peakBytes;
-    const place = (kept || !this.hasOwners) && this.peak_place;
     const isFatal = this.refusal?.recovered === false;
-    const failure = { name: isFatal ? "Out of memory" : "Refused", moment: refused, place: this.refusal?.text };
-    const highest = { name: isThePeak ? "Peak" : "Highest reading", moment: peak, place };
-    const last = { name: ended ? "End" : "Last known", moment: readings.at(-1) ?? this.moments.at(-1) };
-    let landmarks = [highest, failure, last];
-    if (isFatal) landmarks = [failure, highest, last];
-    else if (!ended) landmarks = [last, highest, failure];
-    return landmarks.filter(
-      ({ moment }, index) => moment && landmarks.findIndex((it) => it.moment === moment) === index,
-    );
+    const failure = {
+      name: isFatal ? "Out of memory" : "Refused",
+      moment: this.snapshots.findLast(({ basis }) => basis === "refusal"),
+      place: this.refusal?.text,
+      graph: isFatal && "death",
+    };
+    const leak = { name: "Leak", moment: this.leak_ns !== null && this.readingNear(this.leak_ns), graph: "leak" };
+    const last = {
+      name: ended ? "End" : "Last known",
+      moment: this.snapshots.at(-1) ?? this.moments.at(-1),
+      graph: !isFatal && "death",
+    };
+    const gravest = isFatal ? [failure] : ended ? [] : [last];
+    const landmarks = [...gravest, leak, this.findPeak(), failure, last].filter(({ moment }) => moment);
+    const isRepeat = (it, earlier) => earlier === it || (it === last && earlier.moment === it.moment);
+    return landmarks.filter((it, index) => !landmarks.slice(0, index).some((earlier) => isRepeat(it, earlier)));
+  }
+
+  findPeak() {
+    const kept = this.snapshots.findLast(({ basis }) => basis === "peak");
+    const peak = { name: "Peak", graph: "peak" };
+    if (kept && this.resource !== "rss") return { ...peak, moment: kept, place: this.peak_place };
+    // A level that stays up may creep a little higher long after the call that raised it.
+    const isThere = ({ scope, bytes }) => scope === this.peak_path && bytes >= this.peakBytes * 0.99;
+    const reached = highestOf(this.moments.filter(isThere));
+    return { ...peak, moment: reached ?? highestOf(this.moments), place: reached && this.peak_place, reading: kept };
+  }
+
+  /** The snapshot that is closest to a time. */
+  readingNear(at) {
+    return nearestOf(this.snapshots, (snapshot) => Math.abs(snapshot.at - at));
   }
 
   colorOf(path) {
     return color("owners").split(" ")[this.bands.findIndex((band) => band.path === path)] ?? color("lane");
   }
-
-  nearest(at) {
-    const closer = (a, b) => (Math.abs(b.at - at) < Math.abs(a.at - at) ? b : a);
-    return this.moments.reduce(closer, this.moments[0]);
-  }
-
-  /** Fills the list beside the chart. `step` is how finely the chart tells time. */
-  describe(panel, moment, step) {
-    const part = (selector) => panel.querySelector(selector);
-    const landmark = this.landmarks.find((it) => it.moment === moment);
-    const mark = moment.kind === "bound" ? "≥" : "";
-    const about = ["peak", "bound"].includes(moment.kind ?? moment.basis) ? "≈" : "";
-    part("h3").textContent = `${mark}${size(moment.bytes)} at ${about}${time(moment.at, step)}`;
-    const point = this.points.find(({ at, bytes }) => at === moment.at && bytes === moment.bytes);
-    part(".place").textContent = landmark?.place || (point ? whereabouts(point) : "");
-    part(".owners").replaceChildren(...this.rows(moment));
-    part(".basis").textContent = this.hasOwners ? BASES[moment.basis] : NO_OWNERS[this.resource];
-    this.landmarks.forEach((it, index) => (part(".landmarks").children[index].ariaPressed = it === landmark));
-  }
-
-  rows({ bytes: total, owners }) {
-    if (!owners) return [];
-    const named = owners.filter(({ path }) => path !== OTHER_OWNERS);
-    const rest = named.reduce((left, { bytes }) => left - bytes, total);
-    const others = { path: OTHER_OWNERS, bytes: rest, estimated: owners.some((it) => it.estimated) };
-    return [...named, ...(rest > 0 ? [others] : [])].map(({ path, source, bytes, estimated }) => {
-      const share = (bytes * 100) / total;
-      return element(
-        "li",
-        {},
-        swatch(this.colorOf(path)),
-        element("span", {}, ...breakable(path)),
-        element("b", {}, `${estimated ? "≈" : ""}${size(bytes)}`),
-        element("small", { title: source ?? "" }, tail(source ?? "", 28)),
-        element("small", {}, share < 0.5 ? "<1%" : `${share.toFixed(0)}%`),
-      );
-    });
-  }
 }
-
-/** `entering train_step`, or nothing for a level that was read apart from any call. */
-function whereabouts({ kind, scope }) {
-  return kind === "sample" ? "" : `${EDGES[kind] ?? "peak in"} ${scope ?? "a scope"}`;
-}
-
-/** A path that wraps after a slash rather than inside a name. */
-function breakable(path) {
-  return path.split(/(?<=\/)/).flatMap((segment) => [segment, element("wbr", {})]);
-}
-
-function swatch(fill, style = "") {
-  return element("i", { className: `swatch ${style}`, style: `--color: ${fill}` });
-}
-

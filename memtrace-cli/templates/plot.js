@@ -2,6 +2,9 @@
 
 const PLOT_OPTIONS = { displayModeBar: false, doubleClick: "autosize", showTips: false };
 
+/** In pixels. */
+const HOVER_DISTANCE = 40;
+
 /** Plotly reads tags and entities in any text that it is given. */
 const plain = (text) => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 
@@ -39,7 +42,7 @@ function baseLayout(width, height) {
     font: { color: color("muted"), family: "system-ui, sans-serif", size: 11 },
     showlegend: false,
     hovermode: "closest",
-    hoverdistance: 40,
+    hoverdistance: HOVER_DISTANCE,
     hoverlabel: { bgcolor: color("panel"), bordercolor: color("lane"), font: { color: color("text") } },
   };
 }

@@ -11,13 +11,16 @@ function powerOf(value, base, most) {
   return power;
 }
 
-/** A size as the command line prints it. */
-function size(bytes) {
+/** A size as the command line prints it, or with the decimals that show a difference of `step`. */
+function size(bytes, step = Infinity) {
   if (bytes < 1024) return `${bytes} B`;
   let [value, power] = [bytes / 1024, 1];
   while (value >= 1023.5) [value, power] = [value / 1024, power + 1];
-  return `${value.toFixed((value < 99.95) + (value < 9.995))} ${SIZE_UNITS[power]}`;
+  const decimals = Math.max((value < 99.95) + (value < 9.995), decimalsFor(step / 1024 ** power));
+  return `${value.toFixed(decimals)} ${SIZE_UNITS[power]}`;
 }
+
+const signedSize = (bytes) => `${bytes < 0 ? "−" : "+"}${size(Math.abs(bytes))}`;
 
 /** The decimals that tell apart multiples of `step`. */
 const decimalsFor = (step) => Math.min(9, Math.max(0, Math.ceil(-Math.log10(step) - 1e-9)));
@@ -70,3 +73,10 @@ function sizeTicks([low, high], count) {
   return { tickvals, ticktext: tickvals.map(text) };
 }
 
+
+/** The same for an axis on which each mark is some times the last. */
+function logSizeTicks([low, high], count) {
+  const [first, last] = [Math.ceil(Math.log2(low)), Math.floor(Math.log2(high))];
+  const tickvals = multiples(Math.ceil((last - first + 1) / count), first, last).map((power) => 2 ** power);
+  return { tickvals, ticktext: tickvals.map((bytes) => size(bytes).replace(/\.0+ /, " ")) };
+}

@@ -2,6 +2,7 @@
 
 use memtrace_format::record::DeviceTime;
 use memtrace_format::report::Report;
+use memtrace_format::source;
 use memtrace_format::units::shortened;
 use serde::{Deserialize, Serialize};
 
@@ -145,6 +146,7 @@ impl Row {
     pub fn stats(&self, depth: usize) -> ScopeStats {
         let busiest = self.device_times.iter().max_by_key(|times| (times.total_ns, &times.device));
         ScopeStats {
+            source: (!self.file.is_empty()).then(|| source::place(&self.file, self.line)),
             scope: self.name().to_owned(),
             path: self.path.clone(),
             depth,

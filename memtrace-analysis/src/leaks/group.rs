@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use memtrace_format::source;
 use memtrace_format::space::Resource;
 
 use super::growth::Growth;
@@ -206,6 +207,7 @@ impl Rise<'_> {
         };
         let still_live = culprit::named(&self.owners, self.looped_in, work);
         let in_calls = |figure: u64| if is_timed { 0 } else { figure };
+        let row = self.looped_in.and_then(|path| work.row(path)).filter(|row| !row.file.is_empty());
         let own_path = still_live.first().map_or("", |owner| &owner.path);
         Leak {
             word,
@@ -235,6 +237,8 @@ impl Rise<'_> {
             field: self.field.clone(),
             is_heap_flat: self.is_heap_flat,
             began_ns: growth.began_ns,
+            ages: self.owners.iter().max_by_key(|it| it.grown).map(Share::ages).unwrap_or_default(),
+            source: row.map(|row| source::place(&row.file, row.line)),
             has_stacks: work.latest.all_holdings_of(self.space).any(|it| it.stacks.is_some()),
             is_in_malloc: self.is_in_malloc,
             threads: work

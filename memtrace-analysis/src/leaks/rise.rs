@@ -4,7 +4,7 @@ use memtrace_format::history::{History, Size};
 use memtrace_format::space::{Resource, SpaceId};
 
 use super::growth::Growth;
-use super::verdict::{Cause, Finding, FindingKind, GrowingField};
+use super::verdict::{Age, Cause, Finding, FindingKind, GrowingField};
 
 #[derive(Clone, Debug)]
 pub(super) struct Rise<'a> {
@@ -42,6 +42,27 @@ pub(super) struct Share<'a> {
 }
 
 impl Share<'_> {
+    /// The owner's survivors, in stretches of equally many calls.
+    pub(super) fn ages(&self) -> Vec<Age> {
+        const MAX_STRETCHES: u64 = 32;
+        let points = self.history.series.points();
+        let Some(last) = points.last() else { return Vec::new() };
+        let all = points.iter().fold(0_u64, |sum, it| sum.saturating_add(it.samples));
+        let widest = points.iter().map(|it| it.samples).max().unwrap_or(1);
+        let width = all.div_ceil(MAX_STRETCHES).max(widest).next_power_of_two();
+        let (mut ages, mut passed) = (Vec::<Age>::new(), 0_u64);
+        for point in points {
+            let bytes = point.survivors.bytes.max(0) as u64;
+            let is_new_stretch = passed / width >= ages.len() as u64;
+            match ages.last_mut() {
+                Some(age) if !is_new_stretch => age.bytes = age.bytes.saturating_add(bytes),
+                _ => ages.push(Age { age_ns: last.at.at_ns.saturating_sub(point.at.at_ns), bytes }),
+            }
+            passed = passed.saturating_add(point.samples);
+        }
+        ages
+    }
+
     pub(super) fn is_estimated(&self) -> bool {
         self.history.size == Size::Small && self.history.space.resource == Resource::Heap
     }

@@ -75,6 +75,13 @@ pub struct Leak {
     #[doc(hidden)]
     #[serde(skip)]
     pub began_ns: u64,
+    /// What its largest owner holds, by when it was allocated, the oldest first.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub ages: Vec<Age>,
+    /// Where the scope with `path` is: `src/main.rs:14`.
+    #[serde(skip)]
+    pub(crate) source: Option<String>,
     /// Whether the run has call stacks.
     #[serde(skip)]
     pub(crate) has_stacks: bool,
@@ -98,6 +105,15 @@ impl Leak {
             owner.during.iter_mut().chain([&mut owner.path]).for_each(|path| names.show(path));
         }
     }
+}
+
+/// What is left of the blocks from one stretch of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Age {
+    /// How long before the owner's last allocation the stretch began.
+    pub age_ns: u64,
+    /// Their size together.
+    pub bytes: u64,
 }
 
 /// A scope, or a thread outside scopes, whose allocations pile up.

@@ -7,6 +7,7 @@ use memtrace_format::units::{Bytes, Printable, counted};
 use super::owners::figures;
 use super::words::{INDENT, sentence, space_name, wrapped};
 use crate::overview::Overview;
+use crate::peak::Peak;
 
 /// A smaller resident set is little more than any program's code.
 const MIN_RSS_BYTES: u64 = 16 << 20;
@@ -29,9 +30,11 @@ pub fn part_name(part: Part, has_heap: bool) -> &'static str {
 }
 
 impl Overview {
-    /// The block `PEAK RSS`, unless that is small.
+    /// The block `PEAK RSS`, unless that is small, or nearly all Rust's heap.
     pub(super) fn rss_block(&self) -> Option<String> {
-        let mut title = self.peak(Resource::Rss).filter(|it| it.bytes >= MIN_RSS_BYTES)?.title();
+        let heap = self.rss_parts.and_then(|parts| parts.heap).unwrap_or(0);
+        let is_news = |peak: &&Peak| peak.bytes.saturating_sub(heap) >= MIN_RSS_BYTES;
+        let mut title = self.peak(Resource::Rss).filter(is_news)?.title();
         title[0].insert_str(0, "PEAK ");
         let lines = self.rss_lines();
         (!lines.is_empty()).then(|| {

@@ -12,6 +12,10 @@ use memtrace_format::holdings::{Buffers, LimitKind};
 use memtrace_format::space::Resource;
 use memtrace_format::units::{Bytes, Printable, at_least, counted};
 
+/// A peak is dwarfed by one that is this many times as high, and more than any program's code.
+const DWARFED_SHARE: u64 = 100;
+const MIN_DWARFING_BYTES: u64 = 32 << 20;
+
 impl Overview {
     /// A line for each peak, against its limit.
     pub(super) fn headline(&self) -> Vec<String> {
@@ -34,12 +38,17 @@ impl Overview {
         self.peaks.iter().map(line).chain(children).collect()
     }
 
-    /// The peaks of the heap and the devices of which more is known than the headline says.
-    #[doc(hidden)]
-    pub fn explained_peaks(&self) -> impl Iterator<Item = &Peak> {
-        self.peaks.iter().filter(|peak| {
+    /// The peaks of the heap and the devices of which more is known than the headline says, unless
+    /// they are dwarfed by another and far from their own limit.
+    pub(super) fn notable_peaks(&self) -> impl DoubleEndedIterator<Item = &Peak> {
+        let largest = self.peaks.iter().map(|peak| peak.bytes).max().unwrap_or(0);
+        self.peaks.iter().filter(move |peak| {
             let is_explained = peak.path.is_some() || !peak.owners.is_empty();
-            peak.resource != Resource::Rss && peak.bytes > 0 && is_explained
+            let is_small_beside = |other: u64| peak.bytes < other / DWARFED_SHARE;
+            let is_dwarfed = largest >= MIN_DWARFING_BYTES
+                && is_small_beside(largest)
+                && peak.limit_bytes.is_none_or(is_small_beside);
+            peak.resource != Resource::Rss && peak.bytes > 0 && is_explained && !is_dwarfed
         })
     }
 }

@@ -136,7 +136,7 @@ impl OutOfMemory {
         let mut clauses = vec![format!("note: {size} was refused {}", self.location())];
         clauses.extend(self.place(','));
         clauses.push("and the program recovered".to_owned());
-        wrapped(clauses, INDENT)
+        format!("{}\n{INDENT}next: {}", wrapped(clauses, INDENT), self.next_step())
     }
 
     /// The clauses that say what was refused, and the one that says how much was in use.

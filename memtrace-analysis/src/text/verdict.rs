@@ -1,4 +1,4 @@
-//! Verdicts and findings as text.
+//! Verdicts as text.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -6,11 +6,10 @@ use memtrace_format::holdings::label;
 use memtrace_format::host::Threads;
 use memtrace_format::source;
 use memtrace_format::space::Resource;
-use memtrace_format::units::{Bytes, Nanos, Printable, about, counted};
+use memtrace_format::units::{Bytes, Nanos, Printable, about};
 
-use super::words::{INDENT, call_site, sentence, space_name, unwrapped, wrapped};
-use crate::leaks::MIN_CALLS;
-use crate::leaks::verdict::{Cause, Finding, FindingKind, GrowingField, Leak, StillLive, Word};
+use super::words::{INDENT, call_site, space_name, unwrapped, wrapped};
+use crate::leaks::verdict::{Cause, GrowingField, Leak, StillLive, Word};
 use crate::overview::Overview;
 
 /// One verdict, for a screen to lay out and wrap to its own width.
@@ -39,7 +38,12 @@ pub enum Tone {
 
 impl Paragraphs {
     pub(super) fn note(text: &str) -> Self {
-        Self { tone: Tone::Note, word: "", title: unwrapped(text), rest: Vec::new() }
+        Self {
+            tone: Tone::Note,
+            word: "",
+            title: unwrapped(text).replace(" next: ", "; next: "),
+            rest: Vec::new(),
+        }
     }
 }
 
@@ -146,7 +150,14 @@ impl Leak {
             format!("with it: {space} +{} a call", Bytes(it.bytes_per_call))
         });
         let next = [format!("next: {}", self.next_step())];
-        let sentences = self.explanation().into_iter().chain(consequences).chain(next);
+        let place = self.source.as_ref().filter(|_| self.still_live.is_empty()).map(|source| {
+            format!(
+                "no owner is known; it is seen in {} ({})",
+                Printable(&self.path),
+                Printable(source)
+            )
+        });
+        let sentences = self.explanation().into_iter().chain(place).chain(consequences).chain(next);
         let words = |text: String| text.split(' ').map(str::to_owned).collect();
         self.still_live.iter().flat_map(StillLive::lines).chain(sentences.map(words))
     }
@@ -238,69 +249,6 @@ impl StillLive {
             [size, name].into_iter().chain((!self.file.is_empty()).then_some(source)).collect();
         let by = |call| ["by".to_owned()].into_iter().chain(call_site(call)).collect();
         [own].into_iter().chain(self.allocated_by.first().map(by))
-    }
-}
-
-impl Display for Finding {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (heading, meaning) = match self.kind {
-            FindingKind::IdleReserve => {
-                return f.write_str(&sentence(&format!(
-                    "note: {} keeps {} reserved, with {} in use: it grew to fit the largest call, \
-                     and is reused",
-                    space_name(self.resource, self.device.as_deref()),
-                    Bytes(self.to_bytes),
-                    Bytes(self.from_bytes)
-                )));
-            }
-            FindingKind::TooFewCalls => ("too few calls to judge", "it may go on, or level off"),
-            FindingKind::BetweenCalls => {
-                ("it is not what the calls keep", "a leak beside them, or ever larger batches")
-            }
-            FindingKind::RetainedByTheAllocator => {
-                ("retained by the allocator", "the memory is free, and is kept for reuse")
-            }
-            FindingKind::MappedFile => {
-                ("a mapped file", "its pages are being read in, and the kernel can drop them")
-            }
-            FindingKind::BufferBeingFilled => {
-                ("a buffer being filled", "it was allocated before, and its pages are now touched")
-            }
-            FindingKind::GrowingBuffers => {
-                ("growing buffers", "the same few blocks are replaced by larger ones")
-            }
-            FindingKind::AnotherTenant => ("another tenant", "it is not this process's memory"),
-            FindingKind::CardFilling => (
-                "the card is filling outside the pool",
-                "another tenant, or this process's cuMemAlloc; the CUDA listener would tell",
-            ),
-        };
-        let clauses = [
-            format!("note: {heading}:"),
-            space_name(self.resource, self.device.as_deref()),
-            format!("+{} a call of", Bytes(self.bytes_per_call)),
-            format!("{},", Printable(&self.path)),
-            format!("over {}", counted(self.calls, "call")),
-            format!("({} -> {});", Bytes(self.from_bytes), Bytes(self.to_bytes)),
-            meaning.to_owned(),
-        ];
-        f.write_str(&wrapped(clauses, INDENT))
-    }
-}
-
-impl Overview {
-    /// What there is to say of memory that rises and is no leak, a paragraph for each rise.
-    pub(super) fn findings(&self) -> Vec<String> {
-        self.findings.iter().map(ToString::to_string).collect()
-    }
-
-    /// Whether the lack of a verdict means anything: some scope was repeated often enough, and no
-    /// rise is too young to judge.
-    #[doc(hidden)]
-    pub fn is_conclusive(&self) -> bool {
-        let is_in_doubt = |it: &Finding| it.kind == FindingKind::TooFewCalls;
-        self.scopes.iter().any(|stats| stats.reports >= MIN_CALLS)
-            && !self.findings.iter().any(is_in_doubt)
     }
 }
 

@@ -83,7 +83,7 @@ pub fn source_of(owner: &Owner) -> Option<String> {
 }
 
 /// The clauses of `app::normalize (src/main.rs:29)`.
-pub(super) fn call_site(site: &CallSite) -> impl Iterator<Item = String> + use<> {
+pub fn call_site(site: &CallSite) -> impl Iterator<Item = String> + use<> {
     /// The name of a template or a generic function has its types.
     const MAX_NAME_BYTES: usize = 64;
     let place = site.file.as_deref().zip(site.line).map(|(file, line)| source::place(file, line));

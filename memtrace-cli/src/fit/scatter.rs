@@ -1,6 +1,6 @@
 //! Finds, with no question asked, the fields that a scope's peak grows with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use memtrace::summary::Resource;
 use memtrace::{FieldValue, Report};
@@ -46,6 +46,8 @@ pub struct Scatter {
     pub space: SpaceId,
     /// By the bits of the field's value, which for 0 and more are in its order.
     dots: BTreeMap<u64, Dot>,
+    /// The values of the calls that were refused memory, likewise.
+    refused: BTreeSet<u64>,
 }
 
 /// The calls with one value.
@@ -65,13 +67,17 @@ impl Scatters {
                 self.refused_at_ns = Some(refusal.at_ns).filter(|_| refusal.count == 0);
             }
             Record::Report(report) if report.fields.iter().any(|it| size(it.1).is_some()) => {
-                let is_whole = report.outcome.is_none()
-                    && !report.refused
-                    && self.refused_at_ns < Some(report.start_ns);
-                self.scope(&report.path).add(report, is_whole);
+                let is_refused = report.refused || self.refused_at_ns >= Some(report.start_ns);
+                self.scope(&report.path).add(report, is_refused);
             }
             _ => {}
         }
+    }
+
+    /// The next record is of another file.
+    pub fn end_recording(&mut self) {
+        self.refused_at_ns = None;
+        self.scopes.iter_mut().for_each(|scope| scope.fields.end_recording());
     }
 
     /// With no room, the scope that has been called least gives way.
@@ -110,16 +116,21 @@ impl Scatters {
 }
 
 impl Scope {
-    fn add(&mut self, report: &Report, is_whole: bool) {
+    fn add(&mut self, report: &Report, is_refused: bool) {
         self.calls += 1;
         let sizes = report.fields.iter().filter_map(|(name, it)| Some((name, it, size(it)?)));
         for (name, shown, value) in sizes {
             let noted = self.fields.add(name, shown, report.calls.unwrap_or(1));
             let Some((field, _)) = noted.filter(|(field, _)| *field < MAX_FIELDS) else { continue };
             for Reading { space, peak, is_exact, .. } in Reading::all_of(report) {
-                let is_exact = is_exact && is_whole;
-                if let Some(scatter) = self.scatter(field, space) {
-                    scatter.add(Dot { value, peaks: Span::of(peak), calls: 1, is_exact });
+                let is_exact = is_exact && report.outcome.is_none();
+                match self.scatter(field, space) {
+                    // Such a call never reached its peak.
+                    Some(scatter) if is_refused => scatter.add_refused(value),
+                    Some(scatter) => {
+                        scatter.add(Dot { value, peaks: Span::of(peak), calls: 1, is_exact });
+                    }
+                    None => {}
                 }
             }
         }
@@ -130,8 +141,8 @@ impl Scope {
         let index = known.or_else(|| {
             (self.series.len() < MAX_FIELDS * MAX_SPACES).then(|| {
                 let (path, name) = (self.path.clone(), self.fields.0[field].name.clone());
-                let dots = BTreeMap::new();
-                self.series.push((field, Scatter { path, field: name, space, dots }));
+                let (dots, refused) = Default::default();
+                self.series.push((field, Scatter { path, field: name, space, dots, refused }));
                 self.series.len() - 1
             })
         })?;
@@ -143,6 +154,20 @@ impl Scatter {
     /// At most `max_dots`, evenly picked from the largest value down.
     pub fn dots(&self, max_dots: usize) -> impl Iterator<Item = &Dot> {
         self.dots.values().rev().step_by(self.dots.len().div_ceil(max_dots.max(1)).max(1))
+    }
+
+    pub fn refused(&self) -> impl Iterator<Item = f64> {
+        self.refused.iter().copied().map(f64::from_bits)
+    }
+
+    pub fn largest_value(&self) -> f64 {
+        self.dots.values().next_back().map_or(0.0, |dot| dot.value)
+    }
+
+    fn add_refused(&mut self, value: f64) {
+        if self.refused.len() < MAX_VALUES {
+            self.refused.insert(value.to_bits());
+        }
     }
 
     fn add(&mut self, dot: Dot) {

@@ -16,11 +16,9 @@ const TERMS_IN_A_LINE: usize = 3;
 
 pub fn write(out: &mut dyn Write, answer: &Answer<'_>) -> io::Result<()> {
     let Answer { largest, scope, by, formula, settings, largest_recorded, .. } = answer;
-    let held: Vec<_> =
-        answer.at.iter().map(|(field, value)| format!(" at {field}={value}")).collect();
     let heading = format!(
         "FITS {by}={largest}{}: {scope} peaks at ≈{} of {}",
-        held.concat(),
+        held(answer),
         Bytes(answer.peak_bytes),
         space_name(answer.space.resource, answer.space.device.as_deref())
     );
@@ -32,7 +30,8 @@ pub fn write(out: &mut dyn Write, answer: &Answer<'_>) -> io::Result<()> {
             Bytes(answer.worst_error_bytes),
             answer.worst_error_pct,
         ),
-        limit(answer), ]) {
+        limit(answer),
+    ]) {
         writeln!(out, "{INDENT}{}", Printable(&line))?;
     }
     if !answer.owners.is_empty() {
@@ -40,6 +39,16 @@ pub fn write(out: &mut dyn Write, answer: &Answer<'_>) -> io::Result<()> {
         owners(answer).lines().try_for_each(|line| writeln!(out, "{INDENT}{line}"))?;
     }
     answer.notes.iter().try_for_each(|note| writeln!(out, "note: {}", Printable(note)))
+}
+
+/// ` at context=1024`, for each field that is held.
+pub fn held(answer: &Answer<'_>) -> String {
+    answer
+        .at
+        .iter()
+        .map(|(field, value)| format!(" at {field}={value}"))
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 fn formula_lines(formula: &str) -> Vec<String> {

@@ -11,6 +11,7 @@ use memtrace::summary::{Cause, Leak, Overview, Owner, Resource, StillLive};
 use memtrace_analysis::text::space_name;
 use memtrace_format::holdings;
 use memtrace_format::record::{HighPoint, Holdings, Record, Refusal};
+use memtrace_format::space::SpaceId;
 use memtrace_format::units::{Bytes, Nanos};
 
 /// The heap and more devices than any machine has, so only a damaged file reaches it.
@@ -26,6 +27,12 @@ const HOW_TO_RECORD: &str = "record with this release of memtrace, with memtrace
 pub struct Wanted<'a> {
     pub resource: Option<Resource>,
     pub device: Option<&'a str>,
+}
+
+impl<'a> Wanted<'a> {
+    pub fn just(space: &'a SpaceId) -> Self {
+        Self { resource: Some(space.resource), device: space.device.as_deref() }
+    }
 }
 
 /// What is drawn.

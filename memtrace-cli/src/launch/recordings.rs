@@ -44,7 +44,7 @@ pub fn summarise(output: &Path, (pid, status): (u32, ExitStatus), start: SystemT
             run.ending = status.signal().map_or(exit, |signal| Ending::Signal { signal });
         }
         writeln!(out)?;
-        report::write_run(&mut out, &run, memtrace_core::base::env::wants_color(&io::stderr()))?;
+        report::write_run(&mut out, &run, report::layout(&io::stderr(), false))?;
     }
     if !others.is_empty() {
         others.sort_by_key(|it| std::cmp::Reverse(it.path.metadata().map_or(0, |it| it.len())));

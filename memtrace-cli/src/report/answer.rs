@@ -4,7 +4,8 @@
 
 use crate::run::Run;
 use askama::Template;
-use memtrace::summary::{OutOfMemory, Owner, Peak, Resource};
+use memtrace::summary::{Leak, OutOfMemory, Owner, Peak, Resource};
+use memtrace_analysis::leaks::verdict::Age;
 use memtrace_analysis::text::{self, Paragraphs, Tone, scope_name, source_of};
 use memtrace_format::record::Ending;
 use memtrace_format::units::{Bytes, Nanos, Printable};
@@ -12,6 +13,9 @@ use memtrace_format::units::{Bytes, Nanos, Printable};
 use super::reading::Reading;
 
 const MAX_LINE_BYTES: usize = 400;
+const CLOSE_TO_THE_LIMIT: f64 = 0.8;
+/// Fewer stretches with live blocks show no pattern.
+const MIN_AGES: usize = 3;
 
 #[derive(Template)]
 #[template(path = "answer.html")]
@@ -28,6 +32,15 @@ struct Card {
     word: &'static str,
     title: String,
     lines: Vec<String>,
+    /// The evidence for a leak, the oldest first.
+    ages: Vec<AgeBar>,
+}
+
+struct AgeBar {
+    age: Nanos,
+    size: Bytes,
+    /// Of the highest bar.
+    percent: u64,
 }
 
 struct Note {
@@ -39,31 +52,37 @@ impl Answer {
     /// With at most `max_items` cards, notes, and lines to a card.
     pub fn new(reading: &Reading, max_items: usize) -> Self {
         let (run, subject) = (&reading.run, reading.subject());
-        let (mut cards, mut remarks) = (Vec::new(), Vec::new());
         let mut verdicts = text::verdicts(&run.overview).into_iter();
+        let (mut cards, mut refusals) = (Vec::new(), Vec::new());
         for (failure, paragraphs) in run.overview.out_of_memory.iter().zip(&mut verdicts) {
             if failure.recovered {
-                remarks.push(paragraphs);
+                refusals.push(paragraphs);
             } else {
                 cards.push(Card::of_death(failure, &paragraphs));
             }
         }
-        let tells_the_ending = !run.ending.is_deliberate() && cards.is_empty();
+        let has_died = !cards.is_empty();
+        let tells_the_ending = !run.ending.is_deliberate() && !has_died;
         if tells_the_ending {
             cards.push(Card::of_ending(run, subject.map_or(&[], |it| &it.last_owners)));
         }
+        let mut rises =
+            |leaks: &[Leak]| leaks.iter().zip(&mut verdicts).map(Card::of_rise).collect::<Vec<_>>();
+        let (leaks, kept) = (rises(&run.overview.leaks), rises(&run.overview.kept));
+        let (remarks, repeated): (Vec<_>, Vec<_>) =
+            refusals.into_iter().partition(|it| it.tone == Tone::Note);
+        cards.extend(leaks.into_iter().chain(repeated.iter().map(Card::of_verdict)).chain(kept));
 
-        let (findings, rises): (Vec<_>, Vec<_>) = verdicts.partition(|it| it.tone == Tone::Note);
-        let has_a_fault = !cards.is_empty() || !run.overview.leaks.is_empty();
-        cards.extend(rises.iter().map(Card::of_verdict));
-        if !has_a_fault {
-            cards.splice(
-                ..0,
-                subject.and_then(|it| reading.peak(&it.space)).map(|it| Card::of_peak(it, run)),
-            );
-        }
+        // Beside a verdict, the peak is news only if it is close to the limit.
+        let is_news = |peak: &&Peak| {
+            let is_close = |limit: u64| peak.bytes as f64 >= limit as f64 * CLOSE_TO_THE_LIMIT;
+            cards.iter().all(|card| card.tone != "bad")
+                || (!has_died && peak.limit_bytes.is_some_and(is_close))
+        };
+        let peak = subject.and_then(|it| reading.peak(&it.space)).filter(is_news);
+        cards.extend(peak.map(|it| Card::of_peak(it, run)));
 
-        let remarks = (findings.into_iter().chain(remarks).map(|note| note.title))
+        let remarks = (verdicts.chain(remarks).map(|note| note.title))
             .chain(ending(run).filter(|_| !tells_the_ending))
             .chain(run.caveats())
             .map(|text| Note { tone: "note", text: one_line(text.trim_start_matches("note: ")) });
@@ -93,16 +112,38 @@ impl Card {
         let title = format!("after {}{}", Nanos(run.duration_ns), place.unwrap_or_default());
         let lines = ending(run).map(|line| one_line(&line)).chain(largest(last_owners)).collect();
         let word = if run.ending == Ending::Panic { "PANIC" } else { "CUT SHORT" };
-        Self { tone: "bad", word, title: one_line(&title), lines }
+        Self { tone: "bad", word, title: one_line(&title), lines, ages: Vec::new() }
     }
 
     fn of_peak(peak: &Peak, run: &Run) -> Self {
         let beside = text::beside_line(&peak.beside, peak.resource).map(|line| one_line(&line));
         let parts =
             if peak.resource == Resource::Rss { run.overview.rss_lines() } else { Vec::new() };
-        let lines = largest(&peak.owners).into_iter().chain(peak.native_line()).chain(beside);
-        let lines = lines.chain(parts.iter().map(|line| one_line(line))).collect();
-        Self { tone: "plain", word: "PEAK", title: one_line(&peak.title().join(" ")), lines }
+        let lines =
+            largest(&peak.owners).into_iter().chain(peak.reserved()).chain(peak.native_line());
+        let lines = lines.chain(beside).chain(peak.buffer_lines()).chain(parts);
+        let lines = lines.map(|line| one_line(&line)).collect();
+        Self {
+            tone: "plain",
+            word: "PEAK",
+            title: one_line(&peak.title().join(" ")),
+            lines,
+            ages: Vec::new(),
+        }
+    }
+
+    fn of_rise((leak, paragraphs): (&Leak, Paragraphs)) -> Self {
+        let highest = leak.ages.iter().map(|it| it.bytes).max().unwrap_or(0);
+        let bar = |&Age { age_ns, bytes }: &Age| AgeBar {
+            age: Nanos(age_ns),
+            size: Bytes(bytes),
+            percent: (bytes as f64 * 100.0 / highest as f64) as u64,
+        };
+        let is_evidence = leak.ages.iter().filter(|it| it.bytes > 0).count() >= MIN_AGES;
+        Self {
+            ages: leak.ages.iter().filter(|_| is_evidence).map(bar).collect(),
+            ..Self::of_verdict(&paragraphs)
+        }
     }
 
     fn of_verdict(Paragraphs { tone, word, title, rest }: &Paragraphs) -> Self {
@@ -112,6 +153,7 @@ impl Card {
             word,
             title: one_line(title),
             lines,
+            ages: Vec::new(),
         }
     }
 }
@@ -143,13 +185,17 @@ fn largest(owners: &[Owner]) -> Option<String> {
     let owner = owners.iter().max_by_key(|owner| owner.bytes).filter(|owner| owner.bytes > 0)?;
     let total: f64 = owners.iter().map(|owner| owner.bytes as f64).sum();
     let source = source_of(owner).map(|source| format!(" ({source})"));
+    let site = owner.allocated_by.first().map(|site| {
+        format!(", most of it by {}", text::call_site(site).collect::<Vec<_>>().join(" "))
+    });
     Some(one_line(&format!(
-        "largest owner: {}{}, with {}{} ({:.0}%)",
+        "largest owner: {}{}, with {}{} ({:.0}%){}",
         scope_name(&owner.label()),
         source.unwrap_or_default(),
         if owner.estimated { "≈" } else { "" },
         Bytes(owner.bytes),
         owner.bytes as f64 * 100.0 / total,
+        site.unwrap_or_default(),
     )))
 }
 

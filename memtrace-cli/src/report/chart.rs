@@ -6,15 +6,14 @@ use crate::run::Memory;
 use crate::run::Run;
 use crate::timeline::{self, Calls, Name, Ownership, Point, Snapshot, Timeline};
 use askama::Template;
-use memtrace::summary::Resource;
+use memtrace::summary::{Peak, Resource};
 use memtrace_analysis::text::scope_name;
 use memtrace_format::units::{Bytes, Printable};
 use serde::Serialize;
 
 use super::answer::one_line;
-use super::importance;
 use super::reading::Reading;
-use crate::flame::place;
+use crate::flame::{self, place};
 
 /// What one line has, when the page has the room.
 pub const MAX_BUCKETS: usize = 2048;
@@ -46,12 +45,17 @@ struct Line {
     resource: Resource,
     limit_bytes: Option<u64>,
     points: Vec<Point>,
+    reserved: Vec<Point>,
     stretch_ns: u64,
     /// The owners, by the numbers that the snapshots have for them.
     names: Vec<Name>,
     snapshots: Vec<Snapshot>,
     /// `in train_step/backward, step=3`.
     peak_place: Option<String>,
+    /// That scope.
+    peak_path: Option<String>,
+    /// When the owners of its leak were read.
+    leak_ns: Option<u64>,
     refusal: Option<Refused>,
     #[serde(skip)]
     tile: Tile,
@@ -62,6 +66,8 @@ struct Tile {
     size: String,
     /// `63.1% of 79.6 GiB`.
     share: String,
+    /// `14.9 GiB reserved (93.1%)`.
+    reserved: Option<String>,
     percent: f64,
 }
 
@@ -128,7 +134,8 @@ impl Line {
         owners: Option<Ownership>,
     ) -> Self {
         let space = &memory.space;
-        let (points, stretch_ns) = levels.map(|it| (it.points, it.stretch_ns)).unwrap_or_default();
+        let (points, reserved, stretch_ns) =
+            levels.map(|it| (it.points, it.reserved, it.stretch_ns)).unwrap_or_default();
         let (names, snapshots) = owners.map(|it| (it.names, it.snapshots)).unwrap_or_default();
         let shown = |text: String| one_line(&Printable(&text).to_string());
         let peak = reading.peak(space);
@@ -144,10 +151,13 @@ impl Line {
             resource: space.resource,
             limit_bytes: reading.limit_bytes(memory),
             points,
+            reserved,
             stretch_ns,
             names: names.into_iter().map(name).collect(),
             snapshots,
             peak_place: peak.and_then(|it| Some(shown(place(it.path.as_ref()?, &it.fields)))),
+            peak_path: peak.and_then(|it| it.path.as_deref()).map(label),
+            leak_ns: flame::leak_time(&reading.moments, &reading.run, space),
             refusal: failure.map(|it| Refused {
                 text: shown(format!(
                     "{} was refused {}",
@@ -156,17 +166,18 @@ impl Line {
                 )),
                 recovered: it.recovered,
             }),
-            tile: Tile::of(memory, reading.limit_bytes(memory)),
+            tile: Tile::of(memory, peak, reading.limit_bytes(memory)),
         }
     }
 }
 
 impl Tile {
-    fn of(memory: &Memory, limit: Option<u64>) -> Self {
+    fn of(memory: &Memory, peak: Option<&Peak>, limit: Option<u64>) -> Self {
         let percent = limit.map_or(0.0, |limit| memory.peak_bytes as f64 * 100.0 / limit as f64);
         Self {
             size: memory.peak(),
             share: limit.map(|it| format!("{percent:.1}% of {}", Bytes(it))).unwrap_or_default(),
+            reserved: peak.and_then(Peak::reserved),
             percent: percent.min(100.0),
         }
     }
@@ -179,7 +190,7 @@ fn lanes(timeline: &Timeline, run: &Run, max_bars: usize) -> Vec<Lane> {
     let open: HashSet<_> = run.open.iter().map(|call| &*call.path).collect();
     let row = |path: &str| run.overview.scopes.iter().position(|stats| stats.path == path);
     let has_bars = |path: &str| numbers.contains_key(path) && row(path).is_some();
-    let mut paths = importance::ranked(run);
+    let mut paths = run.ranked_paths();
     // Many open tasks must leave some lanes to the scopes that did the work.
     let mut open_lanes = 0;
     paths.retain(|path| {

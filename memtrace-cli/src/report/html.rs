@@ -13,10 +13,12 @@ use memtrace_format::record::Ending;
 use memtrace_format::units::Printable;
 
 use super::answer::one_line;
+use super::growth::Growth;
 use super::job::Job;
 use super::reading::{Gravity, Reading, deaths};
 use super::section::Section;
 use crate::destination::Destination;
+use crate::fit::Scatters;
 use crate::flame;
 
 /// For the run that the page leads with.
@@ -37,15 +39,16 @@ const STYLES: [&str; 3] = [
     flame::STYLE,
 ];
 /// One module, in which each file may use what those before it define.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("../../templates/units.js"),
     include_str!("../../templates/plot.js"),
+    flame::SCRIPT,
     include_str!("../../templates/memory.js"),
+    include_str!("../../templates/moment.js"),
     include_str!("../../templates/drawing.js"),
     include_str!("../../templates/chart.js"),
     include_str!("../../templates/growth.js"),
     include_str!("../../templates/tables.js"),
-    flame::SCRIPT,
 ];
 
 /// Reads the files and writes their page. Gives their runs.
@@ -54,8 +57,9 @@ pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<Job> {
     let other_bytes = LEAD_BYTES.min(OTHERS_BYTES / others);
     // Only the gravest run so far is kept whole, since it may get the most room.
     let (mut gravest, mut ranks) = (None::<Reading>, Vec::new());
+    let mut scatters = Scatters::default();
     for file in files {
-        let reading = Reading::of(file)?;
+        let reading = Reading::of(file, &mut scatters)?;
         let lesser = match &gravest {
             Some(gravest) if gravest.gravity() >= reading.gravity() => Some(reading),
             _ => gravest.replace(reading),
@@ -65,7 +69,8 @@ pub fn write(destination: Destination<'_>, files: &[PathBuf]) -> Result<Job> {
         }
     }
     ranks.insert(0, Rank::new(gravest.context("no recording was given")?, LEAD_BYTES, true)?);
-    let (page, job) = Page::new(ranks)?;
+    let growth = Growth::new(&scatters, files, ranks[0].run.names()).render()?;
+    let (page, job) = Page::new(ranks, growth)?;
     destination.write(|out| Ok(page.write_into(out)?))?;
     Ok(job)
 }
@@ -91,6 +96,8 @@ struct Page {
     lead: Entry,
     /// The table, of a job with several runs.
     ranks: Option<String>,
+    /// The plots of growth, which are of all the runs.
+    growth: String,
     others: Vec<Entry>,
 }
 
@@ -107,6 +114,8 @@ struct Entry {
 #[template(path = "ranks.html")]
 struct Ranks<'a> {
     summary: &'a str,
+    /// The fullest run's place in the job if it has a section, and the sentence that names it.
+    fullest: Option<(Option<usize>, String)>,
     header: &'a [String],
     rows: Vec<RankRow<'a>>,
     hidden_rows: usize,
@@ -124,7 +133,7 @@ struct RankRow<'a> {
 
 impl Page {
     /// The first of `ranks` leads.
-    fn new(mut ranks: Vec<Rank>) -> Result<(Self, Job)> {
+    fn new(mut ranks: Vec<Rank>, growth: String) -> Result<(Self, Job)> {
         ranks.sort_by_key(|rank| Reverse(rank.gravity));
         let mut ranks: Vec<_> = ranks.into_iter().enumerate().collect();
         ranks.sort_by_key(|(_, rank)| Job::order(&rank.run));
@@ -143,10 +152,10 @@ impl Page {
         let lead = lead.context("no recording was given")?;
         let page = if let [run] = &job.runs[..] {
             let title = one_line(&Printable(&run.file).to_string());
-            Self { title, subtitle: lead.heading.clone(), lead, ranks: None, others }
+            Self { title, subtitle: lead.heading.clone(), lead, ranks: None, growth, others }
         } else {
             let (title, ranks) = (format!("{} ranks", job.runs.len()), table(&job, &places)?);
-            Self { subtitle: title.clone(), title, lead, ranks: Some(ranks), others }
+            Self { subtitle: title.clone(), title, lead, ranks: Some(ranks), growth, others }
         };
         Ok((page, job))
     }
@@ -163,10 +172,15 @@ fn table(job: &Job, places: &[usize]) -> askama::Result<String> {
         );
         RankRow { index, place: places[index], died, leaks, cells: &comparison.rows[index] }
     };
+    let fullest = job.fullest().zip(job.verdict()).map(|(fullest, text)| {
+        let index = job.runs.iter().position(|run| std::ptr::eq(run, fullest.run));
+        (index.filter(|&index| places[index] < MAX_SECTIONS), one_line(&text))
+    });
     let mut max_rows = places.len();
     loop {
         let html = Ranks {
             summary: &summary,
+            fullest: fullest.clone(),
             header: &comparison.header,
             rows: (0..places.len()).filter(|&index| places[index] < max_rows).map(row).collect(),
             hidden_rows: places.len() - max_rows,
@@ -180,7 +194,7 @@ fn table(job: &Job, places: &[usize]) -> askama::Result<String> {
     }
 }
 
-/// `1 out of memory; 31 cut short; fullest: rank 2, heap peak 50.2 GiB (63.1% of 79.6 GiB)`.
+/// `1 out of memory; 31 cut short`.
 fn summary(job: &Job) -> String {
     let ran_out = |run: &Run| deaths(run).next().is_some();
     let count = |is: &dyn Fn(&Run) -> bool| job.runs.iter().filter(|run| is(run)).count();
@@ -191,5 +205,5 @@ fn summary(job: &Job) -> String {
         (count(&|run| !run.overview.leaks.is_empty()), "with a leak"),
     ];
     let counts = counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}"));
-    one_line(&counts.chain(job.verdict()).collect::<Vec<_>>().join("; "))
+    counts.collect::<Vec<_>>().join("; ")
 }

@@ -22,7 +22,6 @@ pub struct Reading {
     pub run: Run,
     pub timeline: Timeline,
     pub moments: Moments,
-    pub scatters: Scatters,
 }
 
 /// Orders runs by how much they need looking at.
@@ -36,9 +35,10 @@ pub struct Gravity {
 }
 
 impl Reading {
-    pub fn of(path: &Path) -> Result<Self, input::Error> {
+    /// Its calls are added to `scatters` too, which all the files share.
+    pub fn of(path: &Path, scatters: &mut Scatters) -> Result<Self, input::Error> {
         let mut timeline = Timeline::new(DETAIL);
-        let (mut moments, mut scatters) = (Moments::default(), Scatters::default());
+        let mut moments = Moments::default();
         let mut run = run::read_entries(path, |entry| match entry {
             &Entry::Record(record) => {
                 timeline.add(record);
@@ -50,8 +50,9 @@ impl Reading {
             }
             Entry::DamagedLine => {}
         })?;
+        scatters.end_recording();
         flame::add_call_sites(&mut run, &mut moments);
-        Ok(Self { run, timeline, moments, scatters })
+        Ok(Self { run, timeline, moments })
     }
 
     pub fn gravity(&self) -> Gravity {

@@ -1,15 +1,15 @@
 //! The table of scopes on the page.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use crate::run::Run;
 use askama::Template;
 use memtrace::summary::ScopeStats;
+use memtrace_analysis::importance;
 use memtrace_analysis::text::{self, Cell, Column, Medium};
 use memtrace_format::units::Printable;
 
 use super::answer::one_line;
-use super::importance;
 
 /// A server may die with thousands of tasks open, each under a name of its own.
 const MAX_OPEN_PATHS: usize = 256;
@@ -24,6 +24,8 @@ pub struct Tree {
 
 struct Row {
     name: String,
+    /// `src/main.rs:14`.
+    source: Option<String>,
     depth: usize,
     /// Whether a call of it is known to have been open when the run ended.
     is_open: bool,
@@ -46,11 +48,14 @@ impl Tree {
             run.open.iter().filter(|it| it.certain).map(|it| &*it.path).collect();
         let row = |&Node { path, name, depth, stats }: &Node<'_>| Row {
             name: one_line(&Printable(name).to_string()),
+            source: stats
+                .and_then(|it| Some(one_line(&Printable(it.source.as_ref()?).to_string()))),
             depth,
             is_open: open.contains(path),
             cells: columns.iter().map(|column| column.cell(stats?)).collect(),
         };
-        let shown = chosen(&nodes, &importance::ranked(run), max_rows);
+        let tree = nodes.iter().map(|node| (node.path, node.depth));
+        let shown = importance::chosen(tree, &run.ranked_paths(), max_rows);
         let rows: Vec<_> = shown.into_iter().map(|index| row(&nodes[index])).collect();
         Self { hidden_rows: nodes.len() - rows.len(), columns, rows }
     }
@@ -76,22 +81,4 @@ fn nodes(run: &Run) -> Vec<Node<'_>> {
         nodes.insert(place, Node { path, name, depth, stats: None });
     }
     nodes
-}
-
-/// The indices of the nodes to show.
-fn chosen(nodes: &[Node<'_>], ranked: &[&str], max_rows: usize) -> BTreeSet<usize> {
-    let (mut parents, mut above) = (Vec::new(), Vec::<usize>::new());
-    for (index, node) in nodes.iter().enumerate() {
-        while above.pop_if(|&mut outer| nodes[outer].depth >= node.depth).is_some() {}
-        parents.push(above.last().copied());
-        above.push(index);
-    }
-    let indices: HashMap<_, _> = nodes.iter().enumerate().map(|(at, it)| (it.path, at)).collect();
-    let mut chosen = BTreeSet::new();
-    for &index in ranked.iter().filter_map(|path| indices.get(path)) {
-        let line = std::iter::successors(Some(index), |&index| parents[index]);
-        let missing: Vec<_> = line.take_while(|index| !chosen.contains(index)).collect();
-        chosen.extend(missing.into_iter().rev().take(max_rows - chosen.len()));
-    }
-    chosen
 }

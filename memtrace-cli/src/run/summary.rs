@@ -1,5 +1,6 @@
 //! A run, as every command takes it.
 
+use memtrace_analysis::importance;
 use memtrace_analysis::names::Names;
 use memtrace_analysis::overview::Overview;
 use memtrace_format::ending::Ending;
@@ -55,6 +56,11 @@ impl Run {
     /// Whether the figures leave out some of what happened.
     pub fn lacks_records(&self) -> bool {
         self.partial || self.damaged_lines > 0
+    }
+
+    /// Every path once, the most important first. Those that were open at the end lead.
+    pub fn ranked_paths(&self) -> Vec<&str> {
+        importance::ranked(&self.overview, self.open.iter().rev().map(|call| &*call.path))
     }
 
     /// How the paths in the records differ from those here.

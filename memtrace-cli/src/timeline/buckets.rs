@@ -2,6 +2,8 @@
 //!
 //! A page holds tens of thousands of these, so they are written as arrays, without their keys.
 
+use memtrace_analysis::observation::end_ns;
+use memtrace_format::report::{DeviceReport, Report};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::thinned::Merge;
@@ -97,11 +99,50 @@ pub struct Calls {
     pub count: u64,
     /// The time of the calls together, without the gaps between them.
     pub total_ns: u64,
+    /// What they did to the heap.
+    #[serde(default)]
+    pub heap: Option<Change>,
+    /// And to the devices.
+    #[serde(default)]
+    pub devices: Option<Change>,
+}
+
+/// What some calls left in use together, and the most that one of them added at once.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Change(pub i64, pub u64);
+
+impl Change {
+    fn of_both(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        a.zip(b).map(|(a, b)| Self(a.0.saturating_add(b.0), a.1.max(b.1)))
+    }
+}
+
+impl Calls {
+    /// One call.
+    pub(super) fn of(report: &Report) -> Self {
+        let change = |net: Option<i64>, peak: Option<u64>| Some(Change(net?, peak?));
+        let of_device = |device: &DeviceReport| {
+            let net = device.vram_delta_bytes;
+            let entry = device.vram_current_bytes?.saturating_add_signed(net?.saturating_neg());
+            change(net, Some(device.vram_peak_bytes.saturating_sub(entry)))
+        };
+        let of_devices = || report.devices.iter().map(of_device).reduce(Change::of_both).flatten();
+        Self {
+            start_ns: report.start_ns,
+            end_ns: end_ns(report),
+            count: 1,
+            total_ns: report.elapsed_ns,
+            heap: change(report.heap_delta_bytes, report.heap_peak_delta_bytes),
+            devices: change(report.vram_own_delta_bytes, report.vram_own_peak_bytes)
+                .or_else(of_devices),
+        }
+    }
 }
 
 impl Serialize for Calls {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        [self.start_ns, self.end_ns, self.count, self.total_ns].serialize(serializer)
+        (self.start_ns, self.end_ns, self.count, self.total_ns, self.heap, self.devices)
+            .serialize(serializer)
     }
 }
 
@@ -111,5 +152,7 @@ impl Merge for Calls {
         self.end_ns = self.end_ns.max(other.end_ns);
         self.count = self.count.saturating_add(other.count);
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.heap = Change::of_both(self.heap, other.heap);
+        self.devices = Change::of_both(self.devices, other.devices);
     }
 }

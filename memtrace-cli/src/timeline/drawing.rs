@@ -113,6 +113,8 @@ impl Timeline {
                 end_ns,
                 count,
                 total_ns,
+                heap: None,
+                devices: None,
             };
             (count > 0 && total_ns > 0).then(|| Lane { path: row.path.clone(), bars: vec![bar] })
         };
@@ -197,9 +199,8 @@ impl Timeline {
             track.draw(&observation, Moment::Exit, drawn_from_ns, path, detail.each);
         }
         if !report.recursive {
-            let (start_ns, total_ns) = (report.start_ns, report.elapsed_ns);
             let bytes = report.heap_peak_delta_bytes.max(report.vram_own_peak_bytes).unwrap_or(0);
-            self.add_calls(path, &Calls { start_ns, end_ns, count: 1, total_ns }, bytes);
+            self.add_calls(path, &Calls::of(report), bytes);
         }
     }
 

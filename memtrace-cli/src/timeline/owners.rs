@@ -86,6 +86,8 @@ impl Owners {
         max_buckets: usize,
     ) -> Option<Ownership> {
         let thinned = self.read.thinned_to(max_buckets);
+        // The parts of the resident set are a reading, with a time of its own.
+        let highest = highest.filter(|_| *space != SpaceId::RSS);
         let pinned = [
             self.peak.as_deref().and_then(|peak| Some((time_of(peak, highest)?, peak))),
             self.refusal.as_deref().map(|refusal| (refusal.at_ns, refusal)),

@@ -34,6 +34,9 @@ pub struct Line {
     pub space: SpaceId,
     /// Its levels, in order.
     pub points: Vec<Point>,
+    /// What its pool or its cache had taken, in order.
+    #[serde(default)]
+    pub reserved: Vec<Point>,
     /// The longest stretch of time whose readings were merged, or 0 if all are there.
     #[serde(default)]
     pub stretch_ns: u64,

@@ -12,6 +12,8 @@ use memtrace_format::space::SpaceId;
 #[derive(Debug, Default)]
 pub(super) struct Track {
     levels: Thinned<Extremes>,
+    /// What a pool or a cache has taken.
+    reserved: Thinned<Extremes>,
     /// How coarse the levels were that came from a checkpoint.
     past_stretch_ns: u64,
     spikes: Spikes,
@@ -37,6 +39,10 @@ impl Track {
         let level = observation.bytes.map(|bytes| Point { at_ns, bytes, moment: edge, path });
         for point in spike.into_iter().chain(level) {
             self.levels.add(point.at_ns, &Extremes::of(point), max_buckets);
+        }
+        if let Some(bytes) = observation.reserved_bytes {
+            let point = Point { at_ns, bytes, moment: Moment::Sample, path: None };
+            self.reserved.add(at_ns, &Extremes::of(point), max_buckets / 4);
         }
     }
 
@@ -87,6 +93,10 @@ impl Track {
         points.sort_by_key(|point| (point.at_ns, point.bytes));
         points.dedup();
         let stretch_ns = levels.stretch_ns().max(self.past_stretch_ns);
-        Line { space: space.clone(), points, stretch_ns }
+        let reserved = self.reserved.thinned_to(max_buckets / 4);
+        let mut reserved: Vec<_> = reserved.values().flat_map(Extremes::points).collect();
+        reserved.sort_by_key(|point| point.at_ns);
+        reserved.dedup();
+        Line { space: space.clone(), points, reserved, stretch_ns }
     }
 }

@@ -1,7 +1,7 @@
 //! Drives headless Chromium through its debugging pipe, so that no port is opened.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -32,14 +32,19 @@ pub struct Browser {
 }
 
 impl Browser {
+    /// Finds Chromium, or says that the test is skipped.
+    pub fn program() -> Option<PathBuf> {
+        let names = ["chromium", "chromium-browser", "google-chrome"];
+        let program = names.into_iter().find_map(on_path).filter(|_| cfg!(unix));
+        if program.is_none() {
+            test_support::skip("Chromium is not on PATH");
+        }
+        program
+    }
+
     /// Opens a file, or says that the test is skipped.
     pub fn open(page: &Path) -> Option<Self> {
-        let names = ["chromium", "chromium-browser", "google-chrome"];
-        let Some(program) = names.into_iter().find_map(on_path).filter(|_| cfg!(unix)) else {
-            test_support::skip("Chromium is not on PATH");
-            return None;
-        };
-        let mut browser = Self::launch(&program);
+        let mut browser = Self::launch(&Self::program()?);
         let target = browser.call("Target.createTarget", &json!({ "url": "about:blank" }));
         let attach = json!({ "targetId": target["targetId"], "flatten": true });
         browser.session = Some(browser.call("Target.attachToTarget", &attach)["sessionId"].take());
@@ -74,6 +79,17 @@ impl Browser {
         let metrics =
             json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
         self.call("Emulation.setDeviceMetricsOverride", &metrics);
+    }
+
+    pub fn use_the_dark_theme(&mut self) {
+        let features = json!([{ "name": "prefers-color-scheme", "value": "dark" }]);
+        self.call("Emulation.setEmulatedMedia", &json!({ "features": features }));
+    }
+
+    pub fn press(&mut self, key: &str) {
+        for action in ["keyDown", "keyUp"] {
+            self.call("Input.dispatchKeyEvent", &json!({ "type": action, "key": key }));
+        }
     }
 
     /// The value of a JavaScript expression.

@@ -11,11 +11,11 @@ use crate::support::{Folder, HOSTILE, Story, assert_contains, device, pluck};
 #[track_caller]
 fn assert_just_under(answer: &Value, truth: u64) {
     let largest = answer["largest"].as_u64().unwrap();
-    assert!(largest <= truth && largest * 100 >= truth * 95, "the truth is {truth}: {answer:#}");
+    assert!(largest <= truth && largest * 100 >= truth * 97, "the truth is {truth}: {answer:#}");
 }
 
 #[test]
-fn on_a_real_card_it_is_within_5_percent_of_both_true_limits_and_never_above() {
+fn on_a_real_card_it_is_within_3_percent_of_both_true_limits_and_never_above() {
     let folder = Folder::with(H200_SWEEP);
     for (options, truth) in [("batch --at context=1024", 25), ("context --at batch=8", 1972)] {
         let command = format!("fit run.jsonl --json --scope run/train_step --by {options}");
@@ -31,7 +31,7 @@ fn on_a_real_card_it_is_within_5_percent_of_both_true_limits_and_never_above() {
 }
 
 #[test]
-fn noisy_sweeps_of_every_shape_are_within_5_percent_and_never_above() {
+fn noisy_sweeps_of_every_shape_are_within_3_percent_and_never_above() {
     let shapes: [fn(u64, u64) -> u64; 5] = [
         |batch, context| batch * context * 64,
         |batch, context| batch * 9000 + context * 30,

@@ -197,8 +197,9 @@ fn the_peak_is_plotted_against_a_field_that_it_grows_with_and_no_other() {
         json!([batch as f64, low, low + 4 * MIB, 2, true])
     };
     let dots = [dot(8, 0), dot(4, 2), dot(2, 3), dot(1, 1)];
-    assert_eq!(figures(&page, "growth"), [json!({ "field": "batch", "dots": dots })]);
-    assert_contains(&page, "memtrace fit run.jsonl --scope &#39;my step&#39; --by batch");
+    let [plot] = &figures(&page, "growth")[..] else { panic!("expected one plot") };
+    assert_eq!(json!([plot["field"], plot["dots"]]), json!(["batch", dots]));
+    assert_contains(&page, "memtrace fit run.jsonl &#39;--scope=my step&#39; --by=batch");
 }
 
 #[test]

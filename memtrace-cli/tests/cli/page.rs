@@ -6,9 +6,10 @@ use test_support::{GIB, MIB};
 use crate::browser::{Browser, middle_of};
 use crate::support::{Folder, HOSTILE, Story, assert_contains, card, refusal};
 
-const CHART: &str = "document.querySelector('.chart')";
+pub const CHART: &str = "document.querySelector('.chart')";
+pub const SHOWN_FLAME_TITLE: &str = ".stacks:not([hidden]) h2";
 
-fn browse(folder: &Folder, files: &str) -> Option<Browser> {
+pub fn browse(folder: &Folder, files: &str) -> Option<Browser> {
     let ran = folder.run(&format!("report --html report.html {files}"));
     assert_eq!(ran.code, 0, "{}", ran.stderr);
     let mut browser = Browser::open(&folder.path("report.html"))?;
@@ -17,32 +18,40 @@ fn browse(folder: &Folder, files: &str) -> Option<Browser> {
 }
 
 /// An expression for where the first chart has a time and a level.
-fn spot(at_ns: u64, bytes: u64) -> String {
+pub fn spot(at_ns: u64, bytes: u64) -> String {
     format!(
         "(({{ xaxis, yaxis }}, box) => [box.x + xaxis._offset + xaxis.l2p({at_ns}), \
             box.y + yaxis._offset + yaxis.l2p({bytes})])({CHART}._fullLayout, {CHART}.getBoundingClientRect())"
     )
 }
 
-fn tooltip(browser: &mut Browser, awaited: &str) -> String {
+/// An expression for the owners that the first chart draws at a time, each with its bottom and its top.
+pub fn stack_at(at_ns: u64) -> String {
+    format!(
+        "{CHART}.data.filter(it => it.meta).flatMap(({{ meta, x, y }}) => x.flatMap((from, index) => \
+            index % 5 === 0 && from <= {at_ns} && {at_ns} < x[index + 2] ? [[meta, y[index], y[index + 1]]] : []))"
+    )
+}
+
+pub fn tooltip(browser: &mut Browser, awaited: &str) -> String {
     browser.wait_for(&format!(
         "document.querySelector('.hoverlayer').textContent.includes({awaited:?})"
     ));
     text(browser, ".hoverlayer")
 }
 
-fn text(browser: &mut Browser, selector: &str) -> String {
+pub fn text(browser: &mut Browser, selector: &str) -> String {
     let texts = browser.texts(selector);
     texts.as_array().unwrap().iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }
 
 #[track_caller]
-fn assert_untroubled(browser: &Browser) {
+pub fn assert_untroubled(browser: &Browser) {
     assert_eq!(browser.trouble, [] as [Value; 0]);
 }
 
 /// A card that fills for a minute, and runs out.
-fn death() -> String {
+pub fn death() -> String {
     let held =
         |second: u64| card(&[("load", 9 * GIB), ("step/forward", second * 100 * MIB)], &json!({}));
     let mut story = Story::new();
@@ -62,40 +71,21 @@ fn death() -> String {
 fn the_owners_are_stacked_and_listed_once_and_a_click_lists_another_moments() {
     let folder = Folder::with(death());
     let Some(mut browser) = browse(&folder, "run.jsonl") else { return };
-    let tops =
-        format!("{CHART}.data.filter(it => it.mode === 'none').map(it => [it.name, it.y[9]])");
-    let top = 9 * GIB + 1000 * MIB;
     assert_eq!(
-        browser.eval(&tops),
-        json!([["load", 9 * GIB], ["step/forward", top], ["(other owners)", top]])
+        browser.eval(&stack_at(10_000_000_000)),
+        json!([["load", 0, 9 * GIB], ["step/forward", 9 * GIB, 9 * GIB + 1000 * MIB]])
     );
 
     assert_eq!(text(&mut browser, ".landmarks [aria-pressed=true]"), "Out of memory");
     assert_eq!(text(&mut browser, ".place"), "1.50 GiB was refused in step/forward, batch=24");
     assert_eq!(text(&mut browser, ".owners b"), "9.00 GiB\n5.86 GiB");
     assert_eq!(browser.eval("document.body.innerText.split('5.86 GiB').length - 1"), 1);
-    assert_contains(&text(&mut browser, ".flame h2"), "when 1.50 GiB was refused");
+    assert_contains(&text(&mut browser, SHOWN_FLAME_TITLE), "when 1.50 GiB was refused");
 
     browser.click_at(&spot(10_200_000_000, GIB));
     assert_eq!(text(&mut browser, ".moment h3"), "9.98 GiB at 10.00 s");
     let owners = ["load9.00 GiBsrc/model.rs:4190%", "step/forward1000 MiBsrc/model.rs:4110%"];
     assert_eq!(browser.texts(".owners li"), json!(owners));
-    assert_untroubled(&browser);
-}
-
-#[test]
-fn a_capped_runs_stack_never_stands_above_its_level() {
-    // Its peak is a moment of its first millisecond, and its next owners are a second later.
-    let folder = Folder::with(include_str!("../fixtures/format-2.jsonl"));
-    let Some(mut browser) = browse(&folder, "run.jsonl") else { return };
-    // The level at a call's edge may lag the owners by a thread's batch of small blocks.
-    let lag = 64 << 10;
-    let above = format!(
-        "(([level, top]) => level.x.filter((at, index) => top.y[top.x.indexOf(at)] > level.y[index] + {lag} \
-            || !top.x.includes(at)).length)([{CHART}.data[0], {CHART}.data.findLast(it => it.mode === 'none')])"
-    );
-    assert_eq!(browser.eval(&above), 0);
-    assert_eq!(text(&mut browser, ".owners li:first-child b"), "900 MiB");
     assert_untroubled(&browser);
 }
 
@@ -115,7 +105,7 @@ fn values_show_on_hover_the_limit_can_be_brought_in_and_the_tree_sorts() {
     browser.hover(&spot(185_500_000, GIB));
     assert_eq!(tooltip(&mut browser, "peak in"), "heap 1.00 GiB (12.5%)peak in step/backward");
     browser.hover(&middle_of(".barlayer .point"));
-    assert_eq!(tooltip(&mut browser, "load"), "load1.00 ms");
+    assert_eq!(tooltip(&mut browser, "load"), "load1.00 msheap: net +0 B, peak +8.00 MiB");
 
     assert!(!text(&mut browser, ".annotation").contains("limit"));
     browser.click(".tools input");
@@ -190,6 +180,7 @@ fn of_many_killed_ranks_the_fullest_leads_and_each_row_opens_its_section() {
     assert_contains(&text(&mut browser, "details:first-of-type[open] summary"), "rank 19");
     assert_eq!(browser.eval(&format!("{CHART}.getBoundingClientRect().y < 900")), true);
 
+    assert_contains(&text(&mut browser, ".job a[href='#run-19']"), "fullest: rank 19");
     browser.click(".ranks a[href='#run-20']");
     browser.wait_for("document.querySelector('#run-20[open] .timeline[data-drawn]') !== null");
     assert_contains(&text(&mut browser, ":target summary"), "rank 20");

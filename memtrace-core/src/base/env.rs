@@ -138,6 +138,13 @@ pub fn wants_stacks() -> bool {
     STACKS.get() == Some(&true)
 }
 
+/// Whether `MEMTRACE_ROWS=all` asks for every row of the summary's table.
+pub fn wants_all_rows() -> bool {
+    static ROWS: Variable<()> =
+        Variable::new("MEMTRACE_ROWS", "`all`", |value| (value == "all").then_some(()));
+    ROWS.get().is_some()
+}
+
 /// `MEMTRACE_SPANS`, or nothing. Targets differ by case.
 pub fn spans() -> String {
     std::env::var_os("MEMTRACE_SPANS").unwrap_or_default().to_string_lossy().into_owned()

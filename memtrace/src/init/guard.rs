@@ -10,6 +10,7 @@ use crate::publish::device_times;
 use crate::scope;
 use memtrace_analysis::overview::Overview;
 use memtrace_analysis::peak::Peak;
+use memtrace_analysis::text::Layout;
 use memtrace_core::base::guard::Unmetered;
 use memtrace_core::base::{env, fork, last_words, rank, shutdown, stderr};
 use memtrace_format::ending::Ending;
@@ -96,7 +97,9 @@ impl Task for Run {
             let color = self.color.unwrap_or_else(|| env::wants_color(&io::stderr()));
             let how =
                 if ending.is_success() { String::new() } else { format!("\nthe run {ending}\n") };
-            stderr::write(&format!("\n{prefix}{heading}{}\n{how}", overview.styled(color)));
+            let for_all_rows = (!env::wants_all_rows()).then_some("set MEMTRACE_ROWS=all");
+            let summary = overview.styled(Layout { color, for_all_rows });
+            stderr::write(&format!("\n{prefix}{heading}{summary}\n{how}"));
         }
     }
 }

@@ -4,6 +4,9 @@
 
 use std::hint::black_box;
 
+// It can do nothing in a library, and must do no harm.
+memtrace::track_malloc!();
+
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();
 

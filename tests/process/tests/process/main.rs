@@ -8,9 +8,11 @@ mod figures;
 mod files;
 mod forks;
 mod handlers;
+mod host;
 mod names;
 mod plugins;
 mod support;
+mod threads;
 
 #[global_allocator]
 static ALLOC: memtrace::Allocator = memtrace::Allocator::system();

@@ -38,5 +38,6 @@ fn the_host_goes_on_and_exits_and_loses_no_descriptor() {
     for mode in ["plain", "refused", "guard kept"] {
         let ran = program.run(mode).succeeded();
         assert!(!ran.calls("plugin_step").is_empty(), "{mode}: {}", ran.stderr);
+        assert_eq!(ran.stderr.matches("track_malloc!() does nothing").count(), 1, "{}", ran.stderr);
     }
 }

@@ -80,7 +80,9 @@ fn the_widest_table_is_aligned_within_a_hundred_columns() {
 #[test]
 fn colour_changes_nothing_but_the_escape_codes() {
     let overview = overview(&[report("step", 0, 1)]);
-    let colored = overview.styled(true).to_string();
+    let colored = overview
+        .styled(memtrace_analysis::text::Layout { color: true, for_all_rows: None })
+        .to_string();
     assert!(colored.starts_with("\x1b[1mscope"));
     assert_eq!(colored.replace("\x1b[1m", "").replace("\x1b[0m", ""), overview.to_string());
 }

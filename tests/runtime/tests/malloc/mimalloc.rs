@@ -1,0 +1,14 @@
+//! `track_malloc!` beside the allocator over mimalloc.
+
+#![cfg(all(target_os = "linux", target_env = "gnu"))]
+
+mod cases;
+
+memtrace::track_malloc!();
+
+#[global_allocator]
+static ALLOC: memtrace::Allocator<mimalloc::MiMalloc> =
+    memtrace::Allocator::new(mimalloc::MiMalloc);
+
+/// Whether Rust's blocks are counted apart from those of C.
+const HAS_ALLOCATOR: bool = true;
