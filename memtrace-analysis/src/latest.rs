@@ -10,9 +10,8 @@ use memtrace_format::space::{Resource, SpaceId, listing_order};
 
 use crate::counts::{Facts, Levels};
 use crate::observation;
-use crate::peak::{OutOfMemory, Peak};
+use crate::peak::{OutOfMemory, Peak, RefusedCalls};
 use crate::per_space::PerSpace;
-use crate::refused::RefusedCalls;
 
 /// More than a process has owners, and what their text may come to. Only a damaged file reaches them.
 const MAX_HISTORIES: usize = 1 << 15;

@@ -20,7 +20,7 @@ pub mod observation;
 pub mod overview;
 pub mod peak;
 pub mod per_space;
-pub mod refused;
+mod refused;
 mod scopes;
 pub mod stats;
 pub mod text;

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use crate::refused::RefusedCalls;
 use memtrace_format::fields::Fields;
 use memtrace_format::holdings::{
     self, Beside, Buffers, HighPoint, Holdings, LimitKind, Owner, Refusal,
@@ -165,4 +164,28 @@ impl OutOfMemory {
             beside: holdings.beside,
         }
     }
+}
+
+/// The calls of one scope, some of which were refused memory.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RefusedCalls {
+    /// The scope.
+    pub path: String,
+    /// How many of its calls had an allocation refused.
+    pub refused: u64,
+    /// How many it has had.
+    pub of: u64,
+    /// The fields that tell those from the rest.
+    pub fields: Vec<Contrast>,
+}
+
+/// The least and the most that a field was.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Contrast {
+    /// Its name.
+    pub field: String,
+    /// In the calls that were refused.
+    pub refused: [f64; 2],
+    /// In the others.
+    pub succeeded: [f64; 2],
 }

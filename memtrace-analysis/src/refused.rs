@@ -1,37 +1,12 @@
 //! Which calls were refused memory, and what sets them apart from the others.
 
-use serde::Serialize;
-
 use crate::counts::Facts;
 use crate::counts::ranges::FieldRange;
 use crate::counts::row::contains;
+use crate::peak::{Contrast, RefusedCalls};
 
 /// With fewer refused calls, only a gap between the two ranges says anything.
 const MIN_CALLS_FOR_A_TENDENCY: u64 = 3;
-
-/// The calls of one scope.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct RefusedCalls {
-    /// The scope.
-    pub path: String,
-    /// How many of its calls had an allocation refused.
-    pub refused: u64,
-    /// How many it has had.
-    pub of: u64,
-    /// The fields that tell those from the rest.
-    pub fields: Vec<Contrast>,
-}
-
-/// The least and the most that a field was.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Contrast {
-    /// Its name.
-    pub field: String,
-    /// In the calls that were refused.
-    pub refused: [f64; 2],
-    /// In the others.
-    pub succeeded: [f64; 2],
-}
 
 impl RefusedCalls {
     /// Of the scopes around `path`, the outermost of those with the most refused calls.

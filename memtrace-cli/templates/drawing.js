@@ -6,7 +6,7 @@ const [LANE_HEIGHT, AXIS_HEIGHT, TOP_MARGIN, RIGHT_MARGIN] = [30, 26, 12, 8];
 const MAX_HEADROOM = 2.5;
 
 /** A snapshot's column is at most this wide, in pixels, and that of a peak or a failure at least this. */
-const [MAX_COLUMN, MIN_PINNED_COLUMN] = [12, 6];
+const [MAX_COLUMN, MIN_PINNED_COLUMN] = [12, 10];
 
 const isLimitFar = ({ limit_bytes, peakBytes, reserved }) =>
   limit_bytes > Math.max(peakBytes, highestOf(reserved)?.bytes ?? 0) * MAX_HEADROOM;

@@ -45,7 +45,7 @@ function drawGrowth(figure) {
   const top = Math.max(highest, fits?.limit_bytes ?? 0);
   const isLog = Math.max(top / highest, (fits?.largest ?? 0) / largest) > MAX_EVEN_REACH;
   const place = isLog ? Math.log10 : (value) => value;
-  const range = isLog ? [Math.max(Math.min(...peaks.y), 1) / 2, top * 2] : [0, top * 1.12];
+  const range = isLog ? [Math.max(Math.min(...peaks.y), 1) / 2, top * 3] : [0, top * 1.12];
   const [chart, ticks] = [figure.querySelector(".chart"), (isLog ? logSizeTicks : sizeTicks)(range, 6)];
   const [type, title] = isLog ? ["log", `${field} (both axes are logarithmic)`] : ["linear", field];
   const layout = {
@@ -58,16 +58,16 @@ function drawGrowth(figure) {
     annotations: [],
   };
   if (isLog) layout.xaxis.dtick = 1;
-  const label = (value, bytes, text, tone) => {
-    const where = { x: place(value), y: place(bytes), xanchor: "right", yanchor: "top", yshift: -7 };
+  const label = (value, bytes, text, tone, yshift) => {
+    const where = { x: place(value), y: place(bytes), xanchor: "right", yshift };
     layout.annotations.push({ ...where, text: plain(text), showarrow: false, font: { color: color(tone), size: 12 } });
   };
   const traces = [peaks, refusedTrace(field, refused, top)];
-  if (refused.length > 0) label(Math.max(...refused), top, "refused", "bad");
+  if (refused.length > 0) label(Math.max(...refused), top, "refused", "bad", 12);
   if (fits) {
     traces.push(answerTrace(fits));
     markLimit(layout, fits.limit_bytes, place);
-    label(fits.largest, fits.peak_bytes, `fits: ${field}=${fits.largest}${fits.held}`, "good");
+    label(fits.largest, fits.peak_bytes, `fits: ${field}=${fits.largest}${fits.held}`, "good", -16);
   }
   const asMarkers = (trace) => ({ type: "scatter", mode: "markers", hoverinfo: "text", ...trace });
   return Plotly.react(chart, traces.map(asMarkers), layout, PLOT_OPTIONS);

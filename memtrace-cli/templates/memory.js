@@ -60,7 +60,7 @@ class Memory {
       place: this.refusal?.text,
       graph: isFatal && "death",
     };
-    const leak = { name: "Leak", moment: this.leak_ns !== null && this.readingNear(this.leak_ns), graph: "leak" };
+    const leak = { name: this.is_leaking ? "Leak" : "Kept", moment: this.leak_ns !== null && this.readingNear(this.leak_ns), graph: "leak" };
     const last = {
       name: ended ? "End" : "Last known",
       moment: this.snapshots.at(-1) ?? this.moments.at(-1),

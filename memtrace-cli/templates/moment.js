@@ -3,7 +3,7 @@
 const EDGES = { entry: "entering", exit: "leaving" };
 const BASES = {
   sample: "Who held it then:",
-  peak: "Who held it at the highest point:",
+  peak: "Who held it at the highest point, apart from memtrace:",
   refusal: "Who held it when the allocation failed:",
 };
 const NO_OWNERS = {

@@ -5,8 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::owners::{beside_line, owner_lines};
 use super::verdict::{Paragraphs, Tone};
 use super::words::{INDENT, limit_name, place, sentence, wrapped};
-use crate::peak::OutOfMemory;
-use crate::refused::{Contrast, RefusedCalls};
+use crate::peak::{Contrast, OutOfMemory, RefusedCalls};
 use memtrace_format::holdings::LimitKind;
 use memtrace_format::units::{Bytes, Printable, counted};
 

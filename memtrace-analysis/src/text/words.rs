@@ -90,7 +90,17 @@ pub fn call_site(site: &CallSite) -> impl Iterator<Item = String> + use<> {
     // A C++ function's name ends in its parameters.
     let name = site.function.replace("(anonymous namespace)::", "");
     let name = name.split('(').next().filter(|it| !it.starts_with('<')).unwrap_or(&name);
-    let name = Printable(&shortened(name, MAX_NAME_BYTES)).to_string();
+    // One that was inlined has only its last name, and then its types.
+    let is_last_name = |it: &&str| name.ends_with('>') && !it.is_empty() && !it.contains("::");
+    let name = name.split('<').next().filter(is_last_name).unwrap_or(name);
+    // A Rust function's path ends in its own name, and that of a template in its types.
+    let start = if name.contains('<') {
+        0
+    } else {
+        name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))
+    };
+    let mark = if start > 0 { "…" } else { "" };
+    let name = format!("{mark}{}", Printable(&shortened(&name[start..], MAX_NAME_BYTES)));
     [name].into_iter().chain(place.map(|place| format!("({})", Printable(&place))))
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use addr2line::{FunctionName, Loader};
+use addr2line::Loader;
 use memtrace_format::record::{CallStacks, Module};
 
 use super::binary::{Search, Trouble};
@@ -56,22 +56,27 @@ fn calls_at(loader: &Loader, offset: u64) -> Vec<Call> {
     let mut calls = Vec::new();
     if let Ok(mut frames) = loader.find_frames(offset) {
         while let Ok(Some(frame)) = frames.next() {
-            let Some(Ok(name)) = frame.function.as_ref().map(FunctionName::demangle) else {
-                continue;
-            };
+            let name = frame.function.as_ref().and_then(|name| name.demangle().ok());
             let (file, line) = frame.location.map_or((None, None), |it| (it.file, it.line));
-            calls.push(Call { file: file.map(Into::into), line, ..named(name.into()) });
+            calls.push(Call {
+                file: file.map(Into::into),
+                line,
+                ..named(name.unwrap_or_default().into())
+            });
         }
     }
-    // Line tables alone give a function's last name, and the symbol has its whole path.
+    // Line tables alone give a function's last name or none, and the symbol has its whole path.
     if let Some(symbol) = loader.find_symbol(offset) {
         let name = addr2line::demangle_auto(symbol.into(), None).into_owned();
         match calls.last_mut() {
-            Some(outermost) if name.contains("::") => outermost.name = name,
+            Some(outermost) if name.contains("::") || outermost.name.is_empty() => {
+                outermost.name = name
+            }
             Some(_) => {}
             None => calls.push(named(name)),
         }
     }
+    calls.retain(|call| !call.name.is_empty());
     calls
 }
 

@@ -110,6 +110,12 @@ pub fn trim<'a>(mut calls: &[&'a Call]) -> Vec<&'a Call> {
             calls = rest;
         }
     }
+    while let [rest @ .., outermost] = calls
+        && !rest.is_empty()
+        && (outermost.name == "_start" || outermost.library.starts_with("libc.so"))
+    {
+        calls = rest;
+    }
     if let Some(entry) =
         calls.iter().rposition(|call| COUNTING.has(call) || call.library.starts_with(PRELOAD))
     {
@@ -154,10 +160,7 @@ fn runtime_of(call: &Call) -> Option<&'static str> {
 pub fn call_site<'a>(calls: &[&'a Call]) -> Option<&'a Call> {
     let is_own = |call: &&Call| {
         let is_the_systems = SYSTEM_LIBRARIES.iter().any(|name| call.library.starts_with(name));
-        runtime_of(call).is_none()
-            && !is_the_systems
-            && !ALLOCATING_FOR_OTHERS.has(call)
-            && call.name != "_start"
+        runtime_of(call).is_none() && !is_the_systems && !ALLOCATING_FOR_OTHERS.has(call)
     };
     let own = || calls.iter().rev().copied().filter(is_own);
     own().find(|call| call.is_named).or_else(|| own().next()).or(calls.last().copied())

@@ -54,8 +54,9 @@ struct Line {
     peak_place: Option<String>,
     /// That scope.
     peak_path: Option<String>,
-    /// When the owners of its leak were read.
+    /// When the owners of its leak were read, or else of what it has kept.
     leak_ns: Option<u64>,
+    is_leaking: bool,
     refusal: Option<Refused>,
     #[serde(skip)]
     tile: Tile,
@@ -158,6 +159,7 @@ impl Line {
             peak_place: peak.and_then(|it| Some(shown(place(it.path.as_ref()?, &it.fields)))),
             peak_path: peak.and_then(|it| it.path.as_deref()).map(label),
             leak_ns: flame::leak_time(&reading.moments, &reading.run, space),
+            is_leaking: !reading.run.overview.leaks.is_empty(),
             refusal: failure.map(|it| Refused {
                 text: shown(format!(
                     "{} was refused {}",

@@ -72,7 +72,7 @@ fn the_peak_is_followed_into_the_functions_that_allocated_it() {
     let graph = folder.run("flame run.jsonl -o -").quiet().stdout;
     assert_eq!(bytes(&graph, "load;", "flame_stacks::weights"), 64 * MIB, "{graph}");
     assert_eq!(bytes(&graph, "step;forward;", "flame_stacks::activation"), 32 * MIB, "{graph}");
-    assert_eq!(bytes(&graph, "(outside scopes);", "flame_stacks::activation"), MIB, "{graph}");
+    assert_eq!(bytes(&graph, "(thread ", "flame_stacks::activation"), MIB, "{graph}");
     let small = bytes(&graph, "tokenize;", "flame_stacks::tokens");
     assert!((13 * MIB..19 * MIB).contains(&small), "{graph}");
     for plumbing in ["memtrace::", "__rust_", "raw_vec", ";alloc::alloc::", "libc.so"] {
@@ -118,7 +118,7 @@ fn stacks_without_a_recording_get_a_warning() {
 #[test]
 fn without_the_variable_there_are_scopes_alone() {
     let folder = recorded("", training);
-    assert!(!folder.read("run.jsonl").contains("\"stacks\""));
+    assert!(!folder.read("run.jsonl").contains("\"addresses\""));
     assert_contains(&folder.run("flame run.jsonl -o -").quiet().stdout, "\nload 67108864\n");
 }
 

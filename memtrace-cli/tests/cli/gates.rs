@@ -75,7 +75,7 @@ fn a_run_that_did_far_less_is_inconclusive() {
 fn report_says_how_a_run_ended_and_check_fails_a_broken_one() {
     let expected = [
         ("orderly", true, "", 0),
-        ("exit", true, "the run exited with status 0", 0),
+        ("exit", true, "", 0),
         ("exit", true, "the run exited with status 1", 0),
         ("panic", true, "the run ended in a panic", 1),
         ("signal", false, "the run was ended by SIGTERM", 1),

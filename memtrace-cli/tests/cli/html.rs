@@ -78,6 +78,8 @@ fn the_death_comes_before_the_leak_and_the_leak_before_the_peak() {
 on cuda:0 in step/forward, batch=24: 1.50 GiB was refused
 with 15.0 GiB in use and a limit of 16.0 GiB, set by the card
 largest owner: load (src/model.rs:41), with 12.0 GiB (80%)
+note: the memory was in use
+next: make the largest owner smaller, or free it sooner
 LEAK";
     assert!(died.starts_with(expected) && !died.contains("PEAK"), "{died}");
 }
@@ -199,7 +201,7 @@ fn the_peak_is_plotted_against_a_field_that_it_grows_with_and_no_other() {
     let dots = [dot(8, 0), dot(4, 2), dot(2, 3), dot(1, 1)];
     let [plot] = &figures(&page, "growth")[..] else { panic!("expected one plot") };
     assert_eq!(json!([plot["field"], plot["dots"]]), json!(["batch", dots]));
-    assert_contains(&page, "memtrace fit run.jsonl &#39;--scope=my step&#39; --by=batch");
+    assert_contains(&page, "The largest that fits is not known: `my step` leaks");
 }
 
 #[test]

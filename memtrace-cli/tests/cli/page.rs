@@ -174,7 +174,7 @@ fn of_many_killed_ranks_the_fullest_leads_and_each_row_opens_its_section() {
     let Some(mut browser) = browse(&folder, &files) else { return };
     let in_sight =
         "[...document.querySelectorAll('article')].filter(it => it.checkVisibility()).length";
-    assert_eq!(browser.eval(in_sight), 1);
+    assert_eq!(browser.eval(in_sight), 2, "its ending, and its peak");
     assert_eq!(text(&mut browser, ".lead-rank a"), "rank 19");
     assert_contains(&text(&mut browser, ".job"), "32 cut short; fullest: rank 19");
     assert_contains(&text(&mut browser, "details:first-of-type[open] summary"), "rank 19");

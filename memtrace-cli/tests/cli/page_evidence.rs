@@ -75,6 +75,8 @@ fn what_was_kept_has_its_card_and_a_thread_leads_to_its_stacks() {
     });
     let Some(mut browser) = browse(&folder, "run.jsonl") else { return };
     assert_eq!(browser.texts("article mark"), json!(["KEPT", "PEAK"]));
+    assert_eq!(text(&mut browser, ".landmarks [aria-pressed=true]"), "Kept");
+    browser.click(".landmarks button:nth-child(2)");
     assert_eq!(
         text(&mut browser, ".owners li:first-child button"),
         "(thread device-*) during compile"

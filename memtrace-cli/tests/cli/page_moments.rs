@@ -37,7 +37,7 @@ fn slow_leak() -> Folder {
 #[test]
 fn between_two_samples_no_owner_is_drawn_and_the_list_says_which_reading_it_is_of() {
     let Some(mut browser) = browse(&slow_leak(), "run.jsonl") else { return };
-    assert_eq!(browser.eval(&stack_at(MS))[0], json!(["load", 0, 399 * MIB]));
+    assert_eq!(browser.eval(&stack_at(MS))[1], json!(["load", MIB, 400 * MIB]));
     assert_eq!(browser.eval(&stack_at(300 * MS)), json!([]));
     browser.click_at(&spot(300 * MS, 100 * MIB));
     assert_contains(
@@ -69,7 +69,7 @@ fn a_click_lists_the_moment_that_hover_showed_and_the_view_follows_the_arrow_key
     browser.hover(&beside_the_spike);
     assert_contains(&tooltip(&mut browser, "peak in"), "heap 713 MiB");
     browser.click_at(&beside_the_spike);
-    assert_contains(&text(&mut browser, ".moment h3"), "713 MiB at ≈505.5 ms");
+    assert_contains(&text(&mut browser, ".moment h3"), "713 MiB at ≈506 ms");
     browser.press("ArrowRight");
     assert_eq!(text(&mut browser, ".place"), "leaving step");
 

@@ -44,7 +44,7 @@ PEAK VRAM on cuda:0: 4.00 GiB (25.0% of 16.0 GiB) in step/backward, step=3
     let expected = json!({
         "resource": "vram", "device": "cuda:0", "bytes": 4 * GIB, "exact": true, "path": "step/backward",
         "fields": { "step": 3 }, "owners": owners, "limit_bytes": 16 * GIB, "limit_kind": "card",
-        "beside": beside,
+        "beside": beside, "reserved_bytes": 4 * GIB + 96 * MIB,
     });
     assert_eq!((&run["peaks"][0], &run["out_of_memory"]), (&expected, &json!([])));
     assert_contains(
@@ -90,7 +90,7 @@ fn without_a_ledger_a_peak_has_the_innermost_call_that_saw_it_and_no_owners() {
         story.leave_with(&figures).leave_with(&figures);
     }
     let recording = story.ended();
-    let expected = "PEAK VRAM on cuda:0 (whole card): ≥3.00 GiB (75.0% of 4.00 GiB) seen in step/forward, step=1 batch=8\n\n";
+    let expected = "PEAK VRAM on cuda:0 (whole card): ≥3.00 GiB (75.0% of 4.00 GiB) seen in step/forward, step=1 batch=8\n";
     assert_contains(&report(&recording), expected);
     let peaks = &Folder::with(recording).summary()["peaks"];
     assert_eq!(pluck(peaks, "owners"), json!([[], [], []]));
@@ -134,6 +134,8 @@ OUT OF MEMORY on cuda:0 in step/forward, batch=24: 1.50 GiB was refused,
       12.0 GiB  80%  step/forward (src/model.rs:41)
       3.00 GiB  20%  load (src/model.rs:41)
      beside it: 520 MiB the context's own
+     note: the memory was in use
+     next: make the largest owner smaller, or free it sooner
 ";
     assert!(report(&recording).ends_with(expected), "{}", report(&recording));
     let folder = Folder::with(recording);
@@ -151,13 +153,13 @@ OUT OF MEMORY on cuda:0 in step/forward, batch=24: 1.50 GiB was refused,
 #[test]
 fn a_full_cache_and_another_tenant_are_pointed_out() {
     let cached = death(9 * GIB, &json!({ "pool_cache_bytes": 6 * GIB }));
-    assert_contains(&cached, "note: 6.00 GiB is free in the pool's cache");
+    assert_contains(&cached, "note: the memory was not all in use: 6.00 GiB was free");
     let shared = death(GIB, &json!({ "other_processes_bytes": 14 * GIB }));
     assert_contains(&shared, "note: the card is shared: other processes hold 14.0 GiB of it");
     let unlisted = death(GIB, &json!({ "other_bytes": 14 * GIB }));
     assert_contains(&unlisted, "note: the card seems to be shared: 14.0 GiB");
     let ours = death(15 * GIB, &json!({ "pool_cache_bytes": 64 * MIB, "other_bytes": 600 * MIB }));
-    assert!(!ours.contains("     note:"), "{ours}");
+    assert_contains(&ours, "note: the memory was in use: only 64.0 MiB was cached\n     next:");
 }
 
 #[test]
@@ -223,10 +225,8 @@ fn the_table_has_each_scopes_share_of_the_device_within_a_hundred_columns() {
     }
     let folder = Folder::with(story.killed());
     let ran = folder.run("report run.jsonl").quiet();
-    ran.assert_line("scope calls total median heap net heap peak ΔVRAM % peak % VRAM peak");
-    ran.assert_line(
-        "multi_head_attention 2 2.0 ms 1.0 ms +100 MiB 100 MiB +12.50% 75.00% 3.00 GiB",
-    );
+    ran.assert_line("scope calls median heap net heap peak RSS net ΔVRAM % peak % VRAM peak");
+    ran.assert_line("multi_head_attention 2 1.0 ms +100 MiB 100 MiB +0 B +12.50% 75.00% 3.00 GiB");
     assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100), "{}", ran.stdout);
     let row = &folder.summary()["scopes"][0];
     assert_eq!(json!([row["vram_delta_bytes"], row["vram_delta_pct"]]), json!([GIB / 2, 12.5]));
@@ -249,5 +249,5 @@ fn a_pool_in_the_hosts_memory_is_not_called_vram() {
     let mut figures = device(GIB, 4 * GIB, true);
     figures["devices"][0]["device"] = json!("cpu:ort");
     let text = report(&Story::new().enter("run").leave_with(&figures).ended());
-    assert_contains(&text, "PEAK memory in cpu:ort: 1.00 GiB");
+    assert_contains(&text, "PEAK cpu:ort: 1.00 GiB");
 }

@@ -148,8 +148,8 @@ fn a_deferred_scope_shows_its_slowest_devices_time_and_says_so() {
     story.line(&device_time("cuda:0", 40_000_000)).line(&device_time("cuda:1", 9_000_000));
     let folder = Folder::with(story.killed());
     let ran = folder.run("report run.jsonl").quiet();
-    ran.assert_line("forward 1 *40.0 ms *40.0 ms *40.0 ms +0 B 0 B");
-    ran.assert_line("log 1 1.0 ms 1.0 ms 1.0 ms +0 B 0 B");
+    ran.assert_line("forward 1 *40.0 ms *40.0 ms *40.0 ms +0 B 0 B +0 B");
+    ran.assert_line("log 1 1.0 ms 1.0 ms 1.0 ms +0 B 0 B +0 B");
     assert_contains(&ran.stdout, "\n* device time, since the scope is deferred.");
     let rows = &folder.summary()["scopes"];
     assert_eq!(pluck(rows, "device_total_ns"), json!([40_000_000, null]));

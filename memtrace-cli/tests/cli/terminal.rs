@@ -15,7 +15,8 @@ fn a_model_with_300_paths_fits_on_a_screen_and_a_flag_gives_the_rest() {
     story.enter("model");
     for number in 0..100 {
         story.enter(&layer(number)).enter("attention").spike(if number == 77 { GIB } else { MIB });
-        story.leave().enter("mlp").leave().leave();
+        let line = json!({ "line": 2 + number });
+        story.leave_with(&line).enter("mlp").leave_with(&line).leave_with(&line);
     }
     let folder = Folder::with(story.leave().ended());
     let short = folder.run("report run.jsonl").quiet().stdout;

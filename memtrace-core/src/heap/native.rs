@@ -91,7 +91,7 @@ macro_rules! define_malloc {
 #[cfg(not(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static"))))]
 pub extern "C" fn explain() {
     if !crate::base::env::is_off() {
-        crate::warn_once!(
+        crate::base::warning::warn_once!(
             "track_malloc!() does nothing here: it needs Linux, with glibc linked dynamically"
         );
     }

@@ -73,6 +73,17 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 pub struct Recorder {
     shared: Arc<Shared>,
     seat: Seat,
+    _finish: Arc<FinishOnDrop>,
+}
+
+/// Ends the recording with the last clone. memtrace's thread may hold `Shared` a moment longer.
+#[derive(Debug)]
+struct FinishOnDrop(Arc<Shared>);
+
+impl Drop for FinishOnDrop {
+    fn drop(&mut self) {
+        self.0.finish();
+    }
 }
 
 #[derive(Debug)]
@@ -127,7 +138,7 @@ impl Recorder {
             is_due_a_trim: AtomicBool::new(false),
             _part: run::Part::new(),
         });
-        Self { shared, seat: Seat::new() }
+        Self { _finish: Arc::new(FinishOnDrop(Arc::clone(&shared))), shared, seat: Seat::new() }
     }
 
     pub(crate) fn begin(&self) {
@@ -146,6 +157,8 @@ impl Recorder {
             .with_max_bytes(env::recording_max_bytes().unwrap_or(DEFAULT_MAX_BYTES));
         if env::is_launched() {
             recorder.begin();
+            // So that a program that is killed at once has a recording too.
+            recorder.shared.beat(false);
         } else {
             recorder.begin_as_a_child();
         }

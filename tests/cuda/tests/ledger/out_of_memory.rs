@@ -133,7 +133,7 @@ fn much_memory_in_the_pools_cache_is_said() {
             assert_eq!(memory::alloc(8 * GIB), Err(OUT_OF_MEMORY));
         });
     });
-    assert_one_alarm(&printed, &["10.0 GiB is free in the pool's cache"]);
+    assert_one_alarm(&printed, &["10.0 GiB was free, but cached"]);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn much_memory_in_the_pools_cache_is_said_before_an_abort() {
         resource_scope!("warm_up", { fill_the_pools_cache() });
         resource_scope!("step", { memory::alloc(8 * GIB).unwrap_or_else(|_| process::abort()) });
     });
-    assert_one_alarm(&printed, &["10.0 GiB is free in the pool's cache"]);
+    assert_one_alarm(&printed, &["10.0 GiB was free, but cached"]);
 }
 
 fn be_refused_at_once() {

@@ -71,7 +71,7 @@ fn a_leak_of_small_blocks_has_one_live_figure() {
         }
     });
     let ran = program.run("").succeeded();
-    let live = *ran.rows("request")[0].last().unwrap();
+    let [.., live, _rss_net] = ran.rows("request")[0][..] else { panic!("{}", ran.stderr) };
     assert!(live.starts_with("≈1") && live.ends_with(" MiB"), "{live}");
     ran.assert_says(&format!("still live: {live} allocated in request"));
 }

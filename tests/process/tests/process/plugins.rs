@@ -27,7 +27,12 @@ fn load_run_and_unload(mode: &str) {
 #[test]
 fn the_host_goes_on_and_exits_and_loses_no_descriptor() {
     let mut program = Program::new(|mode| {
-        let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let now = |_| {
+            std::thread::sleep(Duration::from_millis(3));
+            std::fs::read_dir("/proc/self/fd").unwrap().count()
+        };
+        // memtrace's thread may have a file open for a moment.
+        let descriptors = || (0..20).map(now).min();
         load_run_and_unload(mode);
         let after_one = descriptors();
         (0..5).for_each(|_| load_run_and_unload(mode));

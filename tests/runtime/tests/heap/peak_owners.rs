@@ -190,7 +190,8 @@ fn a_hundred_thousand_paths_degrade_to_labelled_owners_in_bounded_memory() {
         assert_eq!(peak.owners[1].path, "(other owners)");
         assert!(peak.owners.len() <= 513);
         // What remains is the test's vector, and a record of its owner for each live block.
-        let outside = held_by(&peak, "");
+        let outside: i64 =
+            peak.owners.iter().filter(|it| it.path.is_empty()).map(|it| it.bytes as i64).sum();
         assert_eq!(peak.program_bytes() as i64 - outside, PATHS * BLOCK);
         assert!(outside < PATHS * 256 + 8 * MIB, "{outside}");
     });

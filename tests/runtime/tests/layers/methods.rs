@@ -136,10 +136,12 @@ fn types_of_one_name_are_told_apart_by_their_modules_and_a_chosen_name_is_shared
 
 #[test]
 fn a_leak_names_the_type() {
-    let child = isolated(|| {
+    let child = test_support::isolated_until(|wait_for| {
         let mut kept = Vec::new();
-        let keep_the_first = |_| kept.extend(step().into_iter().take(1));
-        let overview = summed_up(|| (0..100).for_each(keep_the_first));
+        let overview = summed_up(|| {
+            (0..100).for_each(|_| kept.extend(step().into_iter().take(1)));
+            wait_for("RISING");
+        });
         assert_eq!(overview.leaks.len(), 1);
         assert!(overview.leaks[0].still_live[0].path.starts_with("step/Attention::forward"));
     });

@@ -248,10 +248,7 @@ fn a_subscriber_that_keeps_every_event_is_growth_outside_scopes() {
         (0..3000).for_each(|_| resource_scope!("step", fast, { drop(block(MIB)) }));
         let overview = summary.overview();
         let [leak] = &overview.leaks[..] else { panic!("expected one leak in\n{overview}") };
-        assert!(
-            leak.still_live.is_empty() && leak.to_string().contains("outside scopes"),
-            "{leak}"
-        );
+        assert!(matches!(&leak.still_live[..], [owner] if owner.path.is_empty()), "{leak}");
     });
 }
 

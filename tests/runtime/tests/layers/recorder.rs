@@ -141,7 +141,7 @@ fn a_name_that_is_taken_is_never_overwritten() {
 
 #[test]
 fn the_cap_keeps_the_header_the_open_scopes_and_the_newest_records() {
-    const CAP: u64 = 20_000;
+    const CAP: u64 = 32_000;
     let (_directory, path) = scratch();
     record(Recorder::new(&path).with_max_bytes(CAP), || {
         let mut open = Vec::new();

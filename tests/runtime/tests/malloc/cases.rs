@@ -4,6 +4,8 @@
 
 use std::ffi::c_void;
 use std::hint::black_box;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::thread;
 
@@ -87,6 +89,24 @@ fn a_native_leak_has_its_owner_and_the_peak_says_how_much_is_native() {
         assert_mib(Some(leak.bytes_per_call), 1);
         let peak = overview.peak(Resource::Heap).unwrap();
         assert_eq!(peak.native_bytes.map(|bytes| bytes >> 20), HAS_ALLOCATOR.then_some(43));
+    });
+}
+
+#[test]
+fn a_mapped_file_has_the_scope_that_mapped_it() {
+    isolated(|| {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        (0..60).for_each(|_| file.write_all(&vec![7; MIB]).unwrap());
+        let flags = libc::MAP_PRIVATE | libc::MAP_POPULATE;
+        // SAFETY: the kernel chooses the address, and the mapping is never used.
+        let map = || unsafe {
+            libc::mmap(null_mut(), 60 * MIB, libc::PROT_READ, flags, file.as_raw_fd(), 0)
+        };
+        let text = overview_of(|| _ = resource_scope!("load", { map() })).to_string();
+        assert!(
+            text.lines().any(|it| it.contains("60.0 MiB .tmp") && it.ends_with("mapped in load")),
+            "{text}"
+        );
     });
 }
 

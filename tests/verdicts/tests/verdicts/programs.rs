@@ -239,9 +239,11 @@ fn a_program_with_no_scope_gets_a_warning_a_summary_and_a_verdict() {
             thread::sleep(Duration::from_millis(2));
         }
     });
-    for start in
-        ["RISING (outside scopes): heap +", "PEAK heap: 9", "LEAK (outside scopes): heap +"]
-    {
+    for start in [
+        "RISING (thread programs::a_pro): heap +",
+        "PEAK heap: 9",
+        "LEAK (thread programs::a_pro): heap +",
+    ] {
         assert_eq!(child.lines_with(start).len(), 1, "{}", child.stderr);
     }
 }
