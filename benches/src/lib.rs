@@ -91,6 +91,25 @@ pub fn allocate(bytes: usize) {
     drop(black_box(Vec::<u8>::with_capacity(black_box(bytes))));
 }
 
+#[expect(unsafe_code, reason = "calls the C library")]
+fn malloc_and_free() {
+    // SAFETY: the block is freed once, and never used.
+    unsafe { nix::libc::free(black_box(nix::libc::malloc(black_box(64)))) };
+}
+
+/// The time that it takes to build, thin out and drop some maps of short texts.
+fn churn() -> f64 {
+    let start = Instant::now();
+    for round in 0..20 {
+        let entry =
+            |key: u32| (format!("key {}", key * 7 + round), vec![key; key as usize % 24 + 1]);
+        let mut map: std::collections::BTreeMap<_, _> = (0..50_000).map(entry).collect();
+        map.retain(|key, _| key.len() % 2 == 0);
+        black_box(map);
+    }
+    start.elapsed().as_nanos() as f64
+}
+
 /// The cases that every allocator has.
 ///
 /// # Panics
@@ -100,6 +119,10 @@ pub fn allocation_case(case: &str) -> f64 {
     match case {
         "small" => time_a_call(1, || allocate(64)),
         "small-2" => time_a_call(2, || allocate(64)),
+        "malloc" => time_a_call(1, malloc_and_free),
+        "malloc-2" => time_a_call(2, malloc_and_free),
+        "churn" => churn(),
+        "large" => time_a_call(1, || allocate(256 << 10)),
         "large-2" => time_a_call(2, || allocate(256 << 10)),
         _ => panic!("there is no case {case:?}"),
     }

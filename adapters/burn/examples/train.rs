@@ -51,13 +51,14 @@ impl Regressor {
 fn train_step(
     model: Regressor,
     optimizer: &mut ModuleOptimizer,
-    inputs: Tensor<2>,
-) -> (Regressor, f32) {
-    let loss = resource_scope!("forward", { model.loss(inputs) });
+    device: &Device,
+) -> (Regressor, Tensor<2>, f32) {
+    let inputs = Tensor::random([BATCH, FEATURES], Distribution::Normal(0.0, 1.0), device);
+    let loss = resource_scope!("forward", { model.loss(inputs.clone()) });
     let grads =
         resource_scope!("backward", { GradientsParams::from_grads(loss.backward(), &model) });
     let model = resource_scope!("optimizer", { optimizer.step(LEARNING_RATE, model, grads) });
-    (model, loss.into_scalar())
+    (model, inputs, loss.into_scalar())
 }
 
 fn main() -> ExitCode {
@@ -82,14 +83,13 @@ fn train(leak: bool) {
     let mut losses = Vec::new();
     let mut seen = Vec::new();
     for _ in 0..STEPS {
-        let inputs = Tensor::random([BATCH, FEATURES], Distribution::Normal(0.0, 1.0), &device);
-        if leak {
-            // The mistake: a clone shares the tensor's memory, which so stays on the device.
-            seen.push(inputs.clone());
-        }
-        let loss;
-        (model, loss) = train_step(model, &mut optimizer, inputs);
+        let (inputs, loss);
+        (model, inputs, loss) = train_step(model, &mut optimizer, &device);
         losses.push(loss);
+        if leak {
+            // The mistake: a tensor that is kept stays on the device.
+            seen.push(inputs);
+        }
     }
 
     memtrace_burn::model_size(&model).log();

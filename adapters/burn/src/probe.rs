@@ -40,7 +40,14 @@ impl BurnProbe {
             Some(ordinal) => (format!("cuda:{ordinal}"), cuda_total(ordinal)),
             None => (format!("burn:{}", number(&device)), None),
         };
-        Self { device, name, total_bytes, sampling: false, #[cfg(feature = "wgpu")] wgpu: None }
+        Self {
+            device,
+            name,
+            total_bytes,
+            sampling: false,
+            #[cfg(feature = "wgpu")]
+            wgpu: None,
+        }
     }
 
     /// States the device's capacity, which burn does not report. Without it percentages are
@@ -82,7 +89,11 @@ impl Probe for BurnProbe {
             .ok_or_else(|| format!("burn has no memory statistics for {:?}", self.device))?;
         let reserved = usage.bytes_reserved;
         #[cfg(feature = "wgpu")]
-        let reserved = self.wgpu.as_ref().and_then(memtrace_wgpu::WgpuProbe::reserved_bytes).unwrap_or(reserved);
+        let reserved = self
+            .wgpu
+            .as_ref()
+            .and_then(memtrace_wgpu::WgpuProbe::reserved_bytes)
+            .unwrap_or(reserved);
         let reading = Reading::new(usage.bytes_in_use).with_reserved(reserved);
         Ok(match self.total_bytes {
             Some(total) => reading.with_total(total),

@@ -10,7 +10,9 @@ mod step;
 #[path = "../examples/train/trainer.rs"]
 mod trainer;
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs};
 
 use candle_core::Device;
@@ -24,9 +26,37 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use self::trainer::Trainer;
 
-/// Until its profiler starts, dhat's allocator only passes calls on.
+static USES_DHAT: AtomicBool = AtomicBool::new(false);
+static MEMTRACE: memtrace::Allocator = memtrace::Allocator::system();
+
+/// One profiler or the other. Stacked, each would allocate while the other counts.
+struct Either;
+
 #[global_allocator]
-static ALLOC: memtrace::Allocator<dhat::Alloc> = memtrace::Allocator::new(dhat::Alloc);
+static ALLOC: Either = Either;
+
+#[expect(unsafe_code, reason = "an allocator")]
+// SAFETY: both pass their calls on to the system's allocator, so either can free the other's blocks.
+unsafe impl GlobalAlloc for Either {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the contract of `alloc`.
+        unsafe { chosen().alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the contract of `dealloc`.
+        unsafe { chosen().dealloc(block, layout) }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the contract of `realloc`.
+        unsafe { chosen().realloc(block, layout, bytes) }
+    }
+}
+
+fn chosen() -> &'static dyn GlobalAlloc {
+    if USES_DHAT.load(Relaxed) { &dhat::Alloc } else { &MEMTRACE }
+}
 
 const STEPS: usize = 3;
 /// Each scope, and what the name of the function that it is around ends with.
@@ -84,6 +114,7 @@ fn by_memtrace(file: &str) {
 }
 
 fn by_dhat(file: &str) {
+    USES_DHAT.store(true, Relaxed);
     let _profiler = dhat::Profiler::builder().file_name(file).trim_backtraces(None).build();
     train();
 }

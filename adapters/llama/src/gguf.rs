@@ -51,9 +51,14 @@ pub fn write_model() -> io::Result<NamedTempFile> {
         ("attention.head_count", HEADS),
         ("vocab_size", VOCABULARY),
     ];
-    let mut settings =
-        counts.map(|(key, it)| (format!("llama.{key}"), U32, (it as u32).to_le_bytes().to_vec())).to_vec();
-    settings.push(("llama.attention.layer_norm_rms_epsilon".into(), F32, 1e-5_f32.to_le_bytes().into()));
+    let mut settings = counts
+        .map(|(key, it)| (format!("llama.{key}"), U32, (it as u32).to_le_bytes().to_vec()))
+        .to_vec();
+    settings.push((
+        "llama.attention.layer_norm_rms_epsilon".into(),
+        F32,
+        1e-5_f32.to_le_bytes().into(),
+    ));
     for (key, value) in [("general.architecture", "llama"), ("tokenizer.ggml.model", "no_vocab")] {
         let mut bytes = Vec::new();
         text(&mut bytes, value);
@@ -61,7 +66,9 @@ pub fn write_model() -> io::Result<NamedTempFile> {
     }
 
     let (tensors, mut header, mut offset) = (tensors(), b"GGUF\x03\0\0\0".to_vec(), 0_u64);
-    header.extend([tensors.len(), settings.len()].into_iter().flat_map(|it| (it as u64).to_le_bytes()));
+    header.extend(
+        [tensors.len(), settings.len()].into_iter().flat_map(|it| (it as u64).to_le_bytes()),
+    );
     for (key, kind, value) in settings {
         text(&mut header, &key);
         header.extend(kind.to_le_bytes().into_iter().chain(value));

@@ -54,7 +54,8 @@ impl Model {
     pub fn load(file: &Path) -> Result<Self, Box<dyn Error>> {
         extern "C" fn say_nothing(_: i32, _: *const c_char, _: Handle) {}
 
-        let prefix = std::env::var("LLAMA_CPP").map_err(|_| "run `eval \"$(adapters/install llama)\"` first")?;
+        let prefix = std::env::var("LLAMA_CPP")
+            .map_err(|_| "run `eval \"$(adapters/install llama)\"` first")?;
         let file = CString::new(file.as_os_str().as_encoded_bytes())?;
         // SAFETY: the library is llama.cpp, these are its signatures, and the name outlives the call.
         let model = unsafe {
@@ -78,7 +79,8 @@ impl Model {
         unsafe {
             let mut settings = call!(llama_context_default_params() -> Settings);
             settings.0[0] = tokens;
-            let context = call!(llama_init_from_model(self.0 => Handle, settings => Settings) -> Handle);
+            let context =
+                call!(llama_init_from_model(self.0 => Handle, settings => Settings) -> Handle);
             assert!(!context.is_null(), "llama.cpp cannot make a context");
             call!(llama_set_n_threads(context => Handle, 1 => i32, 1 => i32) -> ());
             Context(context, std::marker::PhantomData)

@@ -42,6 +42,9 @@ fn the_weights_and_each_threads_cache_have_their_scopes() {
         assert!(overview.scope(name).unwrap().heap_live_bytes < Some(MIB), "{overview}");
     }
     let printed = overview.to_string();
-    assert!(printed.contains(".gguf, mapped in load_model") && overview.leaks.is_empty(), "{printed}");
+    assert!(
+        printed.contains(".gguf, mapped in load_model") && overview.leaks.is_empty(),
+        "{printed}"
+    );
     assert!(test_support::other_rss_percent(&printed) < 5, "{printed}");
 }

@@ -56,7 +56,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let _memtrace = memtrace::init();
     let environment = ort::init().build()?;
-    let mut session = resource_scope!("load", { Session::builder(&environment)?.commit_from_file(model)? });
+    let mut session =
+        resource_scope!("load", { Session::builder(&environment)?.commit_from_file(model)? });
     memtrace_ort::track_cpu_arena(&session)?;
 
     let (mut embeddings, mut kept) = (Vec::new(), Vec::new());

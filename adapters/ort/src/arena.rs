@@ -55,7 +55,9 @@ impl Arena {
         unsafe { Error::result_from_status((api().AllocatorGetStats)(self.0, &raw mut pairs)) }?;
         let statistics = Statistics(pairs);
         match (statistics.bytes(c"InUse"), statistics.bytes(c"TotalAllocated")) {
-            (Some(in_use), Some(reserved)) => Ok(Usage { in_use, reserved, most: statistics.bytes(c"MaxInUse") }),
+            (Some(in_use), Some(reserved)) => {
+                Ok(Usage { in_use, reserved, most: statistics.bytes(c"MaxInUse") })
+            }
             _ => Err(Error::new(
                 "the session's allocator keeps no statistics; on the CPU, turn its arena on with \
                  `ep::CPU::default().with_arena_allocator(true)`",

@@ -90,12 +90,12 @@ impl Probe for ArenaProbe {
                 let usage = arena.usage()?;
                 in_use += usage.in_use;
                 reserved += usage.reserved;
- // Several arenas need not have been at their highest together.
- most = usage.most.filter(|_| counted.len() == 1);
+                // Several arenas need not have been at their highest together.
+                most = usage.most.filter(|_| counted.len() == 1);
             }
         }
         let reading = Reading::new(in_use).with_reserved(reserved);
- Ok(most.map_or(reading, |bytes| reading.with_all_time_peak(bytes)))
+        Ok(most.map_or(reading, |bytes| reading.with_all_time_peak(bytes)))
     }
 
     fn allows_sampling(&self) -> bool {

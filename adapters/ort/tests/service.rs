@@ -30,7 +30,8 @@ fn infer(session: &Mutex<Session>, tokens: usize) -> DynValue {
 
 /// Serves 240 requests. `finish` is given the output of each that `rerank` handles.
 fn serve(finish: fn(DynValue), check: impl FnOnce(&Overview)) {
-    let Some(model) = std::env::var_os("ORT_DYLIB_PATH").and(std::env::var_os("MINILM_ONNX")) else {
+    let Some(model) = std::env::var_os("ORT_DYLIB_PATH").and(std::env::var_os("MINILM_ONNX"))
+    else {
         return test_support::skip("run `eval \"$(adapters/install onnxruntime)\"` first");
     };
     isolated(|| {

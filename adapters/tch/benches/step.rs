@@ -28,7 +28,9 @@ fn main() -> Result<(), tch::TchError> {
     tch::set_num_threads(1);
     let variables = VarStore::new(Device::Cpu);
     let layer = |model: Sequential, index: u8| {
-        model.add(nn::linear(variables.root() / index, WIDTH, WIDTH, nn::LinearConfig::default())).add_fn(Tensor::relu)
+        model
+            .add(nn::linear(variables.root() / index, WIDTH, WIDTH, nn::LinearConfig::default()))
+            .add_fn(Tensor::relu)
     };
     let model = (0..4).fold(nn::seq(), layer);
     let mut optimizer = nn::Adam::default().build(&variables, 1e-3)?;
@@ -39,7 +41,8 @@ fn main() -> Result<(), tch::TchError> {
         step(&model, &mut optimizer, batch);
         start.elapsed().as_nanos()
     };
-    let mut times: Vec<_> = if given.is_empty() { vec![128; 100] } else { given }.into_iter().map(timed).collect();
+    let mut times: Vec<_> =
+        if given.is_empty() { vec![128; 100] } else { given }.into_iter().map(timed).collect();
     times.sort_unstable();
     println!("{}", times[times.len() / 2]);
     Ok(())

@@ -14,8 +14,10 @@ use wgpu::{BufferDescriptor, BufferUsages, DeviceDescriptor, Instance, RequestAd
 fn main() -> Result<(), Box<dyn Error>> {
     let _memtrace = memtrace::init();
     let leak = std::env::args().any(|argument| argument == "--leak");
-    let adapter = pollster::block_on(Instance::default().request_adapter(&RequestAdapterOptions::default()))?;
-    let (device, _queue) = pollster::block_on(adapter.request_device(&DeviceDescriptor::default()))?;
+    let adapter =
+        pollster::block_on(Instance::default().request_adapter(&RequestAdapterOptions::default()))?;
+    let (device, _queue) =
+        pollster::block_on(adapter.request_device(&DeviceDescriptor::default()))?;
     memtrace::register_probe(WgpuProbe::new("gpu:0", &device).with_waiting());
 
     let buffer = |label, mebibytes: u64| {

@@ -64,7 +64,8 @@ impl Probe for WgpuProbe {
 
     fn read(&self) -> Result<Reading, ProbeError> {
         let report = self.report().ok_or("wgpu reports memory only on Vulkan and DirectX 12")?;
-        let reading = Reading::new(report.total_allocated_bytes).with_reserved(report.total_reserved_bytes);
+        let reading =
+            Reading::new(report.total_allocated_bytes).with_reserved(report.total_reserved_bytes);
         Ok(self.total_bytes.map_or(reading, |total| reading.with_total(total)))
     }
 

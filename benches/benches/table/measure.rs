@@ -80,8 +80,38 @@ pub fn recorded_bytes(worker: Worker, allowed: f64) -> Measured {
     }
 }
 
-pub fn longest_pause(worker: Worker, allowed_nanos: f64) -> Measured {
-    in_turn(SLOW_ROUNDS, || run(worker), || allowed_nanos)
+pub fn against(worker: Worker, rounds: usize, allowed_nanos: f64) -> Measured {
+    in_turn(rounds, || run(worker), || allowed_nanos)
+}
+
+/// Sets a worker under a profiler, which is given a file to write, beside the worker alone.
+fn under(profiler: impl Fn(&Path) -> Command, worker: Worker) -> Measured {
+    let profiled = || {
+        let folder = tempfile::tempdir().expect("a temporary directory");
+        let mut command = profiler(&folder.path().join("run"));
+        let output = command.args([worker.0, worker.1]).output().expect("the profiler starts");
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        stdout.lines().find_map(|line| line.parse().ok()).expect("the worker prints its time")
+    };
+    in_turn(5, profiled, || run(worker))
+}
+
+pub fn under_memtrace(worker: Worker) -> Measured {
+    let profiler = |file: &Path| {
+        let mut cargo = cargo("..");
+        cargo.args(["run", "--release", "-p", "memtrace-cli", "--", "run", "-o"]).arg(file);
+        cargo
+    };
+    under(profiler, worker)
+}
+
+pub fn under_heaptrack(worker: Worker) -> Measured {
+    let profiler = |file: &Path| {
+        let mut heaptrack = Command::new("heaptrack");
+        heaptrack.arg("-o").arg(file);
+        heaptrack
+    };
+    under(profiler, worker)
 }
 
 /// What a case of the listener's gives on the simulated driver.
@@ -116,6 +146,16 @@ pub fn candle_step(stacks: &str) -> Measured {
     cargo.args(["bench", "-p", "candle-overhead", "--bench", "step"]);
     let row = numbers(cargo.env("MEMTRACE_STACKS", stacks));
     Measured { ours: time(row[0]), theirs: time(row[1]), ratio: row[2] }
+}
+
+/// An adapter's benchmark, which needs the variables that `adapters/install` prints.
+pub fn adapter(name: &str, bench: &str) -> Measured {
+    let with = |switch: &str| {
+        let mut cargo = cargo(&format!("../adapters/{name}"));
+        cargo.args(["bench", "--bench", bench]).env("MEMTRACE", switch).env("RUST_LOG", "warn");
+        numbers(&mut cargo)[0]
+    };
+    in_turn(ROUNDS, || with("on"), || with("off"))
 }
 
 pub fn build_time() -> Measured {

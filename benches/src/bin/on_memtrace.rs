@@ -1,8 +1,9 @@
 //! memtrace, with its allocator on in every case.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::future::pending;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,8 @@ use memtrace::{ScopeGuard, resource_scope, track_resources};
 use memtrace_benches::{
     allocate, allocation_case, case, cpu_time_a_call, listen_idly, listen_to_warnings, time_a_call,
 };
+use nix::libc;
+use nix::time::ClockId;
 use tracing_subscriber::prelude::*;
 
 #[global_allocator]
@@ -133,6 +136,50 @@ fn time_a_step(bytes: usize) -> f64 {
     (start.elapsed() / STEPS).as_nanos() as f64
 }
 
+/// One block of a space that has a million, from a scope.
+fn time_a_block_of_a_space(threads: u32) -> f64 {
+    static ADDRESSES: AtomicU64 = AtomicU64::new(1 << 40);
+    thread_local! {
+        static SCOPE: ScopeGuard = resource_scope!("work", fast);
+        static NEXT: Cell<u64> = Cell::new(ADDRESSES.fetch_add(1 << 40, Relaxed));
+    }
+    listen_idly();
+    let space = memtrace::Space::new("pages");
+    (0..1_000_000).for_each(|page| space.allocated(page * 4096, 4096));
+    space.allocated(1, 1 << 30);
+    space.freed(1);
+    time_a_call(threads, || {
+        let address = SCOPE.with(|_| NEXT.replace(NEXT.get() + 4096));
+        space.allocated(address, 4096);
+        space.freed(address);
+    })
+}
+
+/// The CPU time of memtrace's thread for each second, while a process with 10,000 mappings grows.
+#[expect(unsafe_code, reason = "maps memory")]
+fn cpu_time_a_second_among_mappings() -> f64 {
+    const SECONDS: u32 = 20;
+    let map = |index: u32| {
+        // Neighbours that differ in their access stay apart.
+        let access = libc::PROT_READ | if index.is_multiple_of(2) { libc::PROT_WRITE } else { 0 };
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_POPULATE;
+        // SAFETY: the kernel chooses the address, and the mapping is never used.
+        unsafe { libc::mmap(std::ptr::null_mut(), 16 << 10, access, flags, -1, 0) };
+    };
+    (0..10_000).for_each(map);
+    let _summary = summarise();
+    let of_others = || {
+        let [all, own] = [ClockId::CLOCK_PROCESS_CPUTIME_ID, ClockId::CLOCK_THREAD_CPUTIME_ID];
+        Duration::from(all.now().unwrap()).saturating_sub(own.now().unwrap().into())
+    };
+    let before = of_others();
+    for _ in 0..SECONDS * 10 {
+        std::mem::forget(black_box(vec![1_u8; 1 << 20]));
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    (of_others().saturating_sub(before) / SECONDS).as_nanos() as f64
+}
+
 /// Runs `work` into a recorder, and gives its result and the size of the file.
 fn recorded(work: impl FnOnce() -> f64) -> (f64, f64) {
     let directory = tempfile::tempdir().unwrap();
@@ -190,10 +237,12 @@ fn main() {
         ("bytes", _) => bytes_a_call(call_default),
         ("pause", _) => recorded(longest_pause).0,
         ("layers", bytes) => time_a_step(bytes.parse().unwrap()),
-        ("large-2", _) => {
+        ("large" | "large-2", _) => {
             listen_idly();
-            time_a_call(2, allocate_ten_scopes_deep)
+            time_a_call(if case == "large" { 1 } else { 2 }, allocate_ten_scopes_deep)
         }
+        ("space", threads) => time_a_block_of_a_space(threads.parse().unwrap()),
+        ("mappings", _) => cpu_time_a_second_among_mappings(),
         ("open", count) => beside_open_scopes(count.parse().unwrap()),
         ("recursion", levels) => time_a_level(levels.parse().unwrap()),
         ("span", how) => time_a_span(how),

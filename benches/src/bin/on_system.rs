@@ -54,7 +54,7 @@ fn main() {
             time_a_call(1, || {
                 [&[b'x'; 72][..], &[b'x'; 96]]
                     .iter()
-                    .for_each(|line| (&file).write_all(line).unwrap())
+                    .for_each(|line| (&file).write_all(line).unwrap());
             })
         }
         other => allocation_case(other),

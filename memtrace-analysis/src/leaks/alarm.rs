@@ -8,7 +8,7 @@ use memtrace_format::space::SpaceId;
 
 use super::group;
 use super::limits::{MIB, URGENT_CALLS};
-use super::verdict::{Leak, StillLive, Word};
+use super::verdict::{Cause, Leak, StillLive, Word};
 use super::work::Work;
 use crate::counts::Facts;
 use crate::families::fold_where;
@@ -20,6 +20,8 @@ const MIN_REPORTS: u64 = 31;
 /// How many calls a rise must span during its parent's first call, when the scope may only be running
 /// a model's layers.
 const MIN_CALLS_IN_FIRST_CALL: u64 = 256;
+/// How long a rise must last within one call, which may only be loading a model.
+const MIN_TIMED_NS: u64 = 30_000_000_000;
 /// A rise that is over in a moment, as when a server takes on its first requests, must be larger.
 const BRIEF_NS: u64 = 1_000_000_000;
 const BRIEF_MIN_BYTES: u64 = 32 * MIB;
@@ -58,9 +60,13 @@ impl Alarm {
 fn is_clear(leak: &Leak, work: &Work<'_>) -> bool {
     let parent = work.row(&leak.path).and_then(|row| row.parent_path());
     let is_in_first_call = parent.is_some_and(|parent| work.row(parent).is_none());
-    let has_lasted = leak.calls == 0
-        || (leak.calls / leak.every >= MIN_REPORTS
-            && (leak.calls >= MIN_CALLS_IN_FIRST_CALL || !is_in_first_call));
+    let has_lasted = if leak.calls == 0 {
+        leak.lasted_ns >= MIN_TIMED_NS
+            || (leak.cause == Cause::OutsideScopes && work.facts.rows.is_empty())
+    } else {
+        leak.calls / leak.every >= MIN_REPORTS
+            && (leak.calls >= MIN_CALLS_IN_FIRST_CALL || !is_in_first_call)
+    };
     let is_a_blip = leak.lasted_ns < BRIEF_NS
         && leak.to_bytes.saturating_sub(leak.from_bytes) < BRIEF_MIN_BYTES;
     let is_urgent = leak.calls_left.is_some_and(|calls| calls <= URGENT_CALLS);

@@ -44,7 +44,7 @@ impl Growth {
     }
 
     pub(super) fn lasted_ns(&self) -> u64 {
-        self.until_ns - self.began_ns
+        self.until_ns.saturating_sub(self.began_ns)
     }
 
     pub(super) fn overlaps(&self, other: &Self) -> bool {

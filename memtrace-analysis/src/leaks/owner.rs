@@ -146,6 +146,10 @@ fn share_of_ticks(row: &Row, growth: &Growth, loops: &[&Row]) -> f64 {
 /// those, so there are no ages to go by.
 fn by_time(history: &History, work: &Work<'_>) -> Option<Vec<Point>> {
     let last_ns = history.series.points().last()?.at.at_ns;
+    // One long load, after which the program began other work.
+    if work.facts.rows.iter().any(|row| row.first_start_ns() > last_ns) {
+        return None;
+    }
     let has_ended = work.row(&history.path).is_some();
     let end_ns = work.end_ns().filter(|_| has_ended).unwrap_or(history.now.at_ns).max(last_ns);
     let placed = history.series.points().iter().map(|point| {

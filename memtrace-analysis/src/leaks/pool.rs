@@ -52,7 +52,11 @@ pub(super) fn of_small_owners<'a>(histories: &[&'a History], found: &mut Found<'
                 let bytes = point.survivors.bytes.max(0) as u64;
                 let (first, last) = (
                     cohort(point.first_tick),
-                    cohort(if point.samples > 1 { next.first_tick - 1 } else { point.first_tick }),
+                    cohort(if point.samples > 1 {
+                        next.first_tick.saturating_sub(1)
+                    } else {
+                        point.first_tick
+                    }),
                 );
                 kept[first..=last.max(first)]
                     .iter_mut()

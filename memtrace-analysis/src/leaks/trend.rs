@@ -14,7 +14,7 @@ pub(super) fn growth(points: &[Point], min_bytes: u64) -> Option<Growth> {
     // A data set's last batch is smaller than the rest, and makes the floor dip.
     let before_a_dip = || {
         earlier.last().filter(|before| before.low > latest.low)?;
-        let dip = |growth: &Growth| growth.to - latest.low < growth.bytes() / 2;
+        let dip = |growth: &Growth| growth.to.saturating_sub(latest.low) < growth.bytes() / 2;
         steady(&Curve::new(earlier)?, min_bytes).filter(dip)
     };
     steady(&curve, min_bytes).or_else(before_a_dip).or_else(|| doubling(&curve, min_bytes))

@@ -33,7 +33,9 @@ impl Overview {
     /// The block `PEAK RSS`, unless that is small, or nearly all Rust's heap.
     pub(super) fn rss_block(&self) -> Option<String> {
         let heap = self.rss_parts.and_then(|parts| parts.heap).unwrap_or(0);
-        let is_news = |peak: &&Peak| peak.bytes.saturating_sub(heap) >= MIN_RSS_BYTES.max(peak.bytes / ADVISED_SHARE);
+        let is_news = |peak: &&Peak| {
+            peak.bytes.saturating_sub(heap) >= MIN_RSS_BYTES.max(peak.bytes / ADVISED_SHARE)
+        };
         let mut title = self.peak(Resource::Rss).filter(is_news)?.title();
         title[0].insert_str(0, "PEAK ");
         let lines = self.rss_lines();

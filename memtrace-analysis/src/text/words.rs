@@ -94,7 +94,7 @@ pub fn call_site(site: &CallSite) -> impl Iterator<Item = String> + use<> {
     let is_last_name = |it: &&str| name.ends_with('>') && !it.is_empty() && !it.contains("::");
     let name = name.split('<').next().filter(is_last_name).unwrap_or(name);
     // A Rust function's path ends in its own name, and that of a template in its types.
-    let start = if name.contains('<') {
+    let start = if name.ends_with('>') {
         0
     } else {
         name.ceil_char_boundary(name.len().saturating_sub(MAX_NAME_BYTES))

@@ -119,6 +119,7 @@ impl Drop for InitGuard {
         let _unmetered = Unmetered::begin();
         background::read_the_host();
         run.summary.stop();
-        run.end(Ending::here());
+        let ending = Ending::here();
+        background::contained(|| run.end(ending));
     }
 }

@@ -221,7 +221,7 @@ fn work(is_stopped: &AtomicBool) {
             if sys::has_spare_bytes(SUMMARY_MEMORY) {
                 host.read(true);
                 // The newest first: a guard ends its own recorder, with the figures that it prints.
-                tasks().iter().rev().for_each(|task| task.end(cause));
+                tasks().iter().rev().for_each(|task| contained(|| task.end(cause)));
             }
             return shutdown::proceed();
         }
@@ -242,11 +242,16 @@ fn work(is_stopped: &AtomicBool) {
             slow_due = Instant::now() + INTERVAL;
         }
         host.read(false);
-        tasks().iter().for_each(|task| task.beat(is_slow));
+        tasks().iter().for_each(|task| contained(|| task.beat(is_slow)));
         due = slow_due.min(Instant::now() + FIRST_INTERVAL.max(start.elapsed() / BEATS_SO_FAR));
     }
 }
 
 fn tasks() -> Vec<Arc<dyn Task>> {
     STATE.lock().tasks.iter().filter_map(|(task, _)| task.upgrade()).collect()
+}
+
+/// Keeps a fault in memtrace's judging from ending its thread, or the program. The panic hook tells of it.
+pub(crate) fn contained(work: impl FnOnce()) {
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
 }

@@ -20,7 +20,10 @@ fn the_healthy_run_learns_and_gets_no_verdict() {
     let Some(printed) = train(&[]) else { return };
     assert!(printed.contains("ΔVRAM") && !printed.contains("LEAK"), "{printed}");
     // burn allocates on its device's thread, with no `carry`.
-    assert!(printed.lines().any(|it| it.contains("(thread ") && it.contains(") during train_step")), "{printed}");
+    assert!(
+        printed.lines().any(|it| it.contains("(thread ") && it.contains(") during train_step")),
+        "{printed}"
+    );
     let losses: Vec<f32> = printed.split(' ').take(4).flat_map(str::parse).collect();
     assert!(losses[1] < losses[0], "{printed}");
 }

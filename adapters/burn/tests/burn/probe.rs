@@ -225,10 +225,13 @@ fn wgpu_adds_what_burn_does_not_count_to_what_is_reserved() {
         let (size, usage) = (200 * MIB, wgpu::BufferUsages::STORAGE);
         let other = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         let _other = setup.device.create_buffer(&other);
-        let [alone, with_wgpu] = [BurnProbe::new(&device), BurnProbe::new(&device).with_wgpu(&setup.device)].map(|probe| {
-            register_probe(probe);
-            measure("read", || ()).1.devices.remove(0)
-        });
+        let [alone, with_wgpu] =
+            [BurnProbe::new(&device), BurnProbe::new(&device).with_wgpu(&setup.device)].map(
+                |probe| {
+                    register_probe(probe);
+                    measure("read", || ()).1.devices.remove(0)
+                },
+            );
         assert_eq!(alone.vram_current_bytes, with_wgpu.vram_current_bytes);
         assert!(with_wgpu.vram_reserved_bytes >= alone.vram_reserved_bytes.map(|it| it + size));
     });

@@ -27,8 +27,8 @@ fn an_arena_that_grows_for_the_whole_run_gets_no_verdict() {
     let rss: Vec<_> = batches.filter_map(rss_mebibytes).collect();
     assert!(rss[rss.len() - 1] > rss[1] + 32.0, "the arena should look like a leak: {rss:?}");
     assert!(!printed.contains("LEAK") && !printed.contains("VRAM"), "{printed}");
- assert!(printed.contains("note: cpu:ort keeps "), "{printed}");
- assert!(test_support::other_rss_percent(&printed) < 5, "{printed}");
+    assert!(printed.contains("note: cpu:ort keeps "), "{printed}");
+    assert!(test_support::other_rss_percent(&printed) < 5, "{printed}");
 }
 
 #[test]
@@ -37,8 +37,5 @@ fn kept_outputs_get_one_verdict_which_is_on_the_arena() {
     let (_, summary) = printed.split_once("PEAK ").expect(&printed);
     let verdicts: Vec<_> = summary.lines().filter(|line| line.starts_with("LEAK")).collect();
     let [verdict] = verdicts[..] else { panic!("{summary}") };
-    assert!(
-        verdict.starts_with("LEAK batch") && verdict.contains(": cpu:ort +"),
-        "{summary}"
-    );
+    assert!(verdict.starts_with("LEAK batch") && verdict.contains(": cpu:ort +"), "{summary}");
 }

@@ -8,13 +8,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use torch_sys as _;
 
 // SAFETY: these are the signatures in allocator.cpp, whose functions take any value.
+#[expect(improper_ctypes, reason = "C++ only passes the work back")]
 unsafe extern "C" {
     safe fn stand_in_install();
     safe fn stand_in_change(device: i8, address: usize, bytes: i64);
-    safe fn stand_in_count(work: extern "C" fn(&mut Work<'_>), argument: &mut Work<'_>, counted: &mut [usize; 2]);
+    safe fn stand_in_count(
+        work: extern "C" fn(&mut Work<'_>),
+        argument: &mut Work<'_>,
+        counted: &mut [usize; 2],
+    );
 }
 
-/// C++ only passes it back.
 #[repr(C)]
 struct Work<'a>(*mut &'a mut dyn FnMut());
 

@@ -29,5 +29,8 @@ fn the_leaking_runs_one_verdict_names_the_scope_that_made_the_activations() {
     let verdicts: Vec<_> = summary.split("LEAK ").skip(1).collect();
     let [verdict] = verdicts[..] else { panic!("{summary}") };
     // A batch of 256 KiB, and a hidden layer of 1 MiB.
-    assert!(verdict.contains("cpu:libtorch +1.2") && verdict.contains("train_step/validate"), "{summary}");
+    assert!(
+        verdict.contains("cpu:libtorch +1.2") && verdict.contains("train_step/validate"),
+        "{summary}"
+    );
 }

@@ -28,15 +28,22 @@ fn a_training_step_equals_libtorchs_own_counters_to_the_byte() {
     tracked(|summary| {
         let mut kept = None;
         let mut step = || {
-            let weights = resource_scope!("init", { Tensor::randn([301, 77], FLOAT_CPU).set_requires_grad(true) });
+            let weights = resource_scope!("init", {
+                Tensor::randn([301, 77], FLOAT_CPU).set_requires_grad(true)
+            });
             let inputs = Tensor::randn([999, 301], FLOAT_CPU);
-            let loss = resource_scope!("forward", { inputs.matmul(&weights).tanh().sum(Kind::Float) });
+            let loss =
+                resource_scope!("forward", { inputs.matmul(&weights).tanh().sum(Kind::Float) });
             resource_scope!("backward", { loss.backward() });
             kept = Some(weights);
         };
-        let ([now, most], report) = measure("step", || libtorch_stand_in::count_on_the_cpu(&mut step));
+        let ([now, most], report) =
+            measure("step", || libtorch_stand_in::count_on_the_cpu(&mut step));
         let space = &report.devices[0];
-        assert_eq!((space.vram_current_bytes, space.vram_peak_bytes), (Some(now as u64), most as u64));
+        assert_eq!(
+            (space.vram_current_bytes, space.vram_peak_bytes),
+            (Some(now as u64), most as u64)
+        );
         assert_eq!(now, 2 * 301 * 77 * 4, "the weights and their gradient");
 
         let overview = summary.overview();
@@ -54,11 +61,16 @@ fn a_tensor_is_heard_on_any_thread_and_that_of_a_backward_pass_belongs_to_its_th
         let early = resource_scope!("make", { ones() });
         std::thread::spawn(|| drop(early)).join().unwrap();
         let autograd = std::thread::Builder::new().name("pt_autograd_0".into());
-        let _late = resource_scope!("backward", { autograd.spawn(move || [ones(), ones()]).unwrap().join() });
+        let _late = resource_scope!("backward", {
+            autograd.spawn(move || [ones(), ones()]).unwrap().join()
+        });
 
         let overview = summary.overview();
         let [owner] = &peak(&overview, "cpu:libtorch").owners[..] else { panic!("{overview}") };
-        assert_eq!((owner.thread.as_deref(), owner.during.as_deref()), (Some("pt_autograd_*"), Some("backward")));
+        assert_eq!(
+            (owner.thread.as_deref(), owner.during.as_deref()),
+            (Some("pt_autograd_*"), Some("backward"))
+        );
         assert_eq!(owner.bytes, 8 * MIB);
     });
 }
@@ -80,6 +92,9 @@ fn a_cards_tensors_have_owners_and_a_refusal_shows_the_cache_beside_them() {
         assert_eq!((tensors.bytes, tensors.reserved_bytes), (books.bytes, books.reserved_bytes));
         assert_eq!(tensors.owners[1].path, "load");
         let [refusal] = &overview.out_of_memory[..] else { panic!("{overview}") };
-        assert_eq!((refusal.in_use_bytes, refusal.beside.pool_cache_bytes), (3 * MIB, Some(97 * MIB)));
+        assert_eq!(
+            (refusal.in_use_bytes, refusal.beside.pool_cache_bytes),
+            (3 * MIB, Some(97 * MIB))
+        );
     });
 }

@@ -167,8 +167,10 @@ fn notable_freed(large: Option<Block>, bytes: usize) {
             return own_memory::add(-(bytes as i64));
         }
         let bytes = large.as_ref().map_or(bytes, |block| block.bytes() as usize);
-        counters::add_native(-(bytes as i64));
         count::count_free(large, bytes);
+        // Last, since small blocks that were waiting may have made a peak with this one still in it.
+        counters::add_native(-(bytes as i64));
+        counters::flush_native();
     });
 }
 

@@ -249,6 +249,18 @@ fn a_program_with_no_scope_gets_a_warning_a_summary_and_a_verdict() {
 }
 
 #[test]
+fn a_slow_load_that_other_work_follows_gets_no_word() {
+    let child = isolated_with(&[("RUST_LOG", "warn")], || {
+        let _memtrace = memtrace::init();
+        let layer = |_| (block(200 * KIB), thread::sleep(Duration::from_millis(5)));
+        let _weights: Vec<_> = resource_scope!("load", { (0..400).map(layer).collect() });
+        resource_scope!("predict", {});
+    });
+    let words = ["RISING", "LEAK", "KEPT"].map(|word| child.lines_with(word).len());
+    assert_eq!(words, [0; 3], "{}", child.stderr);
+}
+
+#[test]
 fn no_verdict_calls_a_heap_flat_that_has_risen() {
     isolated(|| {
         let overview = overview_of(|| {
