@@ -25,6 +25,7 @@ pub use html::{Graph, SCRIPT, STYLE};
 use moment::Wanted;
 pub use moment::{Moments, place};
 use profile::Profile;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub use trim::PRELOAD;
 
 /// Draw who holds the peak, a leak or the memory at death, by scope and call stack.

@@ -20,7 +20,9 @@ use anyhow::Result;
 use crate::destination::Destination;
 use crate::{flame, input, output};
 use job::Job;
-pub use text::{layout, write_run};
+pub use text::layout;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub use text::write_run;
 
 /// Print what each scope cost, what leaks, and where the run ended.
 #[derive(Debug, clap::Args)]

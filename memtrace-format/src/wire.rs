@@ -5,13 +5,16 @@
 //! this one writes, so a change here adds optional keys or new types, or else raises
 //! [`FORMAT`](crate::record::FORMAT).
 
+mod device;
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use self::device::Device;
 use crate::fields::Fields;
-use crate::record::{DeviceLevel, MAX_LINE_BYTES, Opening, is_zero};
-use crate::report::{DeviceReport, Malloc, Outcome, Report, Resident};
+use crate::record::{MAX_LINE_BYTES, Opening, is_zero};
+use crate::report::{Malloc, Outcome, Report, Resident};
 
 /// Appends the line for `object`, with `type` as its first key.
 pub fn write_line(out: &mut Vec<u8>, kind: &str, object: &impl Serialize) {
@@ -71,10 +74,8 @@ pub struct Call<'a> {
     rss: Option<Level>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     resident: Option<(u64, u64, u64, Option<u64>, u64)>,
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    levels: Cow<'a, [DeviceLevel]>,
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    devices: Cow<'a, [DeviceReport]>,
+    #[serde(default, borrow, skip_serializing_if = "Vec::is_empty")]
+    devices: Vec<Device<'a>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -164,7 +165,7 @@ impl<'a> Call<'a> {
         Self {
             heap: opening.process_heap_bytes.map(Level::of),
             rss: opening.rss_bytes.map(Level::of),
-            levels: Cow::Borrowed(&opening.devices),
+            devices: opening.devices.iter().map(Device::of_level).collect(),
             is_async: opening.is_async,
             ..Self::bare(opening.id, opening.parent, opening.thread, opening.start_ns)
         }
@@ -208,7 +209,7 @@ impl<'a> Call<'a> {
             ),
             rss,
             resident,
-            devices: Cow::Borrowed(&report.devices),
+            devices: report.devices.iter().map(Device::of_report).collect(),
             outcome: report.outcome,
             calls: report.calls,
             rank: report.rank,
@@ -236,8 +237,7 @@ impl<'a> Call<'a> {
             own_vram: None,
             rss: None,
             resident: None,
-            levels: Cow::Borrowed(&[]),
-            devices: Cow::Borrowed(&[]),
+            devices: Vec::new(),
             outcome: None,
             calls: None,
             rank: None,
@@ -267,7 +267,7 @@ impl<'a> Call<'a> {
             is_async: self.is_async,
             process_heap_bytes: self.heap.map(|it| it.now),
             rss_bytes: self.rss.map(|it| it.now),
-            devices: self.levels.into_owned(),
+            devices: self.devices.into_iter().filter_map(Device::into_level).collect(),
             ..Opening::default()
         }
     }
@@ -297,7 +297,7 @@ impl<'a> Call<'a> {
             rank: self.rank,
             recursive: self.recursive,
             is_async: self.is_async,
-            devices: self.devices.into_owned(),
+            devices: self.devices.into_iter().map(Device::into_report).collect(),
             vram_own_delta_bytes: own_vram.map(|it| it.delta),
             vram_own_peak_bytes: own_vram.map(|it| it.peak),
             vram_allocs: own_vram.map(|it| it.allocs),

@@ -2,6 +2,8 @@
 
 pub(crate) mod call_stacks;
 pub(crate) mod device;
+#[cfg(target_os = "macos")]
+mod footprint;
 pub(crate) mod high_water;
 mod holdings;
 pub(crate) mod host;

@@ -69,6 +69,7 @@ const ROWS: &[Row] = &[
     ("heaptrack on the same program", "the program alone", None, How::Otherwise(|| under_heaptrack((SYSTEM, "churn")))),
     ("memtrace's thread among 10,000 mappings, CPU time a second", "its allowance", Some(1.0), How::Otherwise(|| against((MEMTRACE, "mappings"), 1, 5e6))),
     ("A block of a `Space` that has a million", "its allowance", Some(1.0), How::Otherwise(|| against((MEMTRACE, "space:1"), 5, 150.0))),
+    ("A block of a `Space`, at an address that is never used again", "its allowance", Some(1.0), How::Otherwise(|| against((MEMTRACE, "space-cold"), 5, 150.0))),
     ("A block of a `Space`, two threads", "one thread", Some(1.0), ours("space:2", "space:1")),
     ("A 256 KiB allocation and free, ten scopes deep", "`System`", Some(4.0), beside(SYSTEM, "large")),
     ("A 256 KiB allocation and free, ten scopes deep, two threads", "`System`", Some(4.0), beside(SYSTEM, "large-2")),

@@ -136,12 +136,13 @@ fn time_a_step(bytes: usize) -> f64 {
     (start.elapsed() / STEPS).as_nanos() as f64
 }
 
-/// One block of a space that has a million, from a scope.
-fn time_a_block_of_a_space(threads: u32) -> f64 {
+/// One block of a space that has a million, from a scope. Each thread goes round so many `addresses`.
+fn time_a_block_of_a_space(threads: u32, addresses: u64) -> f64 {
     static ADDRESSES: AtomicU64 = AtomicU64::new(1 << 40);
     thread_local! {
         static SCOPE: ScopeGuard = resource_scope!("work", fast);
-        static NEXT: Cell<u64> = Cell::new(ADDRESSES.fetch_add(1 << 40, Relaxed));
+        static FIRST: u64 = ADDRESSES.fetch_add(1 << 40, Relaxed);
+        static COUNT: Cell<u64> = const { Cell::new(0) };
     }
     listen_idly();
     let space = memtrace::Space::new("pages");
@@ -149,7 +150,8 @@ fn time_a_block_of_a_space(threads: u32) -> f64 {
     space.allocated(1, 1 << 30);
     space.freed(1);
     time_a_call(threads, || {
-        let address = SCOPE.with(|_| NEXT.replace(NEXT.get() + 4096));
+        let index = SCOPE.with(|_| COUNT.replace((COUNT.get() + 1) & (addresses - 1)));
+        let address = FIRST.with(|first| first + index * 4096);
         space.allocated(address, 4096);
         space.freed(address);
     })
@@ -241,7 +243,8 @@ fn main() {
             listen_idly();
             time_a_call(if case == "large" { 1 } else { 2 }, allocate_ten_scopes_deep)
         }
-        ("space", threads) => time_a_block_of_a_space(threads.parse().unwrap()),
+        ("space", threads) => time_a_block_of_a_space(threads.parse().unwrap(), 256),
+        ("space-cold", _) => time_a_block_of_a_space(1, 1 << 28),
         ("mappings", _) => cpu_time_a_second_among_mappings(),
         ("open", count) => beside_open_scopes(count.parse().unwrap()),
         ("recursion", levels) => time_a_level(levels.parse().unwrap()),

@@ -70,7 +70,7 @@ fn calls_at(loader: &Loader, offset: u64) -> Vec<Call> {
         let name = addr2line::demangle_auto(symbol.into(), None).into_owned();
         match calls.last_mut() {
             Some(outermost) if name.contains("::") || outermost.name.is_empty() => {
-                outermost.name = name
+                outermost.name = name;
             }
             Some(_) => {}
             None => calls.push(named(name)),

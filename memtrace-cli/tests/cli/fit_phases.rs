@@ -9,6 +9,8 @@ use test_support::{GIB, MIB, seeded};
 use crate::fit_sweeps::{answer, by_batch, fit, linear};
 use crate::support::{Story, assert_contains, card, refusal};
 
+type Term = fn(f64, f64) -> f64;
+
 #[test]
 fn a_phase_that_sets_no_recorded_peak_sets_the_limit() {
     let mut story = Story::new();
@@ -55,7 +57,7 @@ struct Step {
 impl Step {
     fn peak(&self, phase: usize, batch: u64, context: f64) -> u64 {
         let terms = TERMS.iter().zip(self.phases[phase]).take(if self.has_context { 6 } else { 3 });
-        let bytes = |(term, share): (&fn(f64, f64) -> f64, Option<f64>)| {
+        let bytes = |(term, share): (&Term, Option<f64>)| {
             share.unwrap_or(0.0) * LIMIT * term(batch as f64, context) / term(self.scale, CONTEXT)
         };
         terms.map(bytes).sum::<f64>() as u64

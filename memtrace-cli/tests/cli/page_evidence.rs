@@ -48,8 +48,8 @@ fn a_verdict_on_rss_has_its_parts_and_no_graph_of_a_tiny_heap() {
     let folder = Folder::new();
     record(&folder, "run.jsonl", || {
         for _ in 0..100 {
-            // SAFETY: the write stays within the new block.
             resource_scope!("step", {
+                // SAFETY: the write stays within the new block.
                 unsafe { libc::memset(black_box(libc::malloc(1 << 20)), 1, 1 << 20) }
             });
             std::thread::sleep(std::time::Duration::from_millis(10));

@@ -4,10 +4,10 @@
 //! for the abort or the exit, and a program that carries on is not alarmed. It is kept ready, since
 //! by then there may be no memory to put it together in.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
-use super::{clock, fork, stderr};
+use super::fork;
 
 const MAX_BYTES: usize = 4096;
 
@@ -53,6 +53,10 @@ pub(super) fn are_kept() -> bool {
 #[cfg(unix)]
 #[inline(never)] // Its buffer must not be on a handler's small stack unless it is needed.
 pub(super) fn say(is_success: bool) {
+    use std::sync::atomic::Ordering::Acquire;
+
+    use super::{clock, stderr};
+
     let length = LENGTH.swap(0, Acquire);
     let applies = FORK_GENERATION.load(Relaxed) == fork::generation()
         && clock::now_ns() <= UNTIL_NS.load(Relaxed)

@@ -3,11 +3,11 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-/// Opens it so that no write blocks. A FIFO that nobody reads is [`ErrorKind::BrokenPipe`].
+/// Opens it so that no write blocks. A FIFO that nobody reads is [`io::ErrorKind::BrokenPipe`].
 pub fn open(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
@@ -17,7 +17,7 @@ pub fn open(path: &Path) -> io::Result<File> {
     );
     options.write(true).open(path).map_err(|error| match error.raw_os_error() {
         #[cfg(unix)]
-        Some(libc::ENXIO) => ErrorKind::BrokenPipe.into(),
+        Some(libc::ENXIO) => io::ErrorKind::BrokenPipe.into(),
         _ => error,
     })
 }
@@ -51,8 +51,9 @@ pub fn write(mut pipe: &File, bytes: &[u8]) -> io::Result<usize> {
     }
 }
 
+/// Writes some of `bytes`.
 #[cfg(not(unix))]
-pub(crate) fn write(mut pipe: &File, bytes: &[u8]) -> io::Result<usize> {
+pub fn write(mut pipe: &File, bytes: &[u8]) -> io::Result<usize> {
     pipe.write(bytes)
 }
 

@@ -327,6 +327,7 @@ mod os {
 }
 
 #[cfg(not(unix))]
+#[expect(missing_docs, reason = "each stands for the function above, and does nothing")]
 mod os {
     pub(super) fn die(_: i32) {}
     pub fn hear_deadline() {}

@@ -103,6 +103,7 @@ pub(crate) fn take_unflushed() -> i64 {
 
 /// Notes that a change which is being counted is of C or C++.
 #[inline]
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) fn add_native(bytes: i64) {
     local(&COUNTERS, |counters| counters.native.set(counters.native.get() + bytes));
 }

@@ -135,12 +135,13 @@ impl<A: GlobalAlloc> Allocator<A> {
 #[inline(always)]
 #[expect(clippy::inline_always, reason = "it is part of every allocation")]
 fn inner<T>(call: impl FnOnce() -> T) -> T {
-    if total::tracks_malloc() {
-        total::note_allocator();
-        guard::forwarding(call)
-    } else {
-        call()
-    }
+    if total::tracks_malloc() { past_the_hooks(call) } else { call() }
+}
+
+#[inline(never)]
+fn past_the_hooks<T>(call: impl FnOnce() -> T) -> T {
+    total::note_allocator();
+    guard::forwarding(call)
 }
 
 #[inline]

@@ -36,6 +36,7 @@ pub fn tracks_malloc() -> bool {
     TRACKS_MALLOC.load(Ordering::Relaxed)
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu", not(target_feature = "crt-static")))]
 pub(super) fn set_tracks_malloc(tracks: bool) {
     TRACKS_MALLOC.store(tracks, Ordering::Relaxed);
     if !tracks {

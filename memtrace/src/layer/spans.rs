@@ -165,10 +165,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Spans {
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let Some(span) = self.span(&id, &context) else { return };
-        span.close();
-        // Freed as it was allocated: outside every scope's count.
+        let Some(stored) = context.span(&id) else {
+            return;
+        };
+        // It is freed as it was allocated: outside every scope's count.
+        let unmetered = Unmetered::begin();
+        let mut extensions = stored.extensions_mut();
+        let is_ours =
+            extensions.get_mut::<Chosen>().is_some_and(|it| it.layer == self.key(&id).layer);
+        let Some(chosen) = is_ours.then(|| extensions.remove::<Chosen>()).flatten() else { return };
+        drop((extensions, unmetered));
+        chosen.span.close();
         let _unmetered = Unmetered::begin();
-        drop((span, context.span(&id).map(|stored| stored.extensions_mut().remove::<Chosen>())));
+        drop(chosen);
     }
 }

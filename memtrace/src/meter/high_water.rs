@@ -30,7 +30,12 @@ impl RssPeak {
 #[cfg(target_os = "linux")]
 pub(crate) use linux::mark_bytes;
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
+pub(crate) fn mark_bytes() -> Option<u64> {
+    Some(super::footprint::read()?.mark_bytes)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
 pub(crate) fn mark_bytes() -> Option<u64> {
     None
 }

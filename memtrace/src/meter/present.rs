@@ -160,7 +160,7 @@ fn sample(devices: Vec<DeviceLevel>, room: Room) -> Sample {
         at_ns: clock::now_ns(),
         holdings,
         rss_bytes: process::rss_bytes(),
-        rss_peak_bytes: status.bytes("VmHWM:"),
+        rss_peak_bytes: status.bytes("VmHWM:").or_else(super::high_water::mark_bytes),
         rss_file_bytes: status.bytes("RssFile:"),
         memory_limit_bytes: system::memory_limit(),
         devices,

@@ -1,7 +1,6 @@
 //! The process's resident set.
 
 use super::malloc;
-use memtrace_core::base::sync::Lock;
 use memtrace_format::report::Resident;
 
 /// The resident set, and what it is made of where the system tells that.
@@ -26,6 +25,7 @@ fn read() -> Option<(u64, Option<Resident>)> {
     use std::sync::atomic::{AtomicBool, Ordering};
 
     use memtrace_core::base::descriptor::Descriptor;
+    use memtrace_core::base::sync::Lock;
     use memtrace_core::base::sys::page_bytes;
     use memtrace_core::base::{fork, own_memory, shutdown};
 
@@ -74,8 +74,15 @@ fn read() -> Option<(u64, Option<Resident>)> {
     ))
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
 fn read() -> Option<(u64, Option<Resident>)> {
+    Some((super::footprint::read()?.bytes, None))
+}
+
+/// On Windows it is the working set.
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+fn read() -> Option<(u64, Option<Resident>)> {
+    use memtrace_core::base::sync::Lock;
     use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
     static SYSTEM: Lock<Option<System>> = Lock::new(None);

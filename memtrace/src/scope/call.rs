@@ -63,7 +63,7 @@ pub(super) struct Call {
     /// A scope that opens in a destructor during a panic has not panicked itself.
     pub(super) was_panicking: bool,
     /// `Some` once a future has been polled and not finished.
-    pub(super) suspended: Option<Box<Suspended>>,
+    pub(super) suspended: Option<Suspended>,
     /// When a span's call was last left, since the span may be closed long after its work.
     pub(super) left_ns: Option<u64>,
     pub(super) meters: Meters,
@@ -205,7 +205,7 @@ impl Call {
         match &mut self.suspended {
             Some(suspended) => suspended.suspend(unmetered),
             None if self.is_open => {
-                self.suspended = Suspended::new(unmetered, self.lineage.id).map(Box::new);
+                self.suspended = Suspended::new(unmetered, self.lineage.id);
             }
             None => {}
         }

@@ -27,12 +27,15 @@ impl Site {
         let checks_budget =
             spec.budget.has_limits() && self.events.budget.may_be_wanted(Level::WARN);
         let is_recorded = || spec.level <= STATIC_MAX_LEVEL && followers::may_exist();
+        if !(emits || checks_budget || is_recorded()) {
+            return None;
+        }
+        // Moves the saving of registers off the path of a scope that is off.
+        std::hint::cold_path();
         if emits && spec.is_plain() {
             self.begin_plain(spec)
-        } else if emits || checks_budget || is_recorded() {
-            self.begin_wanted(spec, emits, checks_budget)
         } else {
-            None
+            self.begin_wanted(spec, emits, checks_budget)
         }
     }
 

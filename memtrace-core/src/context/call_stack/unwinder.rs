@@ -31,6 +31,7 @@ pub fn is_in_handle_alloc_error() -> bool {
     is_found
 }
 
+/// There is no unwinder to ask.
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 pub fn is_in_handle_alloc_error() -> bool {
     false

@@ -63,6 +63,7 @@ struct Interner {
 static INTERNER: Lock<Interner> =
     Lock::new(Interner { by_outer_and_name: BTreeMap::new(), source_bytes: 0, run_time_bytes: 0 });
 
+#[inline]
 fn address(holder: Option<&Holder>) -> usize {
     holder.map_or(0, |holder| ptr::from_ref(holder).addr())
 }

@@ -45,6 +45,7 @@ pub fn on_work_in_a_child(hook: fn()) {
 fn is_counted() -> bool {
     /// At the process's first block, so that none is freed that was not counted.
     #[cold]
+    #[inline(never)]
     fn start() -> bool {
         if IS_STOPPED.load(Relaxed) {
             return false;
@@ -89,9 +90,7 @@ fn allocate<F: Copy>(
     call: impl FnOnce(F) -> *mut c_void,
 ) -> *mut c_void {
     let Some(function) = function.get() else {
-        return Layout::from_size_align(bytes.max(1), alignment)
-            .map_or(null_mut(), reserve::take)
-            .cast();
+        return from_the_reserve(bytes, alignment);
     };
     let block = guard::forwarding(|| call(function));
     match is_counted() {
@@ -103,7 +102,15 @@ fn allocate<F: Copy>(
     block
 }
 
+/// For `dlsym`, which allocates while it looks for `malloc`.
 #[cold]
+#[inline(never)]
+fn from_the_reserve(bytes: usize, alignment: usize) -> *mut c_void {
+    Layout::from_size_align(bytes.max(1), alignment).map_or(null_mut(), reserve::take).cast()
+}
+
+#[cold]
+#[inline(never)]
 fn refused(bytes: usize, alignment: usize) -> *mut c_void {
     // Null is also the answer to no bytes, and to an alignment that is no power of two.
     if bytes == 0 || !alignment.is_power_of_two() {
@@ -176,12 +183,18 @@ fn notable_freed(large: Option<Block>, bytes: usize) {
 
 #[inline(always)]
 fn freed(large: Option<Block>, bytes: usize) {
+    #[cold]
+    #[inline(never)]
+    fn flush() {
+        keeping_errno(total::flush);
+    }
+
     if bytes >= LARGE_BYTES || guard::activity() != Activity::Program {
         return notable_freed(large, bytes);
     }
     counters::add_native(-(bytes as i64));
     if counters::freed(bytes) {
-        keeping_errno(total::flush);
+        flush();
     }
 }
 
@@ -219,16 +232,27 @@ pub unsafe fn calloc(count: usize, bytes: usize) -> *mut c_void {
 /// See `free(3)`.
 #[inline(always)]
 pub unsafe fn free(block: *mut c_void) {
+    #[cold]
+    #[inline(never)]
+    fn forget_and_count(block: *mut u8, bytes: usize) {
+        freed(forget(block, bytes), bytes);
+    }
+
     if block.is_null() {
         return;
     }
     if is_reserved(block) {
+        std::hint::cold_path();
         return reserve::give_back(block.cast());
     }
     if is_counted() {
         // SAFETY: by the contract, the block is live.
         let bytes = unsafe { size_of(block) };
-        freed(forget(block.cast(), bytes), bytes);
+        if count::is_plain(block.cast(), bytes) {
+            freed(None, bytes);
+        } else {
+            forget_and_count(block.cast(), bytes);
+        }
     }
     if let Some(free) = next::FREE.get() {
         // SAFETY: by the contract, the block is live, and it is not the reserve's.

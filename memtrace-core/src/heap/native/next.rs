@@ -39,6 +39,7 @@ impl<F: Copy> Next<F> {
     }
 
     #[cold]
+    #[inline(never)]
     fn look_up(&self) -> Option<F> {
         thread_local!(static IS_LOOKING: Cell<bool> = const { Cell::new(false) });
 

@@ -136,7 +136,7 @@ fn a_child_that_is_forked_among_busy_threads_allocates_and_exits() {
         for _ in 0..2 {
             thread::spawn(|| {
                 (0_usize..usize::MAX)
-                    .for_each(|it| resource_scope!("busy", { free(malloc(it % 3 * 40_000)) }))
+                    .for_each(|it| resource_scope!("busy", { free(malloc(it % 3 * 40_000)) }));
             });
         }
         for _ in 0..30 {
