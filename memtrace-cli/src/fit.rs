@@ -7,6 +7,7 @@
 mod answer;
 mod curve;
 mod evidence;
+mod filling;
 mod formula;
 mod gauge;
 mod least_squares;

@@ -68,6 +68,9 @@ pub struct Header {
     /// The machine's memory, or the container's limit where that is smaller.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_limit_bytes: Option<u64>,
+    /// The lower of `ulimit -d` and `ulimit -v`, if either is set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ulimit: Option<crate::holdings::Limit>,
     /// How many calls' reports could not be written. It is kept up to date in place, since a full
     /// disk has no room for another line.
     #[serde(default, skip_serializing_if = "is_zero")]

@@ -7,7 +7,7 @@ mod footprint;
 pub(crate) mod high_water;
 mod holdings;
 pub(crate) mod host;
-mod limits;
+pub(crate) mod limits;
 pub(crate) mod loaded;
 mod malloc;
 mod modules;

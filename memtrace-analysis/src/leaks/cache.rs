@@ -1,6 +1,6 @@
 //! Judges what a pool or a cache has reserved, beside what is in use.
 
-use memtrace_format::space::SpaceId;
+use memtrace_format::space::{SpaceId, is_host_pool};
 
 use super::limits::{MIB, MIN_CALLS, MIN_RSS_BYTES};
 use super::rise::{Found, Rise};
@@ -24,6 +24,9 @@ pub(super) fn judge<'a>(work: &Work<'a>, found: &mut Found<'a>) {
     all.retain(|(_, floor)| floor.figure == Figure::Reserved);
     // Every scope sees the same cache. The outermost tells of it, and of those the slowest.
     all.sort_by_key(|(row, _)| (row.path.matches('/').count(), !row.totals.total_ns));
+    found
+        .rises
+        .retain(|rise| !all.iter().any(|(_, reserved)| is_the_caches_growth(rise, reserved)));
     let mut judged = Vec::<&SpaceId>::new();
     for &(row, floor) in &all {
         if !judged.contains(&&floor.space)
@@ -40,6 +43,19 @@ pub(super) fn judge<'a>(work: &Work<'a>, found: &mut Found<'a>) {
             found.findings.extend(idle(row, floor));
         }
     }
+}
+
+/// A cache on the host takes its reserve from `malloc`. Where that is tracked, the scope in which the
+/// cache grew owns the new part, and has not leaked it.
+fn is_the_caches_growth(rise: &Rise<'_>, reserved: &Floor) -> bool {
+    let at_start =
+        reserved.series.points().iter().take_while(|it| it.at.at_ns <= rise.growth.began_ns).last();
+    let at_start = at_start.or(reserved.series.points().first()).map_or(0, |it| it.low);
+    let (grown, risen) =
+        (reserved.exit.saturating_sub(at_start), rise.growth.to.saturating_sub(rise.growth.from));
+    *rise.space == SpaceId::HEAP
+        && reserved.space.device.as_deref().is_some_and(is_host_pool)
+        && grown.abs_diff(risen) < risen / 3
 }
 
 fn in_use<'a>(row: &'a Row, space: &SpaceId) -> Option<&'a Floor> {

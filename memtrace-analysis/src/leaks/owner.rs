@@ -43,7 +43,11 @@ pub(super) fn judge<'a>(history: &'a History, work: &Work<'a>, found: &mut Found
     let in_time = || {
         let points = by_time(history, work)?;
         let growth = rise_in(&points).filter(|it| it.lasted_ns() >= MIN_TIMED_NS)?;
-        Some((Rise::new(&history.space, None, growth, Cause::Scopes), points, growth))
+        // A few calls that each keep a block or two may all be warm-up, however slow they are.
+        let calls = history.lineage.last().map_or(1, |own| own.count);
+        let blocks = sum(&points[growth.start..], |it| it.survivors.blocks);
+        (calls <= 1 || blocks >= calls * MIN_CALLS)
+            .then(|| (Rise::new(&history.space, None, growth, Cause::Scopes), points, growth))
     };
     let is_a_loop = history.lineage.last().is_some_and(|own| own.count >= LOOP_CALLS);
     let seen = in_own_calls().filter(|(rise, ..)| has_lasted(rise, work));

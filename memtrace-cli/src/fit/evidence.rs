@@ -262,11 +262,15 @@ pub fn check_no_leak(sweep: &Sweep, gauge: usize) -> Result<()> {
                 || is_part(leak.resource))
     });
     let Some(leak) = leak else { return Ok(()) };
+    let (bytes, unit) = match leak.bytes_per_call {
+        0 => (leak.bytes_per_second, "a second"),
+        bytes => (bytes, "a call"),
+    };
     bail!(
-        "`{}` leaks {} of {} a call, so no size fits for long: fix the leak, which `memtrace \
+        "`{}` leaks {} of {} {unit}, so no size fits for long: fix the leak, which `memtrace \
          report` shows, and record again",
         leak.path,
-        Bytes(leak.bytes_per_call),
+        Bytes(bytes),
         gauge.name()
     )
 }

@@ -3,8 +3,10 @@
 use memtrace::summary::Resource;
 use memtrace::{Report, VramSource};
 use memtrace_analysis::text::space_name;
-use memtrace_format::record::{Holdings, LimitKind};
+use memtrace_format::holdings::{Holdings, Limit, LimitKind};
 use memtrace_format::space::{SpaceId, is_host_pool};
+
+use super::filling::{Filling, Taken};
 
 /// The heap, the resident set, and more devices than a machine has.
 const MAX_GAUGES: usize = 130;
@@ -31,7 +33,10 @@ pub struct Reading {
     /// The level at exit, if the call left it higher than it found it.
     raised_to: Option<u64>,
     ceiling: Option<Ceiling>,
+    /// On the host, what else counts against `ulimit -d`.
+    other_data: Option<u64>,
     is_pooled: bool,
+    taken: Option<Taken>,
     own_bytes: u64,
 }
 
@@ -50,6 +55,7 @@ impl Reading {
                 Ceiling { bytes, outside: rss.saturating_sub(taken.unwrap_or(0)) }
             });
             let at_exit = device.vram_current_bytes.zip(device.vram_delta_bytes);
+            let entry = at_exit.map(|(bytes, delta)| bytes.saturating_sub_signed(delta));
             Self {
                 space: SpaceId {
                     resource: if device.vram_source == VramSource::Space {
@@ -61,7 +67,8 @@ impl Reading {
                 },
                 peak: device.vram_peak_bytes,
                 is_exact: device.vram_peak_exact,
-                entry: at_exit.map(|(bytes, delta)| bytes.saturating_sub_signed(delta)),
+                entry,
+                other_data: data_beside(report, device.vram_reserved_bytes.or(entry)),
                 own_peak: report
                     .vram_own_peak_bytes
                     .filter(|_| device.vram_source == VramSource::Process),
@@ -73,6 +80,10 @@ impl Reading {
                     .or(of_the_host),
                 is_pooled: device.vram_reserved_bytes.is_some()
                     && (device.vram_source != VramSource::Space || card.is_some()),
+                taken: device
+                    .vram_reserved_bytes
+                    .map(Taken::Reserved)
+                    .or_else(|| resident_at_peak(report, entry)),
                 own_bytes: 0,
             }
         });
@@ -84,6 +95,8 @@ impl Reading {
             own_peak: None,
             is_sampled: false,
             raised_to: None,
+            other_data: None,
+            taken: None,
             ceiling: report.memory_limit_bytes.map(|bytes| Ceiling { bytes, outside }),
             is_pooled: false,
             own_bytes: report.resident.map_or(0, |it| it.own),
@@ -94,6 +107,8 @@ impl Reading {
             Self {
                 entry: report.process_heap_entry_bytes,
                 own_peak: report.heap_peak_delta_bytes,
+                other_data: data_beside(report, report.process_heap_entry_bytes),
+                taken: resident_at_peak(report, report.process_heap_entry_bytes),
                 raised_to: at_exit.filter(|_| at_exit > report.process_heap_entry_bytes),
                 ..on_host(Resource::Heap, peak, outside.unwrap_or(0))
             }
@@ -104,6 +119,23 @@ impl Reading {
         });
         devices.chain(heap).chain(rss)
     }
+}
+
+/// What counted against `ulimit -d` as the call began, beside what a space had `taken`. What `malloc`
+/// keeps free is there to be used again.
+fn data_beside(report: &Report, taken: Option<u64>) -> Option<u64> {
+    let resident = report.resident?;
+    let retained = resident.malloc.map_or(0, |it| it.retained);
+    Some(resident.writable.saturating_sub(retained).saturating_sub(taken?))
+}
+
+/// What a space's blocks made resident at the call's peak, given what it had at `entry`.
+fn resident_at_peak(report: &Report, entry: Option<u64>) -> Option<Taken> {
+    let peak = report.rss_peak_bytes.filter(|_| report.rss_peak_exact == Some(true))?;
+    let rise =
+        peak.saturating_sub(report.rss_bytes?.saturating_sub_signed(report.rss_delta_bytes?));
+    let retained = report.resident?.malloc?.retained;
+    Some(Taken::Resident(entry?.saturating_add(retained).saturating_add(rise)))
 }
 
 /// One space over the sweep.
@@ -127,6 +159,8 @@ pub struct Gauge {
     /// The most that a recording's calls piled up, where every one of them added to it.
     pub piled_up: u64,
     pile: Pile,
+    /// On the host, how well its calls have filled what was taken for them.
+    pub filling: Filling,
 }
 
 /// The levels at the exits of one recording's calls.
@@ -141,6 +175,14 @@ impl Gauge {
     /// `heap`, `VRAM on cuda:0`.
     pub fn name(&self) -> String {
         space_name(self.space.resource, self.space.device.as_deref())
+    }
+
+    /// `outside` is what else counts against it.
+    fn add_ulimit(&mut self, limit: Limit, outside: Option<u64>) {
+        match outside {
+            Some(outside) => self.tighten(Some(Ceiling { bytes: limit.bytes, outside })),
+            None => self.unmeasured_ulimit = Some(limit.bytes),
+        }
     }
 
     fn tighten(&mut self, ceiling: Option<Ceiling>) {
@@ -169,6 +211,7 @@ impl Gauges {
                     own_bytes: 0,
                     piled_up: 0,
                     pile: Pile::Empty,
+                    filling: Filling::default(),
                 });
                 self.0.len() - 1
             })
@@ -176,10 +219,23 @@ impl Gauges {
     }
 
     /// Takes note of a reading of the scope's, and gives the index of its gauge.
-    pub fn add(&mut self, reading: &Reading) -> Option<usize> {
+    pub fn add(&mut self, reading: &Reading, ulimit: Option<Limit>) -> Option<usize> {
         let index = self.index_of(&reading.space)?;
         let gauge = &mut self.0[index];
         gauge.tighten(reading.ceiling);
+        let is_allocated_on_the_host =
+            gauge.space == SpaceId::HEAP || gauge.space.device.as_deref().is_some_and(is_host_pool);
+        if let Some(limit) = ulimit.filter(|_| is_allocated_on_the_host) {
+            gauge.add_ulimit(
+                limit,
+                reading.other_data.filter(|_| limit.kind == LimitKind::DataSize),
+            );
+        }
+        if let Some((entry, taken)) =
+            reading.entry.zip(reading.taken).filter(|_| is_allocated_on_the_host)
+        {
+            gauge.filling.add(entry, reading.peak, taken);
+        }
         gauge.is_pooled |= reading.is_pooled;
         gauge.is_sampled |= reading.is_sampled;
         let beside = reading.own_peak.map_or(0, |own| reading.peak.saturating_sub(own));
@@ -195,15 +251,13 @@ impl Gauges {
         Some(index)
     }
 
-    /// Takes note of a `ulimit`, which reports do not have.
+    /// Takes note of a `ulimit` that may have been set since the recording began.
     pub fn add_ulimit(&mut self, holdings: &Holdings) {
         let is_ulimit = |kind| matches!(kind, LimitKind::AddressSpace | LimitKind::DataSize);
         let limit = holdings.limit.filter(|limit| is_ulimit(limit.kind));
         let gauge = self.0.iter_mut().find(|it| it.space.resource == holdings.resource);
-        let Some((gauge, limit)) = gauge.zip(limit) else { return };
-        match holdings.beside.other_bytes {
-            Some(outside) => gauge.tighten(Some(Ceiling { bytes: limit.bytes, outside })),
-            None => gauge.unmeasured_ulimit = Some(limit.bytes),
+        if let Some((gauge, limit)) = gauge.zip(limit) {
+            gauge.add_ulimit(limit, holdings.beside.other_bytes);
         }
     }
 

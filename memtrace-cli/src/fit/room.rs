@@ -29,14 +29,19 @@ impl Room {
     /// host, is for that alone.
     pub fn new(gauge: &Gauge, given: Option<Limit>) -> Result<Self> {
         let is_heap = gauge.space.resource == Resource::Heap;
-        let share = if gauge.is_pooled || is_heap { RESERVE } else { 0.0 };
-        let reserve = |limit: u64| (limit as f64 * share) as u64;
+        let is_a_host_pool = gauge.space.device.as_deref().is_some_and(is_host_pool);
+        let share = if gauge.is_pooled || is_heap || is_a_host_pool { RESERVE } else { 0.0 };
+        let reserve = |limit: u64, outside: u64| {
+            ((limit as f64 * share) as u64)
+                .max(gauge.filling.unusable(limit.saturating_sub(outside)))
+        };
         let limit = match given.unwrap_or(Limit::Percent(100.0)) {
             Limit::Bytes(limit) if is_heap => {
                 return Ok(Self { limit, outside: gauge.own_bytes, reserve: 0 });
             }
-            Limit::Bytes(limit) if gauge.space.device.as_deref().is_some_and(is_host_pool) => {
-                return Ok(Self { limit, outside: 0, reserve: reserve(limit) });
+            Limit::Bytes(limit) if is_a_host_pool => {
+                let reserve = if gauge.is_pooled { reserve(limit, 0) } else { 0 };
+                return Ok(Self { limit, outside: 0, reserve });
             }
             Limit::Bytes(limit) => limit,
             Limit::Percent(percent) => {
@@ -46,8 +51,9 @@ impl Room {
                 if let Some(ulimit) = gauge.unmeasured_ulimit.filter(|&it| it < recorded.bytes) {
                     bail!(
                         "a ulimit of {} applied, which also counts mappings that were not recorded: \
-                         give the heap's part of it with --limit",
-                        Bytes(ulimit)
+                         give the part of it that is for {} with --limit",
+                        Bytes(ulimit),
+                        gauge.name()
                     );
                 }
                 (recorded.bytes as f64 * percent / 100.0) as u64
@@ -55,7 +61,7 @@ impl Room {
         };
         let outside =
             gauge.ceiling.map_or(0, |ceiling| ceiling.outside).saturating_add(gauge.children);
-        Ok(Self { limit, outside, reserve: reserve(limit) })
+        Ok(Self { limit, outside, reserve: reserve(limit, outside) })
     }
 
     pub fn bytes(self) -> u64 {

@@ -75,8 +75,10 @@ fn choose_gauge(sweep: &Sweep, question: &Question) -> Result<usize> {
         |&(index, gauge): &(usize, &Gauge)| match (question.resource, gauge.space.resource) {
             _ if question.device.is_some() => gauge.space.device == question.device,
             (Some(kind), resource) => resource == resource_of(kind),
-            // The heap is the exact figure, so it stands for the host unless it misses most of the growth.
             (None, Resource::Rss) if has_a_growing_pool => false,
+            // With `malloc` tracked, the heap has all that an arena has ever reserved.
+            (None, Resource::Heap) if has_a_growing_pool && gauge.piled_up > 0 => false,
+            // The heap is the exact figure, so it stands for the host unless it misses most of the growth.
             (None, Resource::Rss) => heap.is_none_or(|heap| {
                 growth[index].saturating_sub(RSS_NOISE_BYTES) / 2 > growth[heap]
             }),

@@ -107,6 +107,7 @@ impl Sweep {
                 scope,
                 turn: 0,
                 last_end_ns: 0,
+                ulimit: None,
                 refused_at_ns: None,
                 parents: BTreeMap::new(),
             };
@@ -162,6 +163,7 @@ struct Reader<'a> {
     scope: String,
     turn: u64,
     last_end_ns: u64,
+    ulimit: Option<memtrace_format::holdings::Limit>,
     /// Of the last refusal, in a recording whose reports do not say that they had one.
     refused_at_ns: Option<u64>,
     /// The parent of each open call around the scope, in case it ends without a report.
@@ -171,6 +173,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn add(&mut self, record: Record<'_>) {
         match record {
+            Record::Header(header) => self.ulimit = header.ulimit,
             Record::Open(opening) if is_inside(&self.scope, &opening.path) => {
                 self.parents.extend(opening.parent.map(|parent| (opening.id, parent)));
                 if self.parents.len() > MAX_OPEN_PARENTS {
@@ -239,7 +242,7 @@ impl Reader<'_> {
         tally.owners.extend(inside.uses.iter().map(|(&owner, used)| (owner, used.peak as u64)));
         tally.phases.extend(inside.peaks.iter().filter_map(|(&key, &peak)| Some((key, peak?))));
         for reading in Reading::all_of(report) {
-            let Some(gauge) = sweep.gauges.add(&reading) else { continue };
+            let Some(gauge) = sweep.gauges.add(&reading, self.ulimit) else { continue };
             let peaks = if reading.is_exact { &mut tally.peaks } else { &mut tally.bounds };
             peaks.insert(gauge, Span::of(reading.peak));
             tally.own_peaks.extend(reading.own_peak.map(|bytes| (gauge, bytes)));

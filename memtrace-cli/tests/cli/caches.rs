@@ -111,3 +111,86 @@ fn a_refusal_says_whether_the_memory_was_in_use_or_only_cached() {
         "the memory was in use: only 10.0 MiB was cached",
     );
 }
+
+/// An arena on the host that doubles when it must, and takes its regions from the heap.
+struct Arena;
+
+static IN_USE: AtomicU64 = AtomicU64::new(0);
+
+impl Probe for Arena {
+    fn name(&self) -> &'static str {
+        "cpu:arena"
+    }
+
+    fn read(&self) -> Result<Reading, ProbeError> {
+        Ok(Reading::new(IN_USE.load(Relaxed)).with_reserved(RESERVED.load(Relaxed)))
+    }
+}
+
+/// Each call needs 4 MiB for each of its batch, and the arena grows to what `reserve_for` says.
+fn sweep_an_arena(reserve_for: impl Fn(u64) -> u64) {
+    RESERVED.store(0, Relaxed);
+    memtrace::register_probe(Arena);
+    for batch in 1..=16_u64 {
+        let _request = resource_scope!("request", fields(batch));
+        let reserved = reserve_for(batch * 4 * MIB);
+        let region =
+            Vec::<u8>::with_capacity((reserved - RESERVED.swap(reserved, Relaxed)) as usize);
+        std::mem::forget(std::hint::black_box(region));
+        IN_USE.store(batch * 4 * MIB, Relaxed);
+        resource_scope!("run", {});
+        IN_USE.store(0, Relaxed);
+    }
+}
+
+fn largest_batch(folder: &Folder, options: &str) -> u64 {
+    let command = format!("fit run.jsonl --scope request --by batch --json {options}");
+    folder.run(command.trim_end()).json()["largest"].as_u64().unwrap()
+}
+
+#[test]
+fn an_arena_that_grows_to_fit_its_calls_is_no_leak_of_the_heap() {
+    let folder = Folder::new();
+    record(&folder, "run.jsonl", || sweep_an_arena(|needed| needed));
+    assert_eq!(folder.summary()["leaks"], json!([]));
+    assert!((245..=256).contains(&largest_batch(&folder, "--limit 1GiB")));
+}
+
+#[test]
+fn fit_leaves_an_arena_as_much_room_as_it_was_seen_to_waste() {
+    let folder = Folder::new();
+    record(&folder, "run.jsonl", || sweep_an_arena(u64::next_power_of_two));
+    // At worst it used 36 MiB of 64.
+    assert!((120..=141).contains(&largest_batch(&folder, "--limit 1000MiB --device cpu:arena")));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "sets a limit")]
+fn fit_keeps_a_pool_on_the_host_within_a_ulimit() {
+    let folder = Folder::new();
+    isolated_with(&[("MEMTRACE_RECORD", folder.path("run.jsonl").to_str().unwrap())], || {
+        // SAFETY: the pointer is to a limit.
+        unsafe {
+            libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur: GIB, rlim_max: GIB })
+        };
+        let _memtrace = memtrace::init();
+        sweep_an_arena(|needed| needed);
+    });
+    assert!((230..256).contains(&largest_batch(&folder, "--device cpu:arena")));
+}
+
+#[test]
+fn a_few_slow_calls_that_each_keep_a_block_are_no_leak() {
+    let folder = Folder::new();
+    record(&folder, "run.jsonl", || {
+        for _ in 0..7 {
+            let _load = resource_scope!("load");
+            for _ in 0..2 {
+                std::mem::forget(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
+                std::thread::sleep(std::time::Duration::from_millis(110));
+            }
+        }
+    });
+    assert_eq!(folder.summary()["leaks"], json!([]));
+}

@@ -56,13 +56,13 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc`.
-        allocated(inner(|| unsafe { self.inner.alloc(layout) }), layout)
+        allocated(inner(move || unsafe { self.inner.alloc(layout) }), layout)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        allocated(inner(|| unsafe { self.inner.alloc_zeroed(layout) }), layout)
+        allocated(inner(move || unsafe { self.inner.alloc_zeroed(layout) }), layout)
     }
 
     #[inline]
@@ -73,7 +73,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
             return;
         }
         // SAFETY: the caller keeps the contract of `dealloc`, and `block` came from `inner`.
-        inner(|| unsafe { self.inner.dealloc(block, layout) });
+        inner(move || unsafe { self.inner.dealloc(block, layout) });
     }
 
     #[inline]
@@ -89,7 +89,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
             large = forget_address(block, layout.size());
         }
         // SAFETY: the caller keeps the contract of `realloc`, and `block` came from `inner`.
-        let moved = inner(|| unsafe { self.inner.realloc(block, layout, new_size) });
+        let moved = inner(move || unsafe { self.inner.realloc(block, layout, new_size) });
         if moved.is_null() {
             if let Some(large) = large {
                 owned::put_back(block, large);
@@ -138,6 +138,7 @@ fn inner<T>(call: impl FnOnce() -> T) -> T {
     if total::tracks_malloc() { past_the_hooks(call) } else { call() }
 }
 
+#[cold]
 #[inline(never)]
 fn past_the_hooks<T>(call: impl FnOnce() -> T) -> T {
     total::note_allocator();

@@ -231,6 +231,7 @@ impl Shared {
             host: system::host_name(),
             start_unix_ms: clock::origin_unix_ms(),
             memory_limit_bytes: system::memory_limit(),
+            ulimit: crate::meter::limits::ulimits().min_by_key(|limit| limit.bytes),
             unwritten_calls: 0,
         };
         let max_bytes = self.max_bytes.load(Ordering::Relaxed);

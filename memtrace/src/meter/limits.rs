@@ -51,10 +51,12 @@ pub(super) fn note_refusing_limit(holdings: &mut Holdings, ledger: &Ledger, requ
 fn host_limits() -> impl Iterator<Item = Limit> {
     let memory = system::memory_limit();
     let is_a_containers = memory.zip(sys::physical_bytes()).is_some_and(|(ours, all)| ours < all);
-    let limits = [
-        (memory, if is_a_containers { LimitKind::Cgroup } else { LimitKind::Machine }),
-        (sys::limit(Rlimit::AddressSpace), LimitKind::AddressSpace),
-        (sys::limit(Rlimit::DataSize), LimitKind::DataSize),
-    ];
-    limits.into_iter().filter_map(|(bytes, kind)| Some(Limit { bytes: bytes?, kind }))
+    let kind = if is_a_containers { LimitKind::Cgroup } else { LimitKind::Machine };
+    memory.map(|bytes| Limit { bytes, kind }).into_iter().chain(ulimits())
+}
+
+pub(crate) fn ulimits() -> impl Iterator<Item = Limit> {
+    let kinds =
+        [(Rlimit::AddressSpace, LimitKind::AddressSpace), (Rlimit::DataSize, LimitKind::DataSize)];
+    kinds.into_iter().filter_map(|(which, kind)| Some(Limit { bytes: sys::limit(which)?, kind }))
 }
