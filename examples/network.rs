@@ -128,9 +128,5 @@ impl Network {
 /// Compiles and runs the code in the README and the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/helpers.md")]
-#[doc = include_str!("../docs/macros.md")]
-#[doc = include_str!("../docs/peaks.md")]
 #[doc = include_str!("../docs/setup.md")]
-#[doc = include_str!("../docs/spans.md")]
 struct Manual;

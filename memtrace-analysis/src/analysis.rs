@@ -5,6 +5,7 @@ use memtrace_format::record::Record;
 use crate::counts::{Counts, Facts};
 use crate::latest::Latest;
 use crate::leaks;
+use crate::leaks::verdict::Leak;
 use crate::names::Names;
 use crate::overview::Overview;
 
@@ -34,6 +35,12 @@ impl Analysis {
 pub fn overview_of(facts: &Facts, latest: &Latest) -> Overview {
     let names = Names::of(facts);
     let verdicts = leaks::judge(facts, latest);
+    let mut out_of_memory = latest.out_of_memory(facts);
+    for failure in &mut out_of_memory {
+        let is_there =
+            |leak: &Leak| (leak.resource, &leak.device) == (failure.resource, &failure.device);
+        failure.follows_a_leak = verdicts.leaks.iter().any(is_there);
+    }
     Overview {
         scopes: facts.scopes(&names, &verdicts.leaks, latest.end()),
         leaks: verdicts.leaks,
@@ -41,7 +48,7 @@ pub fn overview_of(facts: &Facts, latest: &Latest) -> Overview {
         findings: verdicts.findings,
         overflow_reports: facts.overflow().map_or(0, |row| row.totals.reports),
         peaks: latest.peaks(&facts.levels),
-        out_of_memory: latest.out_of_memory(facts),
+        out_of_memory,
         rss_parts: latest.host().map(|host| host.highest.parts),
         children_peak_bytes: latest.host().and_then(|host| Some(host.children?.peak_bytes)),
         host: latest.host().cloned(),

@@ -1,4 +1,4 @@
-//! From memory that rises to verdicts. `docs/verdicts.md` explains the rules to users.
+//! From memory that rises to verdicts. `docs/leaks.md` explains the rules to users.
 //!
 //! A *rise* is found in one owner's history (`owner`), in those of many small owners together
 //! (`pool`), in a total that has no owners (`total`), in one of the resident set's `parts`, or in what

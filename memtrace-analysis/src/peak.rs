@@ -118,6 +118,9 @@ pub struct OutOfMemory {
     pub resource: Resource,
     /// The name of the device or the space.
     pub device: Option<String>,
+    /// Whether that memory has a leak.
+    #[serde(skip)]
+    pub(crate) follows_a_leak: bool,
     /// How many allocations were refused there. The other figures are of the last.
     pub count: u64,
     /// The calls that they were refused in.
@@ -149,6 +152,7 @@ impl OutOfMemory {
     pub fn of(refusal: &Refusal) -> Self {
         let holdings = &refusal.holdings;
         Self {
+            follows_a_leak: false,
             resource: holdings.resource,
             device: holdings.device.clone(),
             count: refusal.count.max(1),

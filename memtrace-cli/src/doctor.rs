@@ -42,7 +42,10 @@ pub struct Args {
     /// The CUDA ordinal of the device to check
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u16,
-    /// Print JSON, to paste into a bug report
+    /// Print JSON, to paste into a bug report.
+    ///
+    /// Beside what the text says of the machine, it has "checks", each with a "status" of pass, fail or
+    /// skipped, and "timings". "simulated" is true on the stand-in for a driver.
     #[arg(long)]
     json: bool,
     /// Fail a check that takes longer than this

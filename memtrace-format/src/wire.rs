@@ -1,4 +1,4 @@
-//! The lines of a recording, which `docs/recording.md` describes.
+//! The lines of a recording, which `docs/maintainers/format.md` describes.
 //!
 //! Most records are written as they are. Those that come with every call have a shorter form: they
 //! name a [`Site`] by its number, and leave out whatever is 0. Every later release must open what

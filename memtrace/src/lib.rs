@@ -70,8 +70,56 @@ pub mod summary;
 /// | `budget(heap = "64 MiB", vram = "80%", rss = "2 GiB", time = "50 ms")` | Warns of a call that passes a limit. |
 /// | `crate = path` | Where memtrace is, if it is renamed or re-exported. |
 ///
-/// A sync function's scope ends before its by-value arguments are dropped, so a tensor that it
-/// consumes is still in use at its exit.
+/// It goes on any function with a body, except a `const fn`. An unknown, repeated or ill-typed option
+/// is a compile error, and so is `fast` with one that needs a system or driver call.
+///
+/// # Fields
+///
+/// A field is a `tracing::Value`, or text through `%` (`Display`) or `?` (`Debug`), and may use the
+/// function's arguments. It is borrowed and copied at entry, and only for a call that reports, so it
+/// should have no side effect. The event's own names are refused: `scope`, `path`, `elapsed_ns`,
+/// `outcome`, `calls`, `rank`, `device`, `synced`, `message`, and any that starts with `vram_`, `heap_`,
+/// `rss_`, `process_` or `memtrace_`.
+///
+/// # `every`
+///
+/// The 50th, 100th and so on report, with their own time and deltas. The other calls, and the scopes
+/// inside them, neither wait nor report. Each path has one count, which all threads share, so a name that
+/// is new on every call never reports.
+///
+/// # Budgets
+///
+/// A call that passes a limit emits a warning with the target `memtrace::budget`, even where the scope's
+/// own event is off, and the program goes on. The limits are those of [`Budget`]: `heap`, `vram`,
+/// `vram_own`, `rss`, `rss_peak` and `time`. A size is in `B`, `KiB` to `TiB`, or `kB` to `TB`. A time is
+/// in `ns`, `us`, `µs`, `ms`, `s`, `min` or `h`. `vram`, `rss` and `rss_peak` also take a percentage.
+///
+/// # Async code
+///
+/// The scope of an `async fn` lasts from its first poll until it finishes or is dropped, and counts only
+/// while it is polled. Its time includes the waits. Its parent is the scope that is current at its
+/// first poll. One that is dropped half way reports `outcome = cancelled`.
+///
+/// If a plain `fn` ends in `async { ... }`, alone, in `Box::pin` as `#[async_trait]` writes it, or with
+/// `.boxed()` or `.boxed_local()`, the scope is that future. The statements before it are outside.
+///
+/// # Methods
+///
+/// Where methods of several types have one name and one parent, the summary gives each its type, as in
+/// `step/Mlp::forward`. The event says `forward` for all of them.
+///
+/// # What annotating changes
+///
+/// Signatures, return values, drop order, `Send`, `#[track_caller]` and the compiler's warnings stay as
+/// they were. These do change:
+///
+/// - The scope of a plain `fn` ends before its by-value arguments are dropped, so a tensor that it
+///   consumes is still in use at its exit. In edition 2021, so are the temporaries of its last expression.
+/// - The future of an `async fn` grows by a few words and a second copy of its arguments.
+/// - A closure that an `async fn` returns as `impl Fn(...)` needs its parameters' types written out.
+/// - In an `async fn`, a parameter that is a pattern has a made-up name in rustdoc, and a field sees
+///   the names inside it as references.
+/// - Lints that judge a whole `async` body, such as clippy's `unused_async`, fall silent.
 pub use memtrace_macros::track_resources;
 
 pub use memtrace_core::base::env::Waiting;
@@ -110,6 +158,15 @@ pub use crate::scope::{HandleGuard, ScopeGuard, ScopeHandle, carry, carry_each, 
 /// ```
 ///
 /// The options are those of [`#[track_resources]`](track_resources), except `name` and `crate`.
+///
+/// The name is any `AsRef<str>`. It is cut to 256 bytes, and is not evaluated while the scope is off.
+///
+/// Bind a guard to a name, since `let _ = ...` drops it at once. Guards may be dropped in any order. To go
+/// from one phase to the next, drop the old guard first, or the new scope opens inside it.
+///
+/// A block or a guard that stayed open while a task waits would count whatever else the thread runs. So an
+/// `.await` in a plain block is a compile error. One under a guard, or from a macro such as `join!`, only
+/// stops the future being `Send`, which a single-threaded executor does not mind.
 #[macro_export]
 macro_rules! resource_scope {
     ($($arguments:tt)*) => {

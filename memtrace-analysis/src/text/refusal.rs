@@ -62,6 +62,7 @@ impl OutOfMemory {
     fn next_step(&self) -> String {
         let field = self.calls.iter().flat_map(|calls| &calls.fields).next();
         match field {
+            _ if self.follows_a_leak => "fix the leak".to_owned(),
             Some(it) => format!(
                 "`memtrace fit` on a recording gives the largest {} that fits",
                 Printable(&it.field)

@@ -25,7 +25,12 @@ use memtrace_format::units::{Bytes, Printable, percent};
 /// ```
 ///
 /// Each time it emits one event with the target `memtrace::monitor`, or prints its line if there
-/// is no subscriber. In a container, the container's limit is the total.
+/// is no subscriber. Its fields are `phase`, `index`, `rank`, `rss_bytes`, `process_heap_bytes`, and for
+/// `memory` and `swap` each, `_total_bytes`, `_used_bytes`, `_used_pct`, `_available_bytes` and
+/// `_available_pct`.
+///
+/// What is available is the kernel's `MemAvailable`, and the rest is used. In a container with a tighter
+/// limit, that is the total, and what is used is the cgroup's usage less its inactive file cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Monitor {
     interval: NonZero<usize>,

@@ -35,10 +35,30 @@ use memtrace_format::report::{Report, VramSource};
 /// let _memtrace = memtrace::builder().init_with(memtrace::layer::Metrics::new());
 /// ```
 ///
-/// A thread of its own updates the global recorder about once a second, so no scope ever waits for
-/// an exporter, and that may be installed before or after this. Labels are bounded: at most 512
-/// scopes, 256 owners and 64 leaks have series of their own, and the rest are added up.
-/// `docs/metrics.md` lists the metrics.
+/// memtrace's thread updates the global recorder about once a second, and less often if that would take
+/// over 2% of a core. No scope waits for an exporter, which may be installed before or after this. While
+/// memory is short updates are skipped, but one that is under way when a `ulimit` runs out can abort.
+///
+/// # The metrics
+///
+/// Each name starts with `memtrace_`, and the exporter shows its help. `resource` is `heap`, `rss`, `vram`,
+/// `whole_card` or `space`, and the last three come with `device`.
+///
+/// | Labels | Names |
+/// |---|---|
+/// | `resource` | `memory_used_bytes`, `memory_reserved_bytes`, `memory_peak_bytes`, `memory_limit_bytes`, `failed_allocations_total`, `failed_allocation_bytes`, `failed_allocation_recovered` |
+/// | `resource`, `owner` | `owner_bytes` |
+/// | `part` | `rss_part_bytes` |
+/// | `scope` | `scope_calls_total`, `scope_reports_total`, `scope_elapsed_seconds`, `scope_device_elapsed_seconds`, `scope_median_seconds`, `scope_p99_seconds`, `scope_heap_peak_bytes`, `scope_vram_own_peak_bytes`, `scope_vram_peak_bytes` |
+/// | `resource`, `scope` | `leak_bytes`, `leak_per_call_bytes`, `leak_time_left_seconds` |
+/// | `resource`, `scope`, `owner` | `leak_owner_bytes` |
+/// | None | `children_bytes`, `last_update_timestamp_seconds` |
+///
+/// A figure that was never known has no series. An exporter cannot be told to forget one, so a series that
+/// ends gets a last value: 0 for an amount, `+Inf` for the time left, and `NaN` for a reading.
+///
+/// At most 512 scopes, 256 owners, 64 leaks and 32 devices have series of their own, and the rest are added
+/// up or left out. A label is escaped, and cut to 256 bytes with a hash. Fields are never labels.
 ///
 /// A process needs one, which clones share. A forked child publishes only if it makes its own.
 #[derive(Clone, Debug)]

@@ -54,7 +54,9 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 /// process is recording to the name, this one takes such a name instead. Either is printed.
 ///
 /// While the file cannot be written, as on a full disk, the program goes on: there is one warning,
-/// and recording resumes when it can.
+/// and recording resumes when it can. If the program closes its descriptor, the file is opened again. If
+/// it is renamed it is followed, on Linux, and if it is deleted it comes back at the cap. A pipe whose
+/// reader leaves raises no `SIGPIPE`, and the next reader gets the header.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;

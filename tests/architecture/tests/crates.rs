@@ -1,4 +1,4 @@
-//! The rules of `docs/development.md`, on the published crates.
+//! The rules of `docs/maintainers/development.md`, on the published crates.
 
 use std::path::Path;
 

@@ -31,7 +31,7 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    /// A driver with settings such as `devices=2,tenant.1=3GiB`, which `docs/stand-in.md` lists.
+    /// A driver with settings such as `devices=2,tenant.1=3GiB`, which `docs/maintainers/stand-in.md` lists.
     /// It comes without CUPTI and NVML, and keeps memtrace from the machine's own.
     pub fn new(settings: &str) -> Self {
         let stand_in = Self::in_empty_directory(settings);

@@ -6,7 +6,7 @@
 //!
 //! `api` holds the exports, `driver` and `books` the model behind them, and `settings` what a test
 //! can change. `companions/` holds two more libraries, CUPTI and NVML, which forward to this one.
-//! `docs/stand-in.md` says how to run a program on them.
+//! `docs/maintainers/stand-in.md` says how to run a program on them.
 
 #![expect(unsafe_code, reason = "a C library's exports")]
 

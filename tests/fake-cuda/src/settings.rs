@@ -143,7 +143,9 @@ impl Settings {
                         "integrated" => card.integrated = number()? != 0,
                         "mig" => card.mig = number()? != 0,
                         "dead" => card.dead = number()? as Code,
-                        _ => return Err("docs/stand-in.md lists the settings".to_owned()),
+                        _ => {
+                            return Err("docs/maintainers/stand-in.md lists the settings".to_owned());
+                        }
                     }
                 }
             }

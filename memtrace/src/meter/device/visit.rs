@@ -1,5 +1,5 @@
 //! NVIDIA devices, read as a guest: memtrace never initialises the driver, creates a context or
-//! changes a pool, and it leaves the thread as it found it. `docs/cuda.md` has the driver's rules.
+//! changes a pool, and it leaves the thread as it found it. `docs/maintainers/driver.md` has the driver's rules.
 
 use std::cell::Cell;
 

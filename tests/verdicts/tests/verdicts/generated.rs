@@ -1,4 +1,4 @@
-//! A few of the generated runs. `docs/verdicts.md` has the rates of thousands.
+//! A few of the generated runs. `docs/maintainers/benchmarks.md` has the rates of thousands.
 
 use std::process::Command;
 
