@@ -6,6 +6,7 @@ pub mod env;
 pub mod fork;
 pub mod guard;
 pub mod last_words;
+pub mod local;
 pub mod own_memory;
 pub mod pipe;
 pub mod rank;

@@ -52,7 +52,7 @@ fn assert_is_read_whole(recording: &str) {
 
 #[test]
 fn the_fixtures_are_read_whole() {
-    for fixture in ["format-2.jsonl", "format-2-checkpoint-1.jsonl"] {
+    for fixture in ["format-2.jsonl", "format-2-checkpoint-1.jsonl", "format-3.jsonl"] {
         assert_is_read_whole(
             &std::fs::read_to_string(format!("tests/fixtures/{fixture}")).unwrap(),
         );
@@ -103,7 +103,6 @@ fn a_fresh_recording_of_the_fixtures_job_is_read_whole() {
         }
         recorder.finish();
 
-        std::fs::write("/tmp/format-3.jsonl", folder.read("run.jsonl")).unwrap();
         assert_is_read_whole(&folder.read("run.jsonl"));
     });
 }

@@ -84,7 +84,9 @@ fn arguments_and_streams_pass_through_and_children_get_recordings_of_their_own()
 #[test]
 fn a_signal_reaches_the_program_and_ends_the_command_alike_after_the_summary() {
     let folder = Folder::new();
-    let mut child = launcher(&folder).args(["sh", "-c", "echo ready; read line"]).spawn().unwrap();
+    // For its first second, a program's signals are left to it.
+    let mut child =
+        launcher(&folder).args(["sh", "-c", "sleep 2; echo ready; read line"]).spawn().unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     let _open = child.stdin.take();
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();

@@ -157,5 +157,5 @@ fn a_deferred_scope_shows_its_slowest_devices_time_and_says_so() {
 
     // A call whose device time never came makes the total a lower bound.
     let ran = Folder::with(story.enter("forward").leave().killed()).run("report run.jsonl");
-    ran.assert_line("forward 2 *≥40.0 ms *40.0 ms *40.0 ms +0 B 0 B");
+    ran.assert_line("forward 2 *≥40.0 ms *40.0 ms *40.0 ms +0 B 0 B +0 B");
 }

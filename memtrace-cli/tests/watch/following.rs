@@ -23,7 +23,7 @@ fn a_job_is_followed_from_before_its_start_through_the_cap_to_its_end() {
         total += steps;
         window.shows(&[&format!("step {total}"), &format!("forward {total}"), "running"]);
     }
-    window.shows(&["LEAK epoch/step: heap", "still live: 213 MiB"]);
+    window.shows(&["LEAK epoch/step: heap", "MiB allocated in epoch/step/forward"]);
     job.end();
     let text = window.shows(&["ended", "epoch 1", "step 3410", "forward 3410"]);
     assert!(!text.contains("note:"), "{text}");

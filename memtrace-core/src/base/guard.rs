@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use super::thread::local;
+use super::local::local;
 
 /// Whose code a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

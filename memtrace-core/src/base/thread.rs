@@ -29,14 +29,6 @@ fn assigned(own: &'static LocalKey<Cell<u64>>, last: &AtomicU64) -> u64 {
     own.get()
 }
 
-/// `LocalKey::with` for a constant without a destructor, which is always there. The standard
-/// library's is not inlined across codegen units, and then costs three calls.
-#[inline(always)]
-#[expect(clippy::inline_always, reason = "that is its purpose")]
-pub fn local<T, R>(key: &'static LocalKey<T>, work: impl FnOnce(&T) -> R) -> R {
-    key.try_with(work).unwrap_or_else(|_| unreachable!("it has no destructor"))
-}
-
 /// The calling thread's name, as the system keeps it: on Linux its first 15 bytes. `None` for the
 /// main thread, and where the system cannot say. It allocates nothing.
 #[cfg(any(target_os = "linux", target_os = "macos"))]

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::tally::Tally;
-use crate::base::thread::local;
+use crate::base::local::local;
 
 struct Counters {
     /// Net bytes that the process total has yet to hear of.

@@ -14,7 +14,8 @@ use super::path::{self, Name, Path, Source};
 use super::stack::{Removed, Stack};
 use super::tally::{Tallies, Tally};
 use crate::base::guard::{Bookkeeping, Unmetered};
-use crate::base::thread::{self, local};
+use crate::base::local::local;
+use crate::base::thread;
 use memtrace_format::fields::Fields;
 
 /// Spares a program that never uses `every` a look at the stack.

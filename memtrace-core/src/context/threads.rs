@@ -10,8 +10,9 @@ use super::beacon;
 use super::hash::{ByNumber, by_number};
 use super::path::Holder;
 use crate::base::guard::Bookkeeping;
+use crate::base::local::local;
 use crate::base::sync::Lock;
-use crate::base::thread::{self, local};
+use crate::base::thread;
 
 /// Holders are never freed. Past this many names a thread has none, and past this many pairs of a
 /// thread and a path it has no `during`.

@@ -6,7 +6,8 @@
 
 use std::cell::Cell;
 
-use crate::base::thread::{self, local};
+use crate::base::local::local;
+use crate::base::thread;
 
 /// The mean gap. 4 MiB are then 128 picks, with a standard error of 9%, and 100 MiB have one of
 /// 1.8%. The table of picks takes under a hundredth of the bytes that it stands for.

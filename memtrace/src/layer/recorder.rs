@@ -75,7 +75,7 @@ const DEFAULT_MAX_BYTES: u64 = 256 << 20;
 pub struct Recorder {
     shared: Arc<Shared>,
     seat: Seat,
-    _finish: Arc<FinishOnDrop>,
+    _finish: Arc<(FinishOnDrop, run::Part)>,
 }
 
 /// Ends the recording with the last clone. memtrace's thread may hold `Shared` a moment longer.
@@ -99,7 +99,6 @@ struct Shared {
     pulse: PerProcess<Own<(Pulse, Histories)>>,
     registration: Lock<Option<Registration>>,
     this: Weak<Shared>,
-    _part: run::Part,
 }
 
 /// What this process has of the recording.
@@ -138,9 +137,12 @@ impl Recorder {
             registration: Lock::default(),
             this: this.clone(),
             is_due_a_trim: AtomicBool::new(false),
-            _part: run::Part::new(),
         });
-        Self { _finish: Arc::new(FinishOnDrop(Arc::clone(&shared))), shared, seat: Seat::new() }
+        Self {
+            _finish: Arc::new((FinishOnDrop(Arc::clone(&shared)), run::Part::new())),
+            shared,
+            seat: Seat::new(),
+        }
     }
 
     pub(crate) fn begin(&self) {

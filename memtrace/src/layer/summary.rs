@@ -46,7 +46,12 @@ use crate::publish::{device_times, silenced};
 /// println!("{overview}");
 /// ```
 #[derive(Clone, Debug)]
-pub struct Summary(Arc<Shared>);
+pub struct Summary(
+    Arc<Shared>,
+    /// Apart from the rest, which memtrace's thread may hold a moment longer than the last clone.
+    #[expect(dead_code, reason = "it is held")]
+    Arc<run::Part>,
+);
 
 #[derive(Debug)]
 struct Shared {
@@ -56,14 +61,13 @@ struct Shared {
     /// Only memtrace's thread takes it.
     alarm: PerProcess<Own<(Alarm, Pace)>>,
     registration: Lock<Option<Registration>>,
-    _part: run::Part,
 }
 
 impl Shared {
-    fn new(part: run::Part) -> Arc<Self> {
+    fn new() -> Arc<Self> {
         let _unmetered = Unmetered::begin();
         let (shards, tree, alarm, registration) = Default::default();
-        Arc::new(Self { shards, tree, alarm, registration, _part: part })
+        Arc::new(Self { shards, tree, alarm, registration })
     }
 }
 
@@ -77,7 +81,7 @@ impl Summary {
     /// An empty summary.
     pub fn new() -> Self {
         out_of_memory::record_and_print();
-        Self(Shared::new(run::Part::of_a_summary()))
+        Self(Shared::new(), Arc::new(run::Part::of_a_summary()))
     }
 
     /// The run so far: its peaks, every scope that has finished, failed allocations and leaks.
@@ -127,7 +131,7 @@ impl Summary {
     /// One that prints nothing.
     pub(super) fn silent() -> Self {
         out_of_memory::record();
-        Self(Shared::new(run::Part::new()))
+        Self(Shared::new(), Arc::new(run::Part::new()))
     }
 
     #[inline]

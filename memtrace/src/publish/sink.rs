@@ -10,9 +10,9 @@ use tracing::Event;
 
 use crate::publish::event_fields::target;
 use memtrace_core::base::guard::Switched;
+use memtrace_core::base::local::local;
 use memtrace_core::base::stderr;
 use memtrace_core::base::sync::Lock;
-use memtrace_core::base::thread::local;
 use memtrace_format::record::Record;
 use memtrace_format::report::Report;
 

@@ -144,7 +144,9 @@ impl Settings {
                         "mig" => card.mig = number()? != 0,
                         "dead" => card.dead = number()? as Code,
                         _ => {
-                            return Err("docs/maintainers/stand-in.md lists the settings".to_owned());
+                            return Err(
+                                "docs/maintainers/stand-in.md lists the settings".to_owned()
+                            );
                         }
                     }
                 }

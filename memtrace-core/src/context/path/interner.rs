@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ptr;
 
 use super::holder::{Holder, Source, Spelling};
+use crate::base::local::local;
 use crate::base::sync::Lock;
-use crate::base::thread::local;
 use memtrace_format::self_type;
 
 /// Inside each path, the holder for the names that came too late to be interned.

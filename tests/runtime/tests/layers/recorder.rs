@@ -158,7 +158,7 @@ fn the_cap_keeps_the_header_the_open_scopes_and_the_newest_records() {
                 lines.iter().filter_map(|line| line["fields"]["step"].as_u64()).collect();
             assert_eq!((&lines[0]["type"], phases), (&json!("header"), open.len()));
             assert_eq!(steps, (steps[0]..=step).collect::<Vec<_>>(), "the newest, with no gap");
-            assert!(steps.len() as u64 >= step.min(10));
+            assert!(steps[0] == 0 || fs::metadata(&path).unwrap().len() > CAP / 8, "much is kept");
             assert_eq!(lines.iter().any(|line| line["type"] == "dropped"), steps[0] > 0);
         }
     });
