@@ -50,7 +50,6 @@ impl Model {
     /// # Errors
     ///
     /// When either cannot be loaded.
-    #[expect(clippy::missing_panics_doc, reason = "the library has been loaded by then")]
     pub fn load(file: &Path) -> Result<Self, Box<dyn Error>> {
         extern "C" fn say_nothing(_: i32, _: *const c_char, _: Handle) {}
 

@@ -36,13 +36,15 @@ fn main() -> Result<(), tch::TchError> {
     let mut optimizer = nn::Adam::default().build(&variables, 1e-3)?;
 
     let given: Vec<_> = std::env::args().filter_map(|it| it.parse().ok()).collect();
-    let timed = |batch| {
+    let time_a_step = |batch| {
         let start = Instant::now();
         step(&model, &mut optimizer, batch);
         start.elapsed().as_nanos()
     };
-    let mut times: Vec<_> =
-        if given.is_empty() { vec![128; 100] } else { given }.into_iter().map(timed).collect();
+    let mut times: Vec<_> = if given.is_empty() { vec![128; 100] } else { given }
+        .into_iter()
+        .map(time_a_step)
+        .collect();
     times.sort_unstable();
     println!("{}", times[times.len() / 2]);
     Ok(())

@@ -164,13 +164,21 @@ impl<'a> Seen<'a> {
     /// sample may be high by chance.
     fn rise_of(&self, figure: Figure) -> Option<u64> {
         let points = self.row.floors.of(&self.floor.space, figure)?.series.points();
-        let floor_since =
-            |at_ns| points.iter().filter(|it| it.at.at_ns >= at_ns).map(|it| it.low).min();
-        let late = floor_since(self.growth.until_ns - self.growth.lasted_ns() / 4)
-            .or(points.last().map(|it| it.low));
-        let rise = late
-            .zip(floor_since(self.growth.began_ns))
-            .map_or(0, |(late, early)| late.saturating_sub(early));
+        let since = &points[points.partition_point(|it| it.at.at_ns < self.growth.began_ns)..];
+        let until = since.partition_point(|it| it.at.at_ns <= self.growth.until_ns).max(1);
+        // By calls and not by time, since a first call that compiles kernels can take most of that.
+        let ticks = since
+            .first()
+            .zip(since.get(until - 1))
+            .map(|(first, last)| (first.at.tick, last.at.tick));
+        let floor_from = |tick| since.iter().filter(|it| it.at.tick >= tick).map(|it| it.low).min();
+        let rise = ticks.and_then(|(first, last)| {
+            Some(
+                floor_from(last - last.saturating_sub(first) / 4)?
+                    .saturating_sub(floor_from(first)?),
+            )
+        });
+        let rise = rise.unwrap_or(0);
         Some((rise / 3).saturating_mul(4))
     }
 

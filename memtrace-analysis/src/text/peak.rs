@@ -75,9 +75,12 @@ impl Peak {
     /// A line for each of the largest labels.
     #[doc(hidden)]
     pub fn buffer_lines(&self) -> impl Iterator<Item = String> {
-        self.buffers.iter().map(|Buffers { label, count, bytes }| {
+        // The labels may be of a layer below the probe's, which holds more.
+        let all =
+            self.buffers.iter().fold(0_u64, |sum, it| sum.saturating_add(it.bytes)).max(self.bytes);
+        self.buffers.iter().map(move |Buffers { label, count, bytes }| {
             let label = Printable(if label.is_empty() { "(no label)" } else { label });
-            format!("{}{label} ({})", figures(*bytes, false, self.bytes), counted(*count, "buffer"))
+            format!("{}{label} ({})", figures(*bytes, false, all), counted(*count, "buffer"))
         })
     }
 

@@ -194,3 +194,18 @@ fn a_few_slow_calls_that_each_keep_a_block_are_no_leak() {
     });
     assert_eq!(folder.summary()["leaks"], json!([]));
 }
+
+#[test]
+fn a_slow_first_call_does_not_hide_that_the_calls_keep_a_probes_memory() {
+    let folder = Folder::new();
+    record(&folder, "run.jsonl", || {
+        RESERVED.store(GIB, Relaxed);
+        memtrace::register_probe(Arena);
+        for pause in [300].into_iter().chain([1; 19]) {
+            let _step = resource_scope!("step");
+            IN_USE.fetch_add(MIB, Relaxed);
+            std::thread::sleep(std::time::Duration::from_millis(pause));
+        }
+    });
+    assert_eq!(folder.summary()["leaks"][0]["bytes_per_call"], MIB);
+}

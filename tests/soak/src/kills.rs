@@ -48,7 +48,7 @@ pub fn run(kills: u32) -> Result {
         let (recorded, was_trimmed) = check(&recording, &finished)?;
         check_totals(&recording, &finished)?;
         checked += recorded;
-        while_trimming += u32::from(recording.with_added_extension("tmp").exists());
+        while_trimming += u32::from(directory.path().read_dir()?.count() > 1);
         trimmed += u32::from(was_trimmed);
     }
     println!(
@@ -111,7 +111,7 @@ fn check(recording: &Path, finished: &[(u64, u64)]) -> Result<(usize, bool)> {
     let whole_lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
     let lines =
         whole_lines.map(serde_json::from_str).collect::<serde_json::Result<Vec<Value>>>()?;
-    let was_trimmed = lines[1]["type"] == "dropped";
+    let was_trimmed = lines.iter().any(|line| line["type"] == "dropped");
     require(!was_trimmed || text.len() as u64 > CAP_BYTES / 3, "trimming removed too much")?;
 
     let mut total = 0;

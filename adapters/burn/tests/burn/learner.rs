@@ -123,7 +123,8 @@ fn the_log_is_as_without_memtrace_and_the_hook_summary_and_recording_all_work() 
     for once in ["artifacts/experiment.log", "the loss is NaN", "train_step"] {
         assert_eq!(child.lines_with(once).len(), 1, "{once}: {}", child.stderr);
     }
-    let reports = test_support::lines_of(&recording).into_iter().filter(|line| line["type"] == "scope");
+    let reports =
+        test_support::lines_of(&recording).into_iter().filter(|line| line["type"] == "scope");
     assert_eq!(reports.filter(|line| line["path"] == "train_step").count(), 3, "{recording}");
 }
 
