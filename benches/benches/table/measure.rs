@@ -86,14 +86,14 @@ pub fn against(worker: Worker, rounds: usize, allowed_nanos: f64) -> Measured {
 
 /// Sets a worker under a profiler, which is given a file to write, beside the worker alone.
 fn under(profiler: impl Fn(&Path) -> Command, worker: Worker) -> Measured {
-    let profiled = || {
+    let ours = || {
         let folder = tempfile::tempdir().expect("a temporary directory");
         let mut command = profiler(&folder.path().join("run"));
         let output = command.args([worker.0, worker.1]).output().expect("the profiler starts");
         let stdout = String::from_utf8_lossy(&output.stdout);
         stdout.lines().find_map(|line| line.parse().ok()).expect("the worker prints its time")
     };
-    in_turn(5, profiled, || run(worker))
+    in_turn(5, ours, || run(worker))
 }
 
 pub fn under_memtrace(worker: Worker) -> Measured {

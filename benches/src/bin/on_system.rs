@@ -52,9 +52,9 @@ fn main() {
             let file = tempfile::tempfile().unwrap();
             // The sizes of a `fast` call's two lines.
             time_a_call(1, || {
-                [&[b'x'; 72][..], &[b'x'; 96]]
-                    .iter()
-                    .for_each(|line| (&file).write_all(line).unwrap());
+                for line in [&[b'x'; 72][..], &[b'x'; 96]] {
+                    (&file).write_all(line).unwrap();
+                }
             })
         }
         other => allocation_case(other),
