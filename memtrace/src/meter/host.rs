@@ -69,16 +69,28 @@ pub(crate) struct Reader {
     for_allocator: Allowance<1000>,
     for_mappings: Allowance<500>,
     for_children: Allowance<1000>,
+    children_due_ns: u64,
 }
 
 impl Reader {
+    /// `None` if it is too soon. The first beats would use up the allowance before a child has grown.
+    fn read_children(&mut self) -> Option<u64> {
+        const INTERVAL_NS: u64 = 250_000_000;
+        let now_ns = clock::now_ns();
+        if now_ns < self.children_due_ns {
+            return None;
+        }
+        self.children_due_ns = now_ns + INTERVAL_NS;
+        self.for_children.spend(children::bytes)
+    }
+
     /// Takes a reading, unless the system does not tell or memory is short.
     pub(crate) fn read(&mut self, is_last: bool) {
         if !sys::has_spare_bytes(MEMORY) {
             return;
         }
         let Some(before) = Kernel::of(&Status::read()) else { return };
-        let children = children::exist().then(|| self.for_children.spend(children::bytes));
+        let children = children::exist().then(|| self.read_children());
         let is_urgent = self.is_urgent(before, is_last);
         let threads =
             self.read_mappings(before.resident(), is_last, is_urgent).then(threads::commonest);
