@@ -22,6 +22,8 @@ fn with_probe(scenario: impl FnOnce(&Device)) {
     isolated(|| {
         register_probe(BurnProbe::new(&device));
         scenario(&device);
+        // lavapipe can crash if the process exits while it compiles a kernel.
+        device.sync().unwrap();
     });
 }
 
