@@ -10,7 +10,7 @@ use crate::base::env;
 use crate::context::path::Holder;
 
 /// One owner's blocks of one size.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Ages {
     series: Series,
     bytes: i64,
@@ -31,6 +31,7 @@ impl Ages {
     pub(super) fn add(&mut self, entry: &Entry, allocated_ns: u64) {
         let Entry { change, blocks, birth, now, .. } = *entry;
         if now.tick > self.latest.0 {
+            self.settle_if_called_again(now);
             self.latest = (now.tick, self.bytes, self.blocks);
         }
         let bytes = change.exact + change.estimated;
@@ -62,19 +63,30 @@ impl Ages {
         }
     }
 
-    /// The owner is still at work, so what it has freed was not freed by a program on its way out.
     fn begin_cohort(&mut self, now: Moment) {
+        self.settle();
+        self.series.push(now, self.latest.1.max(0) as u64);
+        if let Some(point) = self.series.points_mut().last_mut() {
+            point.blocks = self.latest.2.max(0) as u64;
+        }
+    }
+
+    /// A call that replaces a buffer frees the old one after its last allocation. That this was work
+    /// shows only at the next call, which may allocate nothing.
+    fn settle_if_called_again(&mut self, now: Moment) {
+        let last = self.series.points().last();
+        if last.is_some_and(|last| last.at.tick == self.latest.0 && last.at.calls < now.calls) {
+            self.settle();
+        }
+    }
+
+    /// The owner is still at work, so what it has freed was not freed by a program on its way out.
+    fn settle(&mut self) {
         if let Some(oldest) = self.oldest_changed.take() {
             for point in &mut self.series.points_mut()[oldest..] {
                 point.survivors.add(std::mem::take(&mut point.since));
             }
         }
-        self.series.push(now, self.latest.1.max(0) as u64);
-        self.series
-            .points_mut()
-            .last_mut()
-            .into_iter()
-            .for_each(|it| it.blocks = self.latest.2.max(0) as u64);
         (self.bytes_after_allocating, self.freed, self.freed_at_work) =
             (self.bytes, Freed::default(), Freed::default());
     }
@@ -95,7 +107,9 @@ impl Ages {
         (has_kept_any && !holder.retains()).then(|| {
             let ((now, lineage), source) =
                 (holder.calls_so_far(), holder.source().unwrap_or_default());
-            let mut series = self.series.clone();
+            let mut ages = self.clone();
+            ages.settle_if_called_again(now);
+            let Self { mut series, bytes_after_allocating, freed, freed_at_work, .. } = ages;
             // A recording has no more than this, and the run's own summary must agree with it.
             for point in series.points_mut() {
                 *point = <[u64; 14]>::from(*point).into();
@@ -112,13 +126,9 @@ impl Ages {
                 size,
                 lineage,
                 now,
-                bytes: self.bytes_after_allocating.max(0) as u64,
-                freed: self.freed,
-                freed_at_work: if self.freed.until_ns < allocated_ns {
-                    self.freed
-                } else {
-                    self.freed_at_work
-                },
+                bytes: bytes_after_allocating.max(0) as u64,
+                freed,
+                freed_at_work: if freed.until_ns < allocated_ns { freed } else { freed_at_work },
                 series,
             }
         })

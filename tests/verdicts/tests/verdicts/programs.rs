@@ -292,6 +292,24 @@ fn a_cache_that_fills_late_gets_no_verdict() {
 }
 
 #[test]
+fn a_buffer_that_was_replaced_is_no_longer_held() {
+    isolated(|| {
+        let (mut buffer, mut kept) = (Vec::new(), Vec::with_capacity(64));
+        let overview = overview_of(|| {
+            for call in 1..=41 {
+                let _step = resource_scope!("step");
+                if call <= 40 {
+                    kept.push(block(MIB));
+                    // The old one is freed after the call's last allocation.
+                    buffer = block(16 * MIB);
+                }
+            }
+        });
+        assert_eq!(overview.leaks[0].still_live[0].bytes, 40 * MIB + buffer.capacity() as u64);
+    });
+}
+
+#[test]
 fn a_queue_that_is_filled_faster_than_it_is_emptied_is_a_backlog() {
     isolated(|| {
         let mut queue = VecDeque::new();
