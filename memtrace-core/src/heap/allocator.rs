@@ -56,13 +56,15 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc`.
-        allocated(inner(move || unsafe { self.inner.alloc(layout) }), layout)
+        let call = |inner: &A, (), layout| unsafe { inner.alloc(layout) };
+        allocated(self.forward((), layout, call), layout)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        allocated(inner(move || unsafe { self.inner.alloc_zeroed(layout) }), layout)
+        let call = |inner: &A, (), layout| unsafe { inner.alloc_zeroed(layout) };
+        allocated(self.forward((), layout, call), layout)
     }
 
     #[inline]
@@ -73,7 +75,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
             return;
         }
         // SAFETY: the caller keeps the contract of `dealloc`, and `block` came from `inner`.
-        inner(move || unsafe { self.inner.dealloc(block, layout) });
+        self.forward(block, layout, |inner, block, layout| unsafe { inner.dealloc(block, layout) });
     }
 
     #[inline]
@@ -89,7 +91,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
             large = forget_address(block, layout.size());
         }
         // SAFETY: the caller keeps the contract of `realloc`, and `block` came from `inner`.
-        let moved = inner(move || unsafe { self.inner.realloc(block, layout, new_size) });
+        let call =
+            move |inner: &A, block, layout| unsafe { inner.realloc(block, layout, new_size) };
+        let moved = self.forward(block, layout, call);
         if moved.is_null() {
             if let Some(large) = large {
                 owned::put_back(block, large);
@@ -106,6 +110,30 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Allocator<A> {
 }
 
 impl<A: GlobalAlloc> Allocator<A> {
+    /// Calls the inner allocator, which may call `malloc` for a block that is counted here. If `call`
+    /// captured its arguments, every allocation would store them for the sake of the cold path.
+    #[inline(always)]
+    #[expect(clippy::inline_always, reason = "it is part of every allocation")]
+    fn forward<B, T>(&self, block: B, layout: Layout, call: impl FnOnce(&A, B, Layout) -> T) -> T {
+        if total::tracks_malloc() {
+            self.past_the_hooks(block, layout, call)
+        } else {
+            call(&self.inner, block, layout)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn past_the_hooks<B, T>(
+        &self,
+        block: B,
+        layout: Layout,
+        call: impl FnOnce(&A, B, Layout) -> T,
+    ) -> T {
+        total::note_allocator();
+        guard::forwarding(|| call(&self.inner, block, layout))
+    }
+
     /// Copies `old` to `new` and frees it, unless `new` is null.
     ///
     /// # Safety
@@ -129,20 +157,6 @@ impl<A: GlobalAlloc> Allocator<A> {
         }
         new
     }
-}
-
-/// Calls the inner allocator, which may call `malloc` for a block that is counted here.
-#[inline(always)]
-#[expect(clippy::inline_always, reason = "it is part of every allocation")]
-fn inner<T>(call: impl FnOnce() -> T) -> T {
-    if total::tracks_malloc() { past_the_hooks(call) } else { call() }
-}
-
-#[cold]
-#[inline(never)]
-fn past_the_hooks<T>(call: impl FnOnce() -> T) -> T {
-    total::note_allocator();
-    guard::forwarding(call)
 }
 
 #[inline]
