@@ -160,7 +160,7 @@ fn time_a_block_of_a_space(threads: u32, addresses: u64) -> f64 {
 /// The CPU time of memtrace's thread for each second, while a process with 10,000 mappings grows.
 #[expect(unsafe_code, reason = "maps memory")]
 fn cpu_time_a_second_among_mappings() -> f64 {
-    const SECONDS: u32 = 20;
+    const SECONDS: u32 = 60;
     let map = |index: u32| {
         // Neighbours that differ in their access stay apart.
         let access = libc::PROT_READ | if index.is_multiple_of(2) { libc::PROT_WRITE } else { 0 };

@@ -64,6 +64,8 @@ pub(crate) struct Reader {
     /// The resident set at the previous reading, and at the last that could not wait.
     previous: u64,
     last_urgent: u64,
+    /// The least that has been unexplained since then. Reading again would not explain it either.
+    inexplicable: u64,
     /// The resident set of the highest reading, and whether its mappings were up to date.
     highest: (u64, bool),
     for_allocator: Allowance<1000>,
@@ -102,6 +104,10 @@ impl Reader {
         self.allocator = allocator.unwrap_or(self.allocator);
         // Again, since those may have taken a while.
         let Some(kernel) = Kernel::of(&Status::read()) else { return };
+        if is_urgent {
+            // By the earlier totals, since memory that came during the reading may yet be explained.
+            (self.last_urgent, self.inexplicable) = (before.resident(), self.unexplained(before));
+        }
         let (resident, at_ns) = (kernel.resident(), clock::now_ns());
         let is_fresh = resident.abs_diff(self.mapped_at.1) <= resident / MOVE_SHARE;
         let parts = parts::divide(kernel, &self.mappings, self.allocator, is_fresh);
@@ -145,14 +151,15 @@ impl Reader {
         let resident = kernel.resident();
         let moved = std::mem::replace(&mut self.previous, resident).abs_diff(resident);
         let share = if is_last || moved < resident / 512 { SETTLED_SHARE } else { RISING_SHARE };
+        let unexplained = self.unexplained(kernel);
+        self.inexplicable = self.inexplicable.min(unexplained);
+        unexplained - self.inexplicable > MIN_UNEXPLAINED_BYTES.max(resident / SETTLED_SHARE)
+            && resident > self.last_urgent + self.last_urgent / share
+    }
+
+    fn unexplained(&self, kernel: Kernel) -> u64 {
         let parts = parts::divide(kernel, &self.mappings, self.allocator, false);
-        let unexplained = parts.other + parts.files.saturating_sub(self.mappings.in_files);
-        let is_urgent = unexplained > MIN_UNEXPLAINED_BYTES.max(resident / SETTLED_SHARE)
-            && resident > self.last_urgent + self.last_urgent / share;
-        if is_urgent {
-            self.last_urgent = resident;
-        }
-        is_urgent
+        parts.other + parts.files.saturating_sub(self.mappings.in_files)
     }
 
     /// Says whether it has read them.
@@ -164,7 +171,7 @@ impl Reader {
         let in_arenas = || sys::malloc_state().map_or(0, |state| state.in_arenas);
         let read = || Mappings::read(in_arenas);
         let read = if is_urgent {
-            read()
+            self.for_mappings.overdraw(read)
         } else {
             is_due.then(|| self.for_mappings.spend(read)?).flatten()
         };

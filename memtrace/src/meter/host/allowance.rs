@@ -14,13 +14,15 @@ pub(super) struct Allowance<const SHARE: u64> {
 impl<const SHARE: u64> Allowance<SHARE> {
     /// Runs `work`, unless earlier work has used the time up.
     pub(super) fn spend<T>(&mut self, work: impl FnOnce() -> T) -> Option<T> {
-        let now_ns = clock::now_ns();
-        (self.paid_off_at_ns <= now_ns + CREDIT_NS * SHARE).then(|| {
-            let (start_ns, result) = (cpu_time_ns(), work());
-            let spent_ns = cpu_time_ns().saturating_sub(start_ns);
-            self.paid_off_at_ns = self.paid_off_at_ns.max(now_ns) + spent_ns * SHARE;
-            result
-        })
+        (self.paid_off_at_ns <= clock::now_ns() + CREDIT_NS * SHARE).then(|| self.overdraw(work))
+    }
+
+    /// Runs `work` in any case. Later work waits until it is paid off.
+    pub(super) fn overdraw<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (now_ns, start_ns, result) = (clock::now_ns(), cpu_time_ns(), work());
+        let spent_ns = cpu_time_ns().saturating_sub(start_ns);
+        self.paid_off_at_ns = self.paid_off_at_ns.max(now_ns) + spent_ns * SHARE;
+        result
     }
 }
 
