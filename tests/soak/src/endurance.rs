@@ -81,8 +81,8 @@ pub fn run(scopes: u64) -> Result {
             heap: ours(report.process_heap_bytes),
             heap_peak: ours(report.process_heap_peak_bytes),
             rss: report.rss_bytes.ok_or("no RSS figure")?,
-            descriptors: fs::read_dir("/proc/self/fd")?.count(),
-            threads: settled_thread_count()?,
+            descriptors: lasting_entries("/proc/self/fd")?,
+            threads: lasting_entries("/proc/self/task")?,
         };
         println!("round {round:2}: {holdings}");
         rounds.push(holdings);
@@ -102,10 +102,13 @@ pub fn run(scopes: u64) -> Result {
     Ok(())
 }
 
-/// The kernel lists a thread for a moment after it has been joined.
-fn settled_thread_count() -> Result<usize> {
-    thread::sleep(std::time::Duration::from_millis(200));
-    Ok(fs::read_dir("/proc/self/task")?.count())
+/// The fewest entries that `folder` has over half a second. The kernel lists a thread for a moment
+/// after it has been joined, and memtrace's thread opens files to read and to trim.
+fn lasting_entries(folder: &str) -> std::io::Result<usize> {
+    (0..25).try_fold(usize::MAX, |fewest, _| {
+        thread::sleep(std::time::Duration::from_millis(20));
+        Ok(fewest.min(fs::read_dir(folder)?.count()))
+    })
 }
 
 impl std::fmt::Display for Holdings {
