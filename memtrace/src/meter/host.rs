@@ -94,8 +94,8 @@ impl Reader {
         let Some(before) = Kernel::of(&Status::read()) else { return };
         let children = children::exist().then(|| self.read_children());
         let is_urgent = self.is_urgent(before, is_last);
-        let threads =
-            self.read_mappings(before.resident(), is_last, is_urgent).then(threads::commonest);
+        let has_mappings = self.read_mappings(before.resident(), is_last, is_urgent);
+        let threads = (has_mappings || is_last).then(threads::commonest);
         let allocator = if is_urgent {
             Allocator::read()
         } else {
