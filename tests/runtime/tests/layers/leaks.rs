@@ -109,7 +109,10 @@ fn a_filling_cache_and_a_sawtooth_get_neither_verdict_nor_warning() {
                 if cache.len() < 20 || epoch == 25 {
                     cache.push(resource_scope!("fill", { block(5 * MIB) }));
                 }
-                resource_scope!("step", {});
+                // Or else one turn off the core would make the filling most of the run.
+                resource_scope!("step", {
+                    std::thread::sleep(std::time::Duration::from_millis(3))
+                });
             });
             assert_eq!(leaks, []);
         })
