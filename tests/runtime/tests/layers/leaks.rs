@@ -111,7 +111,7 @@ fn a_filling_cache_and_a_sawtooth_get_neither_verdict_nor_warning() {
                 }
                 // Or else one turn off the core would make the filling most of the run.
                 resource_scope!("step", {
-                    std::thread::sleep(std::time::Duration::from_millis(3))
+                    std::thread::sleep(std::time::Duration::from_millis(3));
                 });
             });
             assert_eq!(leaks, []);
