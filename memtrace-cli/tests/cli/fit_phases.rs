@@ -111,7 +111,7 @@ fn generated_steps_get_their_limit_or_a_little_less() {
     }
     println!("of {count}: {} wrong, {refused} refused", wrong.len());
     assert!(
-        wrong.len() <= count as usize / 100 && refused <= count / 10,
+        wrong.len() <= count as usize / 100 && refused <= count / 20,
         "{refused} refused; {wrong:#?}"
     );
 }
