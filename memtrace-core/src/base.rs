@@ -5,8 +5,11 @@ pub mod descriptor;
 pub mod env;
 pub mod fork;
 pub mod guard;
+pub mod kernel_files;
 pub mod last_words;
 pub mod local;
+#[cfg(target_os = "linux")]
+pub mod opener;
 pub mod own_memory;
 pub mod pipe;
 pub mod rank;

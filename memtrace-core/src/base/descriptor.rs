@@ -2,6 +2,7 @@
 //!
 //! A daemon or a sandbox closes every descriptor that it does not know, and the number is then given
 //! to a file of the program's. So before each use, the descriptor is asked which file it stands for.
+//! It also has a high number, which the program does not reach between that check and the use.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -17,11 +18,8 @@ pub struct Descriptor {
 impl Descriptor {
     /// Takes the file over, and marks it as memtrace's.
     pub fn new(file: File) -> io::Result<Self> {
-        // Where the program has closed a standard stream, its output must not land in our file. A
-        // copy is numbered above those.
         #[cfg(unix)]
-        let file =
-            if std::os::fd::AsRawFd::as_raw_fd(&file) <= 2 { file.try_clone()? } else { file };
+        let file = moved_up(file)?;
         Ok(Self {
             identity: Identity::of(&file.metadata()?),
             mark: mark::Mark::set_on(&file),
@@ -36,7 +34,7 @@ impl Descriptor {
     /// When the process has no descriptor to spare.
     pub fn duplicate(&self) -> io::Result<Self> {
         // A mark of its own would take the place of this one's.
-        Ok(Self { file: Some(self.checked()?.try_clone()?), identity: self.identity, mark: None })
+        Ok(Self { file: Some(high_copy(self.checked()?)?), identity: self.identity, mark: None })
     }
 
     /// The file, unless it has been closed.
@@ -59,10 +57,11 @@ impl Descriptor {
 
     /// Closes the descriptor, unless its number has become the program's.
     pub fn close(&mut self) {
-        if self.get().is_none() {
-            std::mem::forget(self.file.take());
+        let is_ours = self.get().is_some();
+        match self.file.take() {
+            Some(file) if is_ours => close(file),
+            theirs => std::mem::forget(theirs),
         }
-        self.file = None;
     }
 }
 
@@ -71,6 +70,54 @@ impl Drop for Descriptor {
         self.close();
     }
 }
+
+#[cfg(unix)]
+fn moved_up(file: File) -> io::Result<File> {
+    match high_copy(&file) {
+        Ok(copy) => {
+            close(file);
+            Ok(copy)
+        }
+        // Where the program has closed a standard stream, its output must not land in our file.
+        Err(error) if std::os::fd::AsRawFd::as_raw_fd(&file) <= libc::STDERR_FILENO => Err(error),
+        Err(_) => Ok(file),
+    }
+}
+
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "the standard library takes the lowest number")]
+fn high_copy(file: &File) -> io::Result<File> {
+    use std::os::fd::{AsRawFd, FromRawFd};
+
+    /// A table starts with 64, and to grow it stops a thread for milliseconds.
+    const HIGH: libc::c_int = 48;
+
+    // SAFETY: the command takes an integer, and gives a descriptor that nothing else owns.
+    let copy_from = |lowest: libc::c_int| unsafe {
+        match libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest) {
+            -1 => Err(io::Error::last_os_error()),
+            copy => Ok(File::from_raw_fd(copy)),
+        }
+    };
+    // `ulimit -n` may be lower.
+    copy_from(HIGH).or_else(|_| copy_from(libc::STDERR_FILENO + 1))
+}
+
+#[cfg(not(unix))]
+fn high_copy(file: &File) -> io::Result<File> {
+    file.try_clone()
+}
+
+/// In a debug build, to drop a file that the program has just closed would abort.
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "the standard library's way can abort")]
+fn close(file: File) {
+    // SAFETY: the descriptor is given up, so nothing uses it afterwards.
+    unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) };
+}
+
+#[cfg(not(unix))]
+use drop as close;
 
 /// What tells one file from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

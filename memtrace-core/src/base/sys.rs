@@ -6,7 +6,8 @@
 /// same on every core.
 pub(crate) fn is_counter_steady() -> bool {
     const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    cfg!(target_arch = "x86_64") && std::fs::read(SOURCE).is_ok_and(|source| source == b"tsc\n")
+    cfg!(target_arch = "x86_64")
+        && super::kernel_files::read_into(SOURCE, &mut [0; 8]) == Some(b"tsc\n")
 }
 
 /// The processor's time-stamp counter, or 0.

@@ -1,4 +1,4 @@
-//! memtrace's one thread. It does what must go on between scopes, and sums up a process that is
+//! memtrace's thread. It does what must go on between scopes, and sums up a process that is
 //! ending by `exit` or by a signal. It runs only while some layer has a task for it.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,7 +13,7 @@ use crate::meter::refusals::Evidence;
 use memtrace_core::base::guard::Unmetered;
 use memtrace_core::base::sync::Lock;
 use memtrace_core::base::warning::warn_once;
-use memtrace_core::base::{fork, shutdown, sys};
+use memtrace_core::base::{fork, shutdown, sys, system};
 use memtrace_format::ending::Ending;
 
 /// Short of a second, so that the last reading is no older than that even if a beat is late.
@@ -181,9 +181,17 @@ impl Worker {
             let _unmetered = Unmetered::begin();
             // A thread-local with a destructor keeps `dlclose` from unmapping the code that runs here.
             STARTED.set(Some(started.clone()));
-            let _ = started.send(());
-            work(&stop);
+            let begin = || {
+                let _ = started.send(());
+                work(&stop);
+            };
+            #[cfg(target_os = "linux")]
+            memtrace_core::base::opener::serving(begin);
+            #[cfg(not(target_os = "linux"))]
+            begin();
         };
+        // Its one reading opens files, which the new thread must not do among the program's.
+        system::memory_limit();
         let builder = thread::Builder::new().name("memtrace".into()).stack_size(STACK_BYTES);
         let thread = sys::with_signals_blocked(|| builder.spawn(run))?;
         // Not for ever: in a library's constructor, the thread cannot get that far until we return.

@@ -45,12 +45,10 @@ pub(crate) fn mark_bytes() -> Option<u64> {
 #[cfg(target_os = "linux")]
 mod linux {
     use std::cell::Cell;
-    use std::fs::File;
-    use std::io::Read;
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     use memtrace_core::base::sync::Lock;
-    use memtrace_core::base::{clock, fork};
+    use memtrace_core::base::{clock, fork, kernel_files};
 
     /// How long a reading stands for the mark, so that scopes which follow one another closely share
     /// one. A thread faults in fewer pages meanwhile than the kernel's own counters may be off by.
@@ -120,8 +118,8 @@ mod linux {
     fn read_status() -> Option<u64> {
         // The line comes early, after nothing long but the list of groups.
         let mut text = [0; 8192];
-        let length = File::open("/proc/self/status").ok()?.read(&mut text).ok()?;
-        let mut lines = text[..length].split(|&byte| byte == b'\n');
+        let text = kernel_files::read_into("/proc/self/status", &mut text)?;
+        let mut lines = text.split(|&byte| byte == b'\n');
         let kib = lines.find_map(|line| line.strip_prefix(b"VmHWM:")?.strip_suffix(b"kB"))?;
         str::from_utf8(kib).ok()?.trim().parse::<u64>().ok()?.checked_mul(1024)
     }

@@ -17,47 +17,14 @@ pub(crate) fn rss_bytes() -> Option<u64> {
     Some(read()?.0)
 }
 
-/// Reads `statm` from a descriptor that stays open: sysinfo takes some thirty times as long.
 #[cfg(target_os = "linux")]
 fn read() -> Option<(u64, Option<Resident>)> {
-    use std::fs::File;
-    use std::os::unix::fs::FileExt;
-    use std::sync::atomic::{AtomicBool, Ordering};
-
-    use memtrace_core::base::descriptor::Descriptor;
-    use memtrace_core::base::sync::Lock;
+    use memtrace_core::base::own_memory;
     use memtrace_core::base::sys::page_bytes;
-    use memtrace_core::base::{fork, own_memory, shutdown};
 
-    /// With the fork generation that opened it, since a child's copy reads the parent.
-    static STATM: Lock<Option<(u32, Descriptor)>> = Lock::new(None);
-    static IS_CLOSED_AT_EXIT: AtomicBool = AtomicBool::new(false);
-
-    /// Or a host that loads memtrace again and again would run out of descriptors.
-    extern "C" fn close() {
-        STATM.try_lock().map(|mut statm| statm.take());
-    }
-
-    let generation = fork::generation();
     let mut text = [0; 128];
-    let length = {
-        let mut statm = STATM.lock();
-        if statm
-            .as_ref()
-            .is_none_or(|(opened_in, it)| *opened_in != generation || it.get().is_none())
-        {
-            // First, since the new one may be given the same number.
-            *statm = None;
-            *statm =
-                Some((generation, File::open("/proc/self/statm").and_then(Descriptor::new).ok()?));
-            if !IS_CLOSED_AT_EXIT.swap(true, Ordering::Relaxed) {
-                shutdown::at_exit(close);
-            }
-        }
-        statm.as_ref()?.1.checked().ok()?.read_at(&mut text, 0).ok()?
-    };
     // The fields are size, resident, shared, text, lib and data, in pages.
-    let mut fields = str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace();
+    let mut fields = str::from_utf8(read_statm(&mut text)?).ok()?.split_ascii_whitespace();
     let page = page_bytes()?;
     let mut after = |skipped| fields.nth(skipped)?.parse::<u64>().ok()?.checked_mul(page);
     let bytes = after(1)?;
@@ -72,6 +39,44 @@ fn read() -> Option<(u64, Option<Resident>)> {
             malloc: None,
         }),
     ))
+}
+
+/// The program's threads read it from a descriptor that stays open: sysinfo takes some thirty times as long.
+#[cfg(target_os = "linux")]
+fn read_statm(text: &mut [u8]) -> Option<&[u8]> {
+    use std::fs::File;
+    use std::os::unix::fs::FileExt;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use memtrace_core::base::descriptor::Descriptor;
+    use memtrace_core::base::sync::Lock;
+    use memtrace_core::base::{fork, kernel_files, opener, shutdown};
+
+    const PATH: &str = "/proc/self/statm";
+
+    /// With the fork generation that opened it, since a child's copy reads the parent.
+    static STATM: Lock<Option<(u32, Descriptor)>> = Lock::new(None);
+    static IS_CLOSED_AT_EXIT: AtomicBool = AtomicBool::new(false);
+
+    /// Or a host that loads memtrace again and again would run out of descriptors.
+    extern "C" fn close() {
+        STATM.try_lock().map(|mut statm| statm.take());
+    }
+
+    if opener::is_serving() {
+        return kernel_files::read_into(PATH, text);
+    }
+    let (generation, mut statm) = (fork::generation(), STATM.lock());
+    if statm.as_ref().is_none_or(|(opened_in, it)| *opened_in != generation || it.get().is_none()) {
+        // First, since the new one may be given the same number.
+        *statm = None;
+        *statm = Some((generation, File::open(PATH).and_then(Descriptor::new).ok()?));
+        if !IS_CLOSED_AT_EXIT.swap(true, Ordering::Relaxed) {
+            shutdown::at_exit(close);
+        }
+    }
+    let length = statm.as_ref()?.1.checked().ok()?.read_at(text, 0).ok()?;
+    Some(&text[..length])
 }
 
 #[cfg(target_os = "macos")]

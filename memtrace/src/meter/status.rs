@@ -1,22 +1,19 @@
 //! `/proc/self/status`.
 
-use std::fs::File;
-use std::io::Read;
+use memtrace_core::base::kernel_files;
 
 /// The kernel's account of the process's memory. It is empty where there is none.
 pub(super) struct Status(String);
 
 impl Status {
     pub(super) fn read() -> Self {
-        let mut text = Vec::with_capacity(4096);
-        let _ = File::open("/proc/self/status").and_then(|mut file| file.read_to_end(&mut text));
-        // The process's name is in there, in whatever encoding.
-        Self(String::from_utf8_lossy(&text).into_owned())
+        Self::of("/proc/self/status")
     }
 
-    /// From another file of that form.
-    pub(super) fn of(text: String) -> Self {
-        Self(text)
+    /// From a file of that form.
+    pub(super) fn of(path: &str) -> Self {
+        // The process's name is in there, in whatever encoding.
+        Self(String::from_utf8_lossy(&kernel_files::read(path).unwrap_or_default()).into_owned())
     }
 
     /// The figure on the line that starts with `key`, such as `VmHWM:`.

@@ -26,14 +26,17 @@ impl<const SHARE: u64> Allowance<SHARE> {
     }
 }
 
-/// This thread's. By the wall clock, one turn off a busy core would cost minutes of readings.
+/// This thread's and its opener's. By the wall clock, one turn off a busy core would cost minutes of readings.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "a clock that the standard library lacks")]
 fn cpu_time_ns() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    let read = |clock| {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is valid for the write.
+        unsafe { libc::clock_gettime(clock, &raw mut time) };
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    };
+    read(libc::CLOCK_THREAD_CPUTIME_ID) + memtrace_core::base::opener::cpu_clock().map_or(0, read)
 }
 
 #[cfg(not(target_os = "linux"))]

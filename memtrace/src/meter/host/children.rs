@@ -1,7 +1,10 @@
 //! The process's descendants, whose memory counts against the same limit.
 
 use std::collections::HashMap;
-use std::fs;
+
+use memtrace_core::base::kernel_files;
+
+use crate::meter::status::Status;
 
 /// Whether the process has a child. It reaps none.
 #[cfg(target_os = "linux")]
@@ -27,17 +30,14 @@ pub(super) fn exist() -> bool {
 /// What they hold together: the sum of their proportional shares of each page.
 pub(super) fn bytes() -> u64 {
     let mut by_parent = HashMap::<u32, Vec<u32>>::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let id = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        if let Some((id, parent)) = id.and_then(|id| Some((id, parent_of(id)?))) {
-            by_parent.entry(parent).or_default().push(id);
-        }
+    for (id, parent) in kernel_files::of_each("/proc", "stat", parent_in) {
+        by_parent.entry(parent).or_default().push(id);
     }
     let (mut parents, mut sum) = (vec![std::process::id()], 0);
     while let Some(parent) = parents.pop() {
         for child in by_parent.remove(&parent).unwrap_or_default() {
             // Between `vfork` and `exec` a child has its parent's very memory.
-            let sizes = |id| read(id, "statm");
+            let sizes = |id| kernel_files::read(&format!("/proc/{id}/statm"));
             sum += if sizes(child) == sizes(parent) { 0 } else { share_of(child).unwrap_or(0) };
             parents.push(child);
         }
@@ -45,15 +45,12 @@ pub(super) fn bytes() -> u64 {
     sum
 }
 
-fn read(id: u32, file: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{file}")).ok()?).into_owned())
-}
-
 /// It follows the name, which is in brackets and may hold anything, and the state.
-fn parent_of(id: u32) -> Option<u32> {
-    read(id, "stat")?.rsplit_once(')')?.1.split_ascii_whitespace().nth(1)?.parse().ok()
+fn parent_in(stat: &[u8]) -> Option<u32> {
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_ascii_whitespace().nth(1)?.parse().ok()
 }
 
 fn share_of(id: u32) -> Option<u64> {
-    crate::meter::status::Status::of(read(id, "smaps_rollup")?).bytes("Pss:")
+    Status::of(&format!("/proc/{id}/smaps_rollup")).bytes("Pss:")
 }

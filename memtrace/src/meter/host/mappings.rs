@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 
+use memtrace_core::base::kernel_files;
 use memtrace_core::heap::native::mapped;
 use memtrace_format::host::MappedFile;
 use memtrace_format::units::shortened;
@@ -101,7 +101,11 @@ impl Sums {
 impl Mappings {
     /// `in_arenas` gives the size of the arenas.
     pub(super) fn read(in_arenas: impl FnOnce() -> u64) -> Option<Self> {
-        let mut file = BufReader::with_capacity(16 << 10, File::open("/proc/self/smaps").ok()?);
+        kernel_files::stream("/proc/self/smaps", |file| Self::parse(file, in_arenas))
+    }
+
+    fn parse(file: &mut dyn Read, in_arenas: impl FnOnce() -> u64) -> Option<Self> {
+        let mut file = BufReader::with_capacity(64 << 10, file);
         let mut sums = Sums { stack_tops: threads::stack_tops(), ..Sums::default() };
         let (mut line, mut mapping) = (Vec::new(), Mapping::default());
         while file.read_until(b'\n', &mut line).ok()? > 0 {

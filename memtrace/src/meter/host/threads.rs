@@ -1,21 +1,23 @@
 //! The process's threads, as Linux lists them.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::Range;
 
+use memtrace_core::base::kernel_files;
 use memtrace_format::host::Threads;
 use memtrace_format::units::without_numbers;
 
-fn ids() -> impl Iterator<Item = i32> {
-    let entries = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
+const TASKS: &str = "/proc/self/task";
 
 /// The name that the most threads have.
 pub(super) fn commonest() -> Option<Threads> {
     let mut counts = BTreeMap::<String, u64>::new();
-    for name in ids().filter_map(|id| fs::read(format!("/proc/self/task/{id}/comm")).ok()) {
+    let padded = |name: &[u8]| {
+        let mut padded = [b' '; 16];
+        padded.get_mut(..name.len())?.copy_from_slice(name);
+        Some(padded)
+    };
+    for (_, name) in kernel_files::of_each(TASKS, "comm", padded) {
         let name = String::from_utf8_lossy(&name);
         *counts.entry(without_numbers(name.trim_end()).collect()).or_default() += 1;
     }
@@ -27,14 +29,14 @@ pub(super) fn commonest() -> Option<Threads> {
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "a system call that the standard library lacks")]
 pub(super) fn stack_tops() -> Vec<u64> {
-    let top = |id: i32| {
+    let top = |id: u32| {
         let (mut list, mut length) = (0_usize, 0_usize);
         // SAFETY: both pointers are valid for the writes, and the list itself is never read.
         let status =
             unsafe { libc::syscall(libc::SYS_get_robust_list, id, &raw mut list, &raw mut length) };
         (status == 0).then_some(list as u64)
     };
-    let mut tops: Vec<_> = ids().filter_map(top).collect();
+    let mut tops: Vec<_> = kernel_files::ids_in(TASKS).into_iter().filter_map(top).collect();
     tops.sort_unstable();
     tops
 }

@@ -48,6 +48,43 @@ fn a_program_that_closes_every_descriptor_keeps_its_files_and_its_recording() {
     assert_eq!(program.last_record()["type"], "end");
 }
 
+/// A shell or a daemon counts on the lowest number, and memtrace's thread reads files all the while.
+#[test]
+#[cfg(target_os = "linux")]
+fn the_lowest_free_descriptor_is_always_the_programs() {
+    use std::os::fd::AsRawFd;
+    use std::process::{Command, Stdio};
+    use std::time::{Duration, Instant};
+
+    let mut program = Program::new(|_| {
+        // A child and growing memory have memtrace read all that it ever does.
+        let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let next_number = || File::open("/dev/null").unwrap().as_raw_fd();
+        let lowest = next_number();
+        let _memtrace = memtrace::init();
+        steps("before", 1, 1);
+        let (start, mut held) = (Instant::now(), Vec::new());
+        while start.elapsed() < Duration::from_millis(1200) {
+            (0..1000).for_each(|_| assert_eq!(next_number(), lowest));
+            held.push(vec![1_u8; 64 << 10]);
+        }
+        assert!(child.wait().unwrap().success());
+    });
+    program.run("").succeeded();
+}
+
+#[test]
+fn a_pipe_that_the_program_closes_is_closed() {
+    let mut program = Program::new(|_| {
+        give_up_after(30);
+        let (reader, writer) = std::io::pipe().unwrap();
+        let _memtrace = memtrace::init();
+        drop(writer);
+        assert_eq!(std::io::read_to_string(reader).unwrap(), "");
+    });
+    program.run("").succeeded();
+}
+
 #[test]
 fn a_scope_reports_while_the_program_holds_standard_error() {
     let mut program = Program::new(|_| {

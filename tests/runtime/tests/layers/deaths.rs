@@ -195,26 +195,27 @@ fn a_kill_inside_one_long_scope_leaves_a_reading_and_the_peak_with_their_owners(
     assert_eq!(peak["holdings"]["owners"][0]["bytes"], 200 * MIB);
 }
 
-/// The status of each of this process's heartbeat threads.
-fn heartbeats() -> Vec<String> {
+/// The status of memtrace's thread and of its opener.
+fn own_threads() -> Vec<String> {
     let threads = fs::read_dir("/proc/self/task").unwrap();
     let statuses = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("status")).ok());
     statuses.filter(|status| status.starts_with("Name:\tmemtrace")).collect()
 }
 
 #[test]
-fn the_thread_exists_only_while_recording_and_takes_no_signal() {
+fn the_threads_exist_only_while_recording_and_take_no_signal() {
     isolated(|| {
         let directory = tempfile::tempdir().unwrap();
         let recorder = Recorder::new(directory.path().join("run.jsonl"));
         tracing_subscriber::registry().with(recorder.clone()).init();
         resource_scope!("step", {});
-        wait_until(|| heartbeats().len() == 1);
-        let status = heartbeats().remove(0);
-        let blocked = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
-        assert_ne!(u64::from_str_radix(blocked, 16).unwrap() & 1 << (libc::SIGTERM - 1), 0);
+        wait_until(|| own_threads().len() == 2);
+        for status in own_threads() {
+            let blocked = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+            assert_ne!(u64::from_str_radix(blocked, 16).unwrap() & 1 << (libc::SIGTERM - 1), 0);
+        }
         recorder.finish();
-        wait_until(|| heartbeats().is_empty());
+        wait_until(|| own_threads().is_empty());
     });
 }
 
