@@ -99,6 +99,12 @@ impl Floors {
         self.each.iter().find(|floor| floor.figure == figure && floor.space == *space)
     }
 
+    /// The number of the first call that is known to have begun after `at_ns`.
+    pub(crate) fn first_call_after(&self, at_ns: u64) -> Option<u64> {
+        let moments = self.each.iter().flat_map(|it| it.series.points()).map(|point| point.at);
+        moments.filter(|at| at.at_ns > at_ns).map(|at| at.calls).min()
+    }
+
     pub(super) fn is_sound(&self) -> bool {
         self.each.len() <= MAX_FLOORS
     }

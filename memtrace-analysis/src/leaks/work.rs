@@ -51,13 +51,19 @@ impl<'a> Work<'a> {
     }
 
     /// Whether the program went on to other work than the loop in which something grew: to a scope
-    /// that it had not called before, or to any for half as long again.
+    /// that it had not called before, or to any for half as long again, in time or in calls. A cache's
+    /// misses are slow, so its hits may be most of the calls and little of the time.
     pub(super) fn has_moved_on(&self, looped_in: &str, growth: &Growth) -> bool {
         let ended_ns = self.row(looped_in).map_or(0, Row::last_end_ns).max(growth.until_ns);
         let is_other_work = |row: &Row| {
             let afterwards_ns = row.last_end_ns().saturating_sub(ended_ns);
+            let has_many_more_calls = || {
+                let later = row.floors.first_call_after(ended_ns).unwrap_or(u64::MAX);
+                row.totals.calls.saturating_sub(later) > later.max(growth.calls) / 2
+            };
             row.first_start_ns() > ended_ns
-                || (row.totals.last_start_ns > ended_ns && afterwards_ns > growth.lasted_ns() / 2)
+                || (row.totals.last_start_ns > ended_ns
+                    && (afterwards_ns > growth.lasted_ns() / 2 || has_many_more_calls()))
         };
         self.facts.rows.iter().any(|row| !contains(looped_in, &row.path) && is_other_work(row))
     }

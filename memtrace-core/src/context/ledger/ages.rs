@@ -19,6 +19,8 @@ pub(super) struct Ages {
     latest: (u64, i64, i64),
     /// `bytes` at the end of the latest tick with an allocation, less older blocks that it freed.
     bytes_after_allocating: i64,
+    /// What the latest two calls that another followed had freed after their last allocation.
+    replaced: [i64; 2],
     /// The oldest point that has lost blocks since then.
     oldest_changed: Option<usize>,
     /// What it has freed since then, and the part of that which some owner's allocation has followed.
@@ -76,8 +78,15 @@ impl Ages {
     fn settle_if_called_again(&mut self, now: Moment) {
         let last = self.series.points().last();
         if last.is_some_and(|last| last.at.tick == self.latest.0 && last.at.calls < now.calls) {
+            self.replaced = [self.replaced[1], self.bytes_after_allocating - self.bytes];
             self.settle();
         }
+    }
+
+    /// No call follows the last one. Of what that freed, as much as each call replaces was work.
+    fn bytes_at_work(&self) -> i64 {
+        let usual = self.replaced[0].min(self.replaced[1]);
+        self.bytes_after_allocating - usual.min(self.bytes_after_allocating - self.bytes).max(0)
     }
 
     /// The owner is still at work, so what it has freed was not freed by a program on its way out.
@@ -109,7 +118,8 @@ impl Ages {
                 (holder.calls_so_far(), holder.source().unwrap_or_default());
             let mut ages = self.clone();
             ages.settle_if_called_again(now);
-            let Self { mut series, bytes_after_allocating, freed, freed_at_work, .. } = ages;
+            let bytes = ages.bytes_at_work().max(0) as u64;
+            let Self { mut series, freed, freed_at_work, .. } = ages;
             // A recording has no more than this, and the run's own summary must agree with it.
             for point in series.points_mut() {
                 *point = <[u64; 14]>::from(*point).into();
@@ -126,7 +136,7 @@ impl Ages {
                 size,
                 lineage,
                 now,
-                bytes: bytes_after_allocating.max(0) as u64,
+                bytes,
                 freed,
                 freed_at_work: if freed.until_ns < allocated_ns { freed } else { freed_at_work },
                 series,

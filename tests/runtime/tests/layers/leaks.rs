@@ -109,15 +109,54 @@ fn a_filling_cache_and_a_sawtooth_get_neither_verdict_nor_warning() {
                 if cache.len() < 20 || epoch == 25 {
                     cache.push(resource_scope!("fill", { block(5 * MIB) }));
                 }
-                // Or else one turn off the core would make the filling most of the run.
-                resource_scope!("step", {
-                    std::thread::sleep(std::time::Duration::from_millis(3));
-                });
+                resource_scope!("step", {});
             });
             assert_eq!(leaks, []);
         })
     });
     assert_eq!(children.map(|child| child.stderr), ["", ""]);
+}
+
+#[test]
+fn a_cache_whose_misses_take_most_of_the_time_is_no_leak() {
+    isolated(|| {
+        let mut cache = Vec::new();
+        let leaks = leaks_after(120, |_| {
+            if cache.len() < 20 {
+                thread::sleep(std::time::Duration::from_millis(20));
+                cache.push(resource_scope!("fill", { block(5 * MIB) }));
+            }
+            resource_scope!("step", {});
+        });
+        assert_eq!(leaks, []);
+    });
+}
+
+#[test]
+fn a_leak_that_many_calls_of_another_scope_follow_each_time_is_one() {
+    isolated(|| {
+        let mut kept = Vec::new();
+        let leaks = leaks_after(60, |_| {
+            kept.push(resource_scope!("prefill", { block(MIB) }));
+            (0..100).for_each(|_| resource_scope!("decode", {}));
+            thread::sleep(std::time::Duration::from_millis(20));
+        });
+        assert_eq!(owners(&leaks), [("prefill", vec!["prefill"])]);
+    });
+}
+
+#[test]
+fn a_buffer_that_each_call_replaces_is_live_once() {
+    isolated(|| {
+        let (mut kept, mut buffer) = (Vec::with_capacity(30), Vec::new());
+        let leaks = leaks_after(30, |_| {
+            resource_scope!("step", {
+                kept.push(block(MIB));
+                buffer = block(8 * MIB);
+            });
+        });
+        assert_eq!(leaks[0].still_live[0].bytes, 38 * MIB as u64);
+    });
 }
 
 #[test]
