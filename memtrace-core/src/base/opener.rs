@@ -56,7 +56,15 @@ pub fn serving(body: impl FnOnce()) {
     if is_serving() && !run(leave_the_programs_table) {
         dismiss();
     }
+    have_the_heap_trimmed();
     body();
+}
+
+/// glibc opens a file of its own the first time that it trims a thread's heap. That is best done at
+/// the start, which the program waits for.
+fn have_the_heap_trimmed() {
+    // Each is too small to be mapped apart, and together they are more than glibc keeps.
+    drop(std::hint::black_box([100 << 10; 2].map(Vec::<u8>::with_capacity)));
 }
 
 /// Runs `work`, which should not allocate, on this thread's opener, or here if there is none. A file
