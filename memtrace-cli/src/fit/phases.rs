@@ -85,8 +85,10 @@ impl Search {
                 let points = if are_enough(&own, self.has_second) { &own } else { &all };
                 models.extend(Model::of(points).filter(|_| are_enough(points, self.has_second)));
             }
-            // What fits no formula is left for the path around it to answer for.
-            models.retain(|it| path.is_none() || it.worst_error() <= TOLERANCE * whole.range);
+            // What fits no formula is left for the path around it to answer for. The step's own peaks
+            // are no measure of that alone, since a phase that does not grow may set them all.
+            let fits = |it: &Model| it.worst_error() <= TOLERANCE * whole.range.max(it.range);
+            models.retain(|it| path.is_none() || fits(it));
             phases.extend(models.into_iter().map(|model| Phase { path, model }));
         }
         if phases.is_empty() {

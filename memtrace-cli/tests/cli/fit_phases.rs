@@ -25,6 +25,20 @@ fn a_phase_that_sets_no_recorded_peak_sets_the_limit() {
 }
 
 #[test]
+fn a_phase_is_seen_to_grow_below_one_that_never_does() {
+    let mut story = Story::new();
+    for batch in [16, 32, 64, 128, 192, 256, 384, 512] {
+        // Padding keeps it off its formula by a few bytes.
+        let attention = 256 * batch * batch + batch % 7;
+        story.enter("step").enter("attention").spike(attention).leave();
+        story.enter("optimizer").spike(400 * MIB).leave();
+        story.leave_with(&json!({ "fields": { "batch": batch } }));
+    }
+    let answer = answer(&mut story, "--limit 8GiB");
+    assert_eq!(json!([answer["largest"], answer["phase"]]), json!([5792, "step/attention"]));
+}
+
+#[test]
 fn an_answer_that_a_recorded_refusal_contradicts_is_not_given() {
     let mut story = by_batch([1, 2, 4, 8], linear);
     let mut held = card(&[("step", 200 * MIB)], &json!({}));
