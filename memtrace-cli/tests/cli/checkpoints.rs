@@ -9,6 +9,7 @@ use test_support::{KIB, MIB, isolated, isolated_with};
 use tracing_subscriber::prelude::*;
 
 use crate::html::chart;
+use crate::real_runs::set_the_peaks;
 use crate::support::{Folder, assert_contains, pluck};
 
 const STEPS: u64 = 1500;
@@ -66,6 +67,7 @@ fn the_report_of_a_capped_recording_equals_the_summary_of_several_threads() {
         let recorder = Recorder::new(folder.path("run.jsonl")).with_max_bytes(MIB);
         let summary = Summary::new();
         tracing_subscriber::registry().with(summary.clone()).with(recorder.clone()).init();
+        set_the_peaks(&summary, 128);
         job(4);
         recorder.finish();
 

@@ -10,13 +10,21 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
-use test_support::{Isolated, MIB, isolated, isolated_with, seeded, skip};
+use test_support::{Isolated, MIB, isolated, isolated_with, seeded, skip, wait_until};
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::support::{FIXTURE, Folder, HOSTILE, assert_contains, on_path, pluck};
 
 fn megabytes(count: u64) -> Vec<u8> {
     black_box(vec![1; (count * MIB) as usize])
+}
+
+/// Raises the heap and the resident set for a moment. Or else they would still be at their peaks when
+/// an overview is made after the recording's end, and that would raise them.
+pub fn set_the_peaks(summary: &Summary, by_mib: u64) {
+    let highest = || summary.overview().rss_parts.map(|parts| parts.total());
+    let (before, _block) = (highest().unwrap_or(0), megabytes(by_mib));
+    wait_until(|| !cfg!(target_os = "linux") || highest() > Some(before + by_mib * MIB / 2));
 }
 
 #[test]
@@ -79,8 +87,7 @@ fn assert_summary_equals_report(threads: usize) {
         }
     };
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-    // Or the heap would still be at its peak when the overview, which comes later, allocates.
-    drop(black_box(Vec::<u8>::with_capacity(64 << 20)));
+    set_the_peaks(&summary, 64);
     recorder.finish();
 
     let overview = summary.overview();

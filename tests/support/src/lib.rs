@@ -4,6 +4,8 @@ mod child;
 mod events;
 mod recording;
 
+use std::time::{Duration, Instant};
+
 pub use child::{Finished, Isolated, isolated, isolated_until, isolated_with, skip};
 pub use events::{Event, Events, collect, only};
 pub use recording::lines_of;
@@ -22,6 +24,19 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(0x6d65_6d74),
         failure_persistence: None,
         ..Default::default()
+    }
+}
+
+/// Waits for what another thread will do.
+///
+/// # Panics
+///
+/// After a minute.
+pub fn wait_until(is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed() < Duration::from_mins(1), "it never happened");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -5,14 +5,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use memtrace::layer::{Recorder, Summary};
 use memtrace::resource_scope;
 use runtime_tests::{MIB, block, limit_address_space};
 use serde_json::{Value, json};
-use test_support::{Isolated, isolated};
+use test_support::{Isolated, isolated, wait_until};
 use tracing_subscriber::prelude::*;
 
 use crate::recorder::{lines, scratch};
@@ -159,14 +158,6 @@ fn a_programs_own_abort_handler_stays_and_the_refusal_is_printed_at_once() {
         assert_eq!(abort_handler(), libc::SIG_IGN);
     });
     assert_eq!(child.lines_with("OUT OF MEMORY").len(), 3);
-}
-
-fn wait_until(is_done: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !is_done() {
-        assert!(start.elapsed() < Duration::from_mins(1), "it never happened");
-        thread::sleep(Duration::from_millis(20));
-    }
 }
 
 fn has_a_sample_with(recording: &Path, owner: &str) -> bool {
