@@ -70,7 +70,14 @@ pub struct GrowingOwner<'a> {
 
 impl<'a> Answer<'a> {
     pub fn new(sweep: &'a Sweep, question: &'a Question) -> Result<Self> {
-        let index = subject::find(sweep, question)?;
+        let (first, rivals) = subject::find(sweep, question)?;
+        let first = Self::for_gauge(sweep, question, first)?;
+        // What grows less in the sweep may grow with the square, and run out sooner.
+        let rivals = rivals.into_iter().filter_map(|it| Self::for_gauge(sweep, question, it).ok());
+        Ok(rivals.fold(first, |least, it| if it.largest < least.largest { it } else { least }))
+    }
+
+    fn for_gauge(sweep: &'a Sweep, question: &'a Question, index: usize) -> Result<Self> {
         evidence::check_no_leak(sweep, index)?;
         // Where the second field follows no formula, the calls at its value may be enough.
         let second = evidence::second_field(sweep, question);

@@ -28,10 +28,10 @@ pub struct Question {
     /// A size such as 80GiB, or a share of the recorded limit such as 90% [default: 100%]
     #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     pub limit: Option<Limit>,
-    /// Which memory [default: the one that grows most, for its limit]
+    /// Which memory [default: the first to run out; for a --limit that is a size, the one that grows most]
     #[arg(long, value_enum, ignore_case = true)]
     pub resource: Option<Kind>,
-    /// Which device, such as cuda:1 [default: the one that grows most, for its size]
+    /// Which device, such as cuda:1 [default: chosen in the same way]
     #[arg(long, value_name = "NAME")]
     pub device: Option<String>,
 }

@@ -7,19 +7,20 @@ use memtrace::summary::Resource;
 use memtrace_format::space::is_host_pool;
 
 use super::gauge::Gauge;
+use super::limit::Limit;
 use super::question::{Kind, Question};
 use super::sweep::Sweep;
-use super::tally::Span;
+use super::tally::{Span, Tally};
 
 const MAX_SUGGESTIONS: usize = 5;
 /// The resident set wanders by this much with no growth behind it.
 const RSS_NOISE_BYTES: u64 = 16 << 20;
 
-/// The index of the gauge to fit.
-pub fn find(sweep: &Sweep, question: &Question) -> Result<usize> {
+/// The index of the gauge that grows most for its limit, and of any others that may run out first.
+pub fn find(sweep: &Sweep, question: &Question) -> Result<(usize, Vec<usize>)> {
     check_scope(sweep, &question.scope)?;
     check_fields(sweep, question)?;
-    choose_gauge(sweep, question)
+    choose_gauges(sweep, question)
 }
 
 fn check_scope(sweep: &Sweep, scope: &str) -> Result<()> {
@@ -64,7 +65,7 @@ fn check_fields(sweep: &Sweep, question: &Question) -> Result<()> {
     Ok(())
 }
 
-fn choose_gauge(sweep: &Sweep, question: &Question) -> Result<usize> {
+fn choose_gauges(sweep: &Sweep, question: &Question) -> Result<(usize, Vec<usize>)> {
     let gauges = &sweep.gauges.0;
     let growth: Vec<_> = (0..gauges.len()).map(|gauge| growth(sweep, gauge)).collect();
     let heap = gauges.iter().position(|gauge| gauge.space.resource == Resource::Heap);
@@ -91,8 +92,11 @@ fn choose_gauge(sweep: &Sweep, question: &Question) -> Result<usize> {
         growth[index] as f64 / limit(gauge).unwrap_or(smallest).max(1) as f64
     };
     let wanted = gauges.iter().enumerate().rev().filter(is_wanted);
-    if let Some((index, _)) = wanted.max_by(|a, b| share(a).total_cmp(&share(b))) {
-        return Ok(index);
+    if let Some((most, _)) = wanted.clone().max_by(|a, b| share(a).total_cmp(&share(b))) {
+        // A size is the limit of one kind of memory.
+        let has_one_limit = matches!(question.limit, Some(Limit::Bytes(_)));
+        let is_a_rival = |&index: &usize| index != most && growth[index] > 0 && !has_one_limit;
+        return Ok((most, wanted.map(|it| it.0).filter(is_a_rival).collect()));
     }
     let names: Vec<_> = gauges.iter().map(Gauge::name).collect();
     let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
@@ -111,15 +115,31 @@ fn resource_of(kind: Kind) -> Resource {
     }
 }
 
-/// How far the peaks lie apart, without each recording's first call if there are others.
+/// How far the peaks of the scope lie apart, or those of a phase that is still below them. Each
+/// recording's first call is left out, if there are others.
 fn growth(sweep: &Sweep, gauge: usize) -> u64 {
-    let mut spans = BTreeMap::<bool, Span>::new();
-    for (key, tally) in &sweep.tallies {
-        for &span in [&tally.peaks, &tally.bounds].into_iter().filter_map(|it| it.get(&gauge)) {
-            spans.entry(key.turn > 0).and_modify(|all| *all = all.and(span)).or_insert(span);
+    /// A lower bound that is below an exact peak is no sign of growth, so each has a span of its own.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    enum Of {
+        Peaks,
+        Bounds,
+        Phase(usize),
+    }
+
+    let is_measured =
+        |tally: &Tally| [&tally.peaks, &tally.bounds].iter().any(|it| it.contains_key(&gauge));
+    let has_later_calls = sweep.tallies.iter().any(|(key, it)| key.turn > 0 && is_measured(it));
+    let mut spans = BTreeMap::<Of, Span>::new();
+    for (_, tally) in sweep.tallies.iter().filter(|(key, _)| key.turn > 0 || !has_later_calls) {
+        let whole = [(Of::Peaks, &tally.peaks), (Of::Bounds, &tally.bounds)];
+        let whole = whole.into_iter().filter_map(|(of, it)| Some((of, *it.get(&gauge)?)));
+        let phases = tally.phases.range((gauge, 0)..(gauge + 1, 0));
+        let phases = phases.map(|(&(_, path), &peak)| (Of::Phase(path), Span::of(peak)));
+        for (of, span) in whole.chain(phases) {
+            spans.entry(of).and_modify(|all| *all = all.and(span)).or_insert(span);
         }
     }
-    spans.pop_last().map_or(0, |(_, span)| span.width())
+    spans.into_values().map(Span::width).max().unwrap_or(0)
 }
 
 /// `` `a`, `b` ``.

@@ -7,7 +7,7 @@ use serde_json::json;
 use test_support::{GIB, MIB, seeded};
 
 use crate::fit_sweeps::{answer, by_batch, fit, linear};
-use crate::support::{Story, assert_contains, card, refusal};
+use crate::support::{Story, assert_contains, card, device, refusal};
 
 type Term = fn(f64, f64) -> f64;
 
@@ -36,6 +36,39 @@ fn a_phase_is_seen_to_grow_below_one_that_never_does() {
     }
     let answer = answer(&mut story, "--limit 8GiB");
     assert_eq!(json!([answer["largest"], answer["phase"]]), json!([5792, "step/attention"]));
+}
+
+#[test]
+fn the_card_sets_the_limit_though_the_heap_grows_more_in_the_sweep() {
+    let mut story = Story::new();
+    let on_the_card = |bytes| device(GIB + bytes, 16 * GIB, true);
+    for batch in [16, 32, 64, 128, 192, 256, 384, 512] {
+        story.enter("step").spike(100_000 * batch);
+        story.enter("attention").leave_with(&on_the_card(256 * batch * batch));
+        story.enter("optimizer").leave_with(&on_the_card(400 * MIB));
+        let mut keys = on_the_card(400 * MIB);
+        keys["fields"] = json!({ "batch": batch });
+        story.leave_with(&keys);
+    }
+    let answer = answer(&mut story, "");
+    assert_eq!(json!([answer["device"], answer["phase"]]), json!(["cuda:0", "step/attention"]));
+    assert_eq!(answer["largest"], (15 * GIB / 256).isqrt());
+}
+
+#[test]
+fn a_lower_bound_of_the_resident_set_is_not_taken_for_its_growth() {
+    let mut story = Story::new();
+    for batch in [16, 32, 64, 128, 192, 256, 384, 512] {
+        // Once a call no longer raises the kernel's mark, only its edges are known.
+        let (is_exact, edge) = (batch < 384, 20 * MIB);
+        story.enter("step").spike(100_000 * batch).leave_with(&json!({
+            "fields": { "batch": batch },
+            "rss_peak_bytes": if is_exact { 400 * MIB + batch } else { edge },
+            "rss_peak_exact": is_exact,
+            "rss_bytes": edge,
+        }));
+    }
+    assert_eq!(answer(&mut story, "")["resource"], "heap");
 }
 
 #[test]
