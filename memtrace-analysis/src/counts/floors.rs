@@ -35,7 +35,7 @@ pub(crate) struct Floor {
     /// What the calls themselves added to it.
     #[serde(default)]
     pub(crate) net: i64,
-    /// What it was at the latest call's exit.
+    /// What it was at the latest call's exit, or its entry if it is read only then.
     #[serde(default)]
     pub(crate) exit: u64,
     /// The limit less that call's peak.
@@ -69,6 +69,13 @@ pub(crate) enum Figure {
     BesideProcess,
     /// This process's part of that, where NVML tells it.
     Ours,
+}
+
+impl Figure {
+    /// The parts of the resident set are read only as a call begins.
+    pub(crate) fn is_read_at_entry(self) -> bool {
+        matches!(self, Self::Mapped | Self::Writable | Self::Heap | Self::Native | Self::Retained)
+    }
 }
 
 /// What the scopes with the option `retains` have kept, which is taken off every floor.

@@ -152,11 +152,20 @@ impl<'a> Seen<'a> {
 
     /// The end of the first later scope whose last call left the total without most of the rise.
     fn given_back_ns(&self, work: &Work<'_>) -> Option<u64> {
-        let is_lower =
-            |floor: &Floor| floor.exit < self.growth.from.saturating_add(self.growth.bytes() / 2);
-        let rows = work.facts.rows.iter().filter(|row| {
-            row.floors.of(&self.floor.space, self.floor.figure).is_some_and(is_lower)
-        });
+        let (Floor { space, figure, .. }, half) = (self.floor, self.growth.bytes() / 2);
+        let exit = |row: &Row, figure| Some(row.floors.of(space, figure)?.exit);
+        let resident =
+            |row: &Row| Some(exit(row, Figure::InUse)?.saturating_add(exit(row, Figure::Mapped)?));
+        let is_lower = |row: &&Row| {
+            // A scope around this one read its parts before the rise. Only the whole tells of its end.
+            if figure.is_read_at_entry() && row.totals.last_start_ns < self.row.last_end_ns() {
+                let levels = resident(row).zip(resident(self.row));
+                levels.is_some_and(|(later, risen)| later < risen.saturating_sub(half))
+            } else {
+                exit(row, *figure).is_some_and(|it| it < self.growth.from.saturating_add(half))
+            }
+        };
+        let rows = work.facts.rows.iter().filter(is_lower);
         rows.map(Row::last_end_ns).filter(|&at_ns| at_ns > self.row.last_end_ns()).min()
     }
 

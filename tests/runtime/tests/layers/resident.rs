@@ -101,6 +101,33 @@ fn a_c_librarys_leak_is_said_to_be_native() {
     });
 }
 
+#[test]
+fn a_c_librarys_leak_inside_one_long_call_is_not_said_to_be_given_back() {
+    isolated(|| {
+        let overview = overview_of(|| {
+            let _serve = resource_scope!("serve");
+            (0..40).for_each(|_| _ = resource_scope!("step", { malloc(MIB / 4) }));
+        });
+        let [leak] = &overview.leaks[..] else { panic!("expected one leak in\n{overview}") };
+        assert_eq!((&*leak.path, leak.given_back), ("serve/step", false));
+    });
+}
+
+#[test]
+fn what_a_c_library_frees_at_the_end_of_one_long_call_was_kept() {
+    isolated(|| {
+        let overview = overview_of(|| {
+            let _load = resource_scope!("load");
+            let blocks: Vec<_> =
+                (0..40).map(|_| resource_scope!("layer", { malloc(MIB) })).collect();
+            // SAFETY: each came from `malloc`, and is freed once.
+            blocks.into_iter().for_each(|block| unsafe { libc::free(block) });
+        });
+        let [kept] = &overview.kept[..] else { panic!("expected one verdict in\n{overview}") };
+        assert_eq!((&*kept.path, kept.given_back, overview.leaks.len()), ("load/layer", true, 0));
+    });
+}
+
 /// Each call maps one more MiB that `malloc` knows nothing of, while the heap rises and falls by 48 MiB.
 fn mappings_beside_a_swinging_heap(calls: usize) -> Overview {
     overview_of(|| {
