@@ -241,8 +241,8 @@ impl Series {
         more > 0 && self.0.try_reserve_exact(more).is_ok()
     }
 
-    /// Merges the points whose samples fall into the same stretch. Stretches are aligned and a power
-    /// of two long, so that each is made of whole narrower ones.
+    /// Merges the points that start in the same stretch. Stretches are aligned and a power of two
+    /// long, so that each is made of whole narrower ones. Only an appended point can straddle two.
     fn thin(&mut self) {
         let all = self.0.iter().fold(0_u64, |sum, it| sum.saturating_add(it.samples));
         let wide = all.div_ceil(WIDE).next_power_of_two();
@@ -254,7 +254,7 @@ impl Series {
             let start = passed;
             passed = passed.saturating_add(point.samples);
             let width = if start < narrow_from { wide } else { narrow };
-            let merges = start < recent_from && !start.is_multiple_of(width);
+            let merges = start < recent_from && earlier.samples <= start % width;
             if merges {
                 earlier.merge(point);
             }
@@ -279,6 +279,22 @@ mod tests {
         let samples = series.points().iter().map(|point| point.samples);
         assert_eq!(samples.clone().sum::<u64>(), 300_000);
         assert!(samples.max() <= Some(2 * 300_000 / WIDE));
+    }
+
+    #[test]
+    fn series_that_are_appended_keep_their_detail() {
+        let (mut whole, mut tick) = (Series::new(), 0);
+        for _ in 0..5 {
+            let mut round = Series::new();
+            for _ in 0..405 {
+                tick += 1;
+                round.push(Moment { tick, calls: tick, at_ns: tick }, tick);
+            }
+            round.points().iter().for_each(|&point| whole.append(point));
+        }
+        let samples = whole.points().iter().map(|point| point.samples);
+        assert_eq!(samples.clone().sum::<u64>(), tick);
+        assert!(samples.max() <= Some(4 * tick / WIDE));
     }
 
     #[test]

@@ -22,7 +22,7 @@ const NS_A_MS: u64 = 1_000_000;
 pub(super) fn judge<'a>(history: &'a History, work: &Work<'a>, found: &mut Found<'a>) {
     let in_own_calls = || {
         let points = by_own_calls(history)?;
-        let growth = rise_in(&points)?;
+        let growth = rise_in(history, &points, work)?;
         let (looped_in, ratio) = outermost_loop(history, growth.calls);
         let rise =
             Rise::new(&history.space, Some(looped_in), growth.counted_in(ratio), Cause::Scopes);
@@ -31,7 +31,7 @@ pub(super) fn judge<'a>(history: &'a History, work: &Work<'a>, found: &mut Found
     let in_a_loop_inside = || {
         work.loops_inside(&history.path).iter().take(MAX_LOOPS).find_map(|row| {
             let points = by_ticks(history, row)?;
-            let growth = rise_in(&points)?;
+            let growth = rise_in(history, &points, work)?;
             let ratio = share_of_ticks(row, &growth, work.loops_inside(&history.path));
             Some((
                 Rise::new(&history.space, Some(&row.path), growth.counted_in(ratio), Cause::Scopes),
@@ -42,7 +42,7 @@ pub(super) fn judge<'a>(history: &'a History, work: &Work<'a>, found: &mut Found
     };
     let in_time = || {
         let points = by_time(history, work)?;
-        let growth = rise_in(&points).filter(|it| it.lasted_ns() >= MIN_TIMED_NS)?;
+        let growth = rise_in(history, &points, work).filter(|it| it.lasted_ns() >= MIN_TIMED_NS)?;
         // A few calls that each keep a block or two may all be warm-up, however slow they are.
         let calls = history.lineage.last().map_or(1, |own| own.count);
         let blocks = sum(&points[growth.start..], |it| it.survivors.blocks);
@@ -104,20 +104,23 @@ pub(super) fn by_own_calls(history: &History) -> Option<Vec<Point>> {
     if history.lineage.iter().any(is_overdue) {
         return None;
     }
-    let other_ticks = |at: Moment| at.tick.saturating_sub(at.calls);
-    let placed = history.series.points().iter().map(|point| {
-        // Ticks that were no calls came only during the first few.
-        let meanwhile = other_ticks(history.now).saturating_sub(other_ticks(point.at));
-        let life = point.survivors.longest_life;
-        let longest_life = life.saturating_sub(meanwhile).max(life.min(1));
-        let first_tick = point.first_tick.saturating_sub(other_ticks(point.at));
-        let (at, survivors) = (
-            Moment { tick: point.at.calls, ..point.at },
-            Cohort { longest_life, ..point.survivors },
-        );
-        Point { at, first_tick, survivors, ..*point }
-    });
+    let placed = history.series.points().iter().map(|point| in_calls(point, history.now));
     Some(ended_at(placed, history.now.calls, history.bytes))
+}
+
+/// The point on a clock whose only ticks are the owner's calls. `now` is its history's.
+pub(super) fn in_calls(point: &Point, now: Moment) -> Point {
+    let other_ticks = |at: Moment| at.tick.saturating_sub(at.calls);
+    // Ticks that were no calls came only during the first few.
+    let meanwhile = other_ticks(now).saturating_sub(other_ticks(point.at));
+    let life = point.survivors.longest_life;
+    let longest_life = life.saturating_sub(meanwhile).max(life.min(1));
+    Point {
+        at: Moment { tick: point.at.calls, ..point.at },
+        first_tick: point.first_tick.saturating_sub(other_ticks(point.at)),
+        survivors: Cohort { longest_life, ..point.survivors },
+        ..*point
+    }
 }
 
 /// The points up to the end of a loop that the owner runs. `None` if it had stopped allocating.
@@ -199,8 +202,10 @@ fn ended_at(placed: impl Iterator<Item = Point>, tick: u64, bytes: u64) -> Vec<P
 
 /// The floor's rise where nothing disturbs it. Otherwise ages give the better rate, and those of the
 /// blocks that are left now come first: an owner may both gather results, which are freed, and leak.
-fn rise_in(points: &[Point]) -> Option<Growth> {
-    let of_floor = trend::growth(points, MIN_OWNER_BYTES);
+fn rise_in(history: &History, points: &[Point], work: &Work<'_>) -> Option<Growth> {
+    // The last round of a sawtooth must not hide a leak that runs through all of them.
+    let of_floor = trend::growth(points, MIN_OWNER_BYTES)
+        .filter(|growth| !is_one_of_many_rounds(history, points, growth, work));
     let left_now = |it: &Point| it.survivors.bytes.saturating_add(it.since.bytes);
     let has_lost_much =
         sum(points, |it| -it.since.bytes) > sum(points, |it| it.survivors.bytes) / 4;

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use memtrace_format::history::History;
 use memtrace_format::series::{Cohort, Moment, Point, Series};
 
+use super::owner;
 use super::work::Work;
 
 /// Two such scopes may be training and evaluation, so what stops after the first is still judged.
@@ -68,9 +69,11 @@ pub(super) fn joined<'a>(work: &Work<'a>) -> Vec<Cow<'a, History>> {
 fn join(parts: &[(usize, &History)], count: usize, depth: usize) -> History {
     let (last_number, last) = parts[parts.len() - 1];
     let mut whole = History { series: Series::new(), ..last.clone() };
-    // An owner with no history in a round is taken to have had the usual calls there, and kept nothing.
-    let usual = parts.iter().map(|it| it.1.now.tick / parts.len() as u64).sum::<u64>();
+    // A loop's first calls have several ticks each, which would make a pause of each round's start.
     let is_own_loop = last.lineage.len() > depth + 1;
+    let length = |part: &History| if is_own_loop { part.now.calls } else { part.now.tick };
+    // An owner with no history in a round is taken to have had the usual calls there, and kept nothing.
+    let usual = parts.iter().map(|it| length(it.1) / parts.len() as u64).sum::<u64>();
     let (mut before, mut rises, mut next) = (0_u64, 0_u64, parts[0].0);
     for (index, &(number, part)) in parts.iter().enumerate() {
         before = before.saturating_add(usual.saturating_mul((number - next) as u64));
@@ -83,13 +86,10 @@ fn join(parts: &[(usize, &History)], count: usize, depth: usize) -> History {
                 point.survivors.add(Cohort { bytes: -bytes, blocks: 0, longest_life });
                 (point.since.bytes, to_settle) = (point.since.bytes + bytes, to_settle - bytes);
             }
+            let point = if is_own_loop { owner::in_calls(&point, part.now) } else { point };
             let [tick, first_tick] =
                 [point.at.tick, point.first_tick].map(|it| it.saturating_add(before));
-            let at = Moment {
-                tick,
-                calls: if is_own_loop { point.at.calls.saturating_add(before) } else { 1 },
-                ..point.at
-            };
+            let at = Moment { tick, calls: if is_own_loop { tick } else { 1 }, ..point.at };
             let [low, high] = [point.low, point.high]
                 .map(|it| it.saturating_add(held(&parts[..index], at.at_ns)));
             whole.series.append(Point {
@@ -102,7 +102,7 @@ fn join(parts: &[(usize, &History)], count: usize, depth: usize) -> History {
                 ..point
             });
         }
-        (before, next) = (before.saturating_add(part.now.tick), number + 1);
+        (before, next) = (before.saturating_add(length(part)), number + 1);
         rises = rises.saturating_add(part.series.points().last().map_or(0, |it| it.rises + 1));
         for (sum, calls) in whole
             .lineage

@@ -159,6 +159,33 @@ fn a_buffer_that_each_call_replaces_is_live_once() {
     });
 }
 
+/// Three epochs, each with results that it frees, and from the middle of the run on a leak of `bytes`.
+fn verdicts_of_epochs(steps: usize, name: fn(usize) -> String, bytes: i64) -> usize {
+    let summary = Summary::new();
+    tracing_subscriber::registry().with(summary.clone()).init();
+    let mut kept = Vec::with_capacity(3 * steps);
+    for epoch in 0..3 {
+        let (_epoch, mut results) = (resource_scope!(name(epoch)), Vec::with_capacity(steps));
+        for step in 0..steps {
+            let _step = resource_scope!("step");
+            (0..4).for_each(|_| resource_scope!("layer", {}));
+            results.push(block(MIB / 4));
+            kept.extend((epoch * steps + step > steps * 3 / 2).then(|| block(bytes)));
+        }
+    }
+    let overview = summary.overview();
+    overview.leaks.len() + overview.kept.len()
+}
+
+#[test]
+fn epochs_are_judged_alike_with_one_name_and_with_many() {
+    let names: [fn(usize) -> String; 2] = [|_| "epoch".into(), |number| format!("epoch {number}")];
+    for (steps, name) in [14, 405].into_iter().flat_map(|steps| names.map(|name| (steps, name))) {
+        isolated(|| assert_eq!(verdicts_of_epochs(steps, name, 0), 0, "{steps} {}", name(0)));
+        isolated(|| assert_eq!(verdicts_of_epochs(steps, name, 4 * MIB), 1, "{steps} {}", name(0)));
+    }
+}
+
 #[test]
 fn a_deep_models_layers_get_no_warning_in_the_first_pass() {
     let child = isolated(|| {
