@@ -312,8 +312,11 @@ fn is_one_of_many_rounds(
     growth: &Growth,
     work: &Work<'_>,
 ) -> bool {
-    let highest_before = points[..growth.start].iter().map(|it| it.high).max().unwrap_or(0);
-    highest_before.saturating_sub(growth.from) >= growth.bytes() / 16
+    let most_before =
+        |of: fn(&Point) -> u64| points[..growth.start].iter().map(of).max().unwrap_or(0);
+    // Activations raise the level too, but do not last for any part of a round.
+    most_before(|it| it.high).saturating_sub(growth.from) >= growth.bytes() / 16
+        && most_before(|it| it.survivors.longest_life) >= growth.calls / 64
         && work.is_in_a_later_round(&history.path, growth)
 }
 

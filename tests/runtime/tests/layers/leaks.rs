@@ -159,6 +159,25 @@ fn a_buffer_that_each_call_replaces_is_live_once() {
     });
 }
 
+#[test]
+fn a_leak_that_begins_in_the_last_epoch_beside_activations_is_one() {
+    isolated(|| {
+        let mut kept = Vec::with_capacity(200);
+        let leaks = leaks_after(3, |epoch| {
+            let _epoch = resource_scope!("epoch");
+            for step in 0..100 {
+                let _step = resource_scope!("step");
+                let _activations = [(); 2].map(|()| {
+                    let _layer = resource_scope!("layer");
+                    kept.extend((epoch == 2 && step > 10).then(|| block(MIB)));
+                    block(40 * MIB)
+                });
+            }
+        });
+        assert_eq!(owners(&leaks), [("epoch/step", vec!["epoch/step/layer"])]);
+    });
+}
+
 /// Three epochs, each with results that it frees, and from the middle of the run on a leak of `bytes`.
 fn verdicts_of_epochs(steps: usize, name: fn(usize) -> String, bytes: i64) -> usize {
     let summary = Summary::new();
