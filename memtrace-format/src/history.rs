@@ -38,7 +38,7 @@ pub struct History {
     pub bytes: u64,
     /// What it has freed since.
     pub freed: Freed,
-    /// The part of that which was followed by an allocation of any owner's, and so was not freed by a
+    /// The part of that which was followed by an allocation in any scope, and so was not freed by a
     /// program on its way out.
     pub freed_at_work: Freed,
     /// What it held at the start of each tick in which it allocated.

@@ -23,13 +23,13 @@ pub(super) struct Ages {
     replaced: [i64; 2],
     /// The oldest point that has lost blocks since then.
     oldest_changed: Option<usize>,
-    /// What it has freed since then, and the part of that which some owner's allocation has followed.
+    /// What it has freed since then, and the part of that which some scope's allocation has followed.
     freed: Freed,
     freed_at_work: Freed,
 }
 
 impl Ages {
-    /// `allocated_ns` is when any owner in the space last allocated.
+    /// `allocated_ns` is when any scope last allocated in the space.
     pub(super) fn add(&mut self, entry: &Entry, allocated_ns: u64) {
         let Entry { change, blocks, birth, now, .. } = *entry;
         if now.tick > self.latest.0 {

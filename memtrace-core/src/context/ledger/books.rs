@@ -108,7 +108,7 @@ pub(super) struct Books {
     reached_at_ns: u64,
     own_bytes_at_peak: u64,
     native_bytes_at_peak: u64,
-    /// When a block with an age was last allocated.
+    /// When a block with an age was last allocated in a scope. Outside them, the work may be over.
     allocated_ns: u64,
 }
 
@@ -149,7 +149,7 @@ impl Books {
 
     pub(super) fn add(&mut self, entry: &Entry) {
         self.level += entry.change.exact;
-        if entry.blocks > 0 {
+        if entry.blocks > 0 && !entry.holder.path().is_empty() {
             self.allocated_ns = self.allocated_ns.max(entry.now.at_ns);
         }
         let (peak_number, allocated_ns) = (self.peak_number, self.allocated_ns);

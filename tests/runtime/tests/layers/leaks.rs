@@ -179,7 +179,7 @@ fn a_leak_that_begins_in_the_last_epoch_beside_activations_is_one() {
 }
 
 /// Three epochs, each with results that it frees, and from the middle of the run on a leak of `bytes`.
-fn verdicts_of_epochs(steps: usize, name: fn(usize) -> String, bytes: i64) -> usize {
+fn verdicts_of_epochs(steps: usize, name: fn(usize) -> String, bytes: i64) -> Vec<Leak> {
     let summary = Summary::new();
     tracing_subscriber::registry().with(summary.clone()).init();
     let mut kept = Vec::with_capacity(3 * steps);
@@ -192,16 +192,23 @@ fn verdicts_of_epochs(steps: usize, name: fn(usize) -> String, bytes: i64) -> us
             kept.extend((epoch * steps + step > steps * 3 / 2).then(|| block(bytes)));
         }
     }
+    // On its way out, a program frees its leak and may still allocate.
+    drop(kept);
+    let _farewell = block(MIB);
     let overview = summary.overview();
-    overview.leaks.len() + overview.kept.len()
+    [overview.leaks, overview.kept].concat()
 }
 
 #[test]
 fn epochs_are_judged_alike_with_one_name_and_with_many() {
     let names: [fn(usize) -> String; 2] = [|_| "epoch".into(), |number| format!("epoch {number}")];
     for (steps, name) in [14, 405].into_iter().flat_map(|steps| names.map(|name| (steps, name))) {
-        isolated(|| assert_eq!(verdicts_of_epochs(steps, name, 0), 0, "{steps} {}", name(0)));
-        isolated(|| assert_eq!(verdicts_of_epochs(steps, name, 4 * MIB), 1, "{steps} {}", name(0)));
+        isolated(|| assert_eq!(verdicts_of_epochs(steps, name, 0), []));
+        isolated(|| {
+            let verdicts = verdicts_of_epochs(steps, name, 4 * MIB);
+            let [leak] = &verdicts[..] else { panic!("{steps} in {}: {verdicts:?}", name(0)) };
+            assert!(leak.calls > steps as u64, "it lasted longer than an epoch: {leak}");
+        });
     }
 }
 
