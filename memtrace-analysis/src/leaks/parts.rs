@@ -3,6 +3,7 @@
 
 use memtrace_format::history::{History, Size};
 use memtrace_format::host::{OTHER_MAPPINGS, Part, WRITABLE_MAPPINGS};
+use memtrace_format::series::Point;
 use memtrace_format::space::SpaceId;
 
 use super::growth::Growth;
@@ -56,7 +57,8 @@ fn is_new_memory(part: Part, growth: &Growth, work: &Work<'_>) -> bool {
                 row.floors.samples >= MIN_CALLS
                     && row.floors.of(&SpaceId::RSS, Figure::Native).is_some()
             };
-            !work.facts.rows.iter().any(is_a_loop) && !is_the_heaps_overhead(growth, work)
+            let points = work.latest.part(part.key()).map_or(&[][..], |it| it.series.points());
+            !work.facts.rows.iter().any(is_a_loop) && !is_the_heaps_overhead(growth, points, work)
         }
         Part::Shared => has_risen(OTHER_MAPPINGS),
         // Another allocator keeps what the heap has passed through.
@@ -90,10 +92,15 @@ fn rise_of(key: &str, growth: &Growth, work: &Work<'_>) -> u64 {
     floor(late, last).zip(floor(first, last)).map_or(0, |(late, early)| late.saturating_sub(early))
 }
 
-/// Whether a rise of `malloc` beyond Rust's heap may be the headers and padding of Rust's own blocks.
-pub(super) fn is_the_heaps_overhead(growth: &Growth, work: &Work<'_>) -> bool {
-    // A warm-up or a cache on the heap cannot explain a rise that goes on after it.
-    let (began_ns, until_ns) = (growth.began_ns.midpoint(growth.until_ns), growth.until_ns);
+/// Whether a rise of `malloc` beyond Rust's heap, which has these `points`, may be the headers and
+/// padding of Rust's own blocks.
+pub(super) fn is_the_heaps_overhead(growth: &Growth, points: &[Point], work: &Work<'_>) -> bool {
+    // A warm-up or a cache on the heap cannot explain a rise that goes on after it, so only the second
+    // half counts. That is half of the bytes, since one stall can be half of the time.
+    let halfway = points
+        .iter()
+        .rfind(|it| it.at.at_ns <= growth.until_ns && it.low <= growth.from.midpoint(growth.to));
+    let (began_ns, until_ns) = (halfway.map_or(growth.began_ns, |it| it.at.at_ns), growth.until_ns);
     let overhead = |history: &History| {
         let points = history.series.points();
         let level = |at_ns| {

@@ -250,7 +250,7 @@ impl<'a> Seen<'a> {
             Meaning::Explained
         } else if self.rise_of(Figure::Heap).is_none() {
             Meaning::Leak(Cause::Unknown)
-        } else if parts::is_the_heaps_overhead(&self.growth, work) {
+        } else if parts::is_the_heaps_overhead(&self.growth, self.floor.series.points(), work) {
             Meaning::Explained
         } else {
             Meaning::Leak(Cause::NativeCode)

@@ -275,6 +275,22 @@ fn no_verdict_calls_a_heap_flat_that_has_risen() {
 }
 
 #[test]
+fn a_stall_does_not_make_a_native_leak_of_the_heaps_padding() {
+    isolated(|| {
+        let overview = overview_of(|| {
+            for step in 0..1500 {
+                resource_scope!("step", { mem::forget(black_box(vec![1_u8; 128 << 10])) });
+                if step == 1400 {
+                    thread::sleep(Duration::from_secs(1));
+                }
+            }
+        });
+        let causes: Vec<_> = overview.leaks.iter().map(|leak| leak.cause).collect();
+        assert_eq!(causes, [Cause::Scopes], "{overview}");
+    });
+}
+
+#[test]
 fn a_cache_that_fills_late_gets_no_verdict() {
     isolated(|| {
         for bytes in [64 * KIB, 8 * KIB] {
