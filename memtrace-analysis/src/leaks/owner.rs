@@ -62,7 +62,10 @@ pub(super) fn judge<'a>(history: &'a History, work: &Work<'a>, found: &mut Found
     }
 
     let stretch = &points[growth.start..];
-    let (held, freed) = (sum(stretch, |it| it.survivors.bytes), sum(stretch, |it| -it.since.bytes));
+    // The last call's activations are always freed, and may be more than all of the rise.
+    let old =
+        points.get(growth.start..settled(&points)).filter(|it| !it.is_empty()).unwrap_or(stretch);
+    let (held, freed) = (sum(old, |it| it.survivors.bytes), sum(old, |it| -it.since.bytes));
     rise.given_back_ns = (freed > held / 2).then_some(history.freed.until_ns);
     let live = if growth.has_fallen { growth.floor() } else { history.bytes.max(growth.to) };
     // The last call's blocks were freed in the same tick, and so never had a cohort.

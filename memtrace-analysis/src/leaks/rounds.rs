@@ -77,15 +77,8 @@ fn join(parts: &[(usize, &History)], count: usize, depth: usize) -> History {
     let (mut before, mut rises, mut next) = (0_u64, 0_u64, parts[0].0);
     for (index, &(number, part)) in parts.iter().enumerate() {
         before = before.saturating_add(usual.saturating_mul((number - next) as u64));
-        let mut to_settle = if number == last_number { 0 } else { part.freed_at_work.bytes as i64 };
-        for mut point in part.series.points().iter().copied() {
-            // Which blocks they were is not known, so they are taken for the oldest.
-            let bytes = to_settle.min(-point.since.bytes);
-            if bytes > 0 {
-                let longest_life = life(part, &point);
-                point.survivors.add(Cohort { bytes: -bytes, blocks: 0, longest_life });
-                (point.since.bytes, to_settle) = (point.since.bytes + bytes, to_settle - bytes);
-            }
+        let freed = if number == last_number { 0 } else { part.freed_at_work.bytes as i64 };
+        for point in settled(part, freed) {
             let point = if is_own_loop { owner::in_calls(&point, part.now) } else { point };
             let [tick, first_tick] =
                 [point.at.tick, point.first_tick].map(|it| it.saturating_add(before));
@@ -123,6 +116,23 @@ fn join(parts: &[(usize, &History)], count: usize, depth: usize) -> History {
         bytes,
         ..whole
     }
+}
+
+/// A round's points, with so many `bytes` of what it freed after its last allocation counted as work.
+/// Which blocks they were is not known. They are taken for those that are no older than others have
+/// become, as the last call's activations are, and then for the oldest.
+fn settled(part: &History, mut bytes: i64) -> Vec<Point> {
+    let mut points = part.series.points().to_vec();
+    let (old, young) = points.split_at_mut(owner::settled(part.series.points()));
+    for point in young.iter_mut().chain(old) {
+        let share = bytes.min(-point.since.bytes);
+        if share > 0 {
+            let longest_life = life(part, point);
+            point.survivors.add(Cohort { bytes: -share, blocks: 0, longest_life });
+            (point.since.bytes, bytes) = (point.since.bytes + share, bytes - share);
+        }
+    }
+    points
 }
 
 /// When it first and last allocated.

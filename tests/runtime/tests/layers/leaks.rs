@@ -192,9 +192,6 @@ fn verdicts_of_epochs(steps: usize, name: fn(usize) -> String, bytes: i64) -> Ve
             kept.extend((epoch * steps + step > steps * 3 / 2).then(|| block(bytes)));
         }
     }
-    // On its way out, a program frees its leak and may still allocate.
-    drop(kept);
-    let _farewell = block(MIB);
     let overview = summary.overview();
     [overview.leaks, overview.kept].concat()
 }
@@ -210,6 +207,26 @@ fn epochs_are_judged_alike_with_one_name_and_with_many() {
             assert!(leak.calls > steps as u64, "it lasted longer than an epoch: {leak}");
         });
     }
+}
+
+#[test]
+fn a_named_epochs_last_activations_are_not_taken_for_its_leak() {
+    isolated(|| {
+        let mut kept = Vec::with_capacity(7 * 16 * 4);
+        let leaks = leaks_after(7, |epoch| {
+            let _epoch = resource_scope!(format!("epoch {epoch}"));
+            for step in 0..16 {
+                let _step = resource_scope!("step");
+                let _activations = [0, 1, 2, 3].map(|layer| {
+                    let _layer = resource_scope!("layer");
+                    kept.push(block(MIB / 4));
+                    block((40 + (step * 7 + layer * 3 + epoch as i64 * 5) % 23) * MIB)
+                });
+            }
+        });
+        let [leak] = &leaks[..] else { panic!("{leaks:?}") };
+        assert!(leak.calls > 16 && leak.bytes_per_call.abs_diff(MIB as u64) < 100 << 10, "{leak}");
+    });
 }
 
 #[test]

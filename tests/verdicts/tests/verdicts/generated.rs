@@ -24,3 +24,12 @@ fn healthy_runs_get_no_verdict() {
 fn leaks_get_one_verdict_with_the_right_scope() {
     assert_wrong_at_most(3, &["lone-leak", "mixed-leak", "leaking-job"]);
 }
+
+/// Each frees its leak on its way out, and then allocates outside scopes.
+#[test]
+fn a_leak_in_named_epochs_is_found_though_the_program_frees_it_at_the_end() {
+    for seed in ["900927", "1000223"] {
+        let text = printed(&[seed, "1", "leaking-job"]);
+        assert_eq!(text, "leaking-job: 0 wrong of 1\n");
+    }
+}
