@@ -10,7 +10,7 @@ use super::group;
 use super::limits::{MIB, URGENT_CALLS};
 use super::verdict::{Cause, Leak, StillLive, Word};
 use super::work::Work;
-use crate::counts::Facts;
+use crate::counts::{Facts, Row};
 use crate::families::fold_where;
 use crate::latest::Latest;
 use crate::names::Names;
@@ -58,8 +58,12 @@ impl Alarm {
 }
 
 fn is_clear(leak: &Leak, work: &Work<'_>) -> bool {
-    let parent = work.row(&leak.path).and_then(|row| row.parent_path());
-    let is_in_first_call = parent.is_some_and(|parent| work.row(parent).is_none());
+    // The parent's first call may just have returned its activations, which are about to be freed.
+    // And rows are read before histories, so a loop that has only just begun may have none.
+    let is_in_first_call = work.row(&leak.path).is_none_or(|row| {
+        let is_first = |it: &Row| it.totals.calls == 1 && it.last_end_ns() >= row.last_end_ns();
+        row.parent_path().is_some_and(|parent| work.row(parent).is_none_or(is_first))
+    });
     let has_lasted = if leak.calls == 0 {
         leak.lasted_ns >= MIN_TIMED_NS
             || (leak.cause == Cause::OutsideScopes && work.facts.rows.is_empty())

@@ -234,7 +234,10 @@ fn a_deep_models_layers_get_no_warning_in_the_first_pass() {
     let child = isolated(|| {
         let layer = |_| resource_scope!("layer", { block(MIB) });
         let leaks = leaks_after(5, |_| {
-            drop(resource_scope!("forward", { (0..96).map(layer).collect::<Vec<_>>() }));
+            let _activations =
+                resource_scope!("forward", { (0..96).map(layer).collect::<Vec<_>>() });
+            // Long enough for memtrace's thread to look.
+            thread::sleep(std::time::Duration::from_millis(40));
         });
         assert_eq!(leaks, []);
     });
