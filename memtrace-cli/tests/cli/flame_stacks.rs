@@ -214,15 +214,19 @@ fn branch(choices: u32, depth: u32, kept: &mut Vec<Vec<u8>>) {
 #[test]
 fn any_number_and_depth_of_stacks_leaves_totals_exact_and_lines_short() {
     const STACKS: u32 = 1 << 14;
+    // Where a line has no room for all, a stack that has risen lately counts 16 times.
+    const DEEP: u32 = 17;
     let folder = recorded("on", || {
         let mut kept = Vec::with_capacity(STACKS as usize + 1);
-        resource_scope!("deep", { (0..2).for_each(|_| branch(0, 1000, &mut kept)) });
-        resource_scope!("wide", { (2..STACKS).for_each(|choices| branch(choices, 14, &mut kept)) });
+        resource_scope!("deep", { (0..DEEP).for_each(|_| branch(0, 1000, &mut kept)) });
+        resource_scope!("wide", {
+            (DEEP..STACKS).for_each(|choices| branch(choices, 14, &mut kept))
+        });
         std::thread::sleep(std::time::Duration::from_secs(2));
     });
     let graph = folder.run("flame run.jsonl -o -").quiet().stdout;
-    assert_eq!(bytes(&graph, "deep;(outer calls);", "branch"), 64 << 10);
-    assert_eq!(bytes(&graph, "wide;", ""), u64::from(STACKS - 2) << 15);
+    assert_eq!(bytes(&graph, "deep;(outer calls);", "branch"), u64::from(DEEP) << 15);
+    assert_eq!(bytes(&graph, "wide;", ""), u64::from(STACKS - DEEP) << 15);
     assert!(bytes(&graph, "wide;", "branch") > 0 && bytes(&graph, "wide;", "(no call") > 0);
 
     let recording = folder.read("run.jsonl");
