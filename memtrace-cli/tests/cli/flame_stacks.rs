@@ -220,7 +220,7 @@ fn any_number_and_depth_of_stacks_leaves_totals_exact_and_lines_short() {
         let mut kept = Vec::with_capacity(STACKS as usize + 1);
         resource_scope!("deep", { (0..DEEP).for_each(|_| branch(0, 1000, &mut kept)) });
         resource_scope!("wide", {
-            (DEEP..STACKS).for_each(|choices| branch(choices, 14, &mut kept))
+            (DEEP..STACKS).for_each(|choices| branch(choices, 14, &mut kept));
         });
         std::thread::sleep(std::time::Duration::from_secs(2));
     });
