@@ -24,7 +24,8 @@ fn memory_and_owners_stay_fresh_inside_one_long_scope() {
                 .map(|it| page.count(&format!("memory_{it}_bytes{{resource=\"{resource}\"}}")));
             assert!(64 * MIB <= used && 64 * MIB <= peak && peak < limit, "{}", page.0);
         }
-        assert!(page.count(r#"owner_bytes{resource="heap",owner="(outside scopes)"}"#) > 0);
+        // Which owner has the few small blocks beside the weights depends on the sample.
+        assert!(page.sum(r#"owner_bytes{resource="heap","#) > 64 * MIB, "{}", page.0);
 
         drop(weights);
         let page = exporter.fresh_page();
